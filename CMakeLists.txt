@@ -1,0 +1,63 @@
+cmake_minimum_required(VERSION 3.29)
+project(Farshore VERSION 0.1.0 LANGUAGES CXX)
+
+set(FARSHORE_SANITIZERS "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+option(FARSHORE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_OPTIMIZE_DEPENDENCIES ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+# The toolchain's C++ library and NVRTC are found through the run path.
+list(TRANSFORM CMAKE_PREFIX_PATH APPEND /lib OUTPUT_VARIABLE CMAKE_BUILD_RPATH)
+
+# Abseil's status macros look like a dangling else.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-dangling-else
+  -ffunction-sections -fdata-sections)
+add_link_options(LINKER:--as-needed,--gc-sections)
+if(FARSHORE_SANITIZERS)
+  add_compile_options(-fsanitize=${FARSHORE_SANITIZERS} -fno-sanitize-recover=all -O1 -g1)
+  add_link_options(-fsanitize=${FARSHORE_SANITIZERS})
+endif()
+
+find_package(absl CONFIG REQUIRED)
+find_package(Protobuf CONFIG REQUIRED)
+find_package(gRPC CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+find_package(yaml-cpp CONFIG REQUIRED)
+find_package(PNG REQUIRED)
+find_package(Vulkan REQUIRED)
+find_package(SPIRV-Tools CONFIG REQUIRED)
+find_package(SPIRV-Tools-opt CONFIG REQUIRED)
+find_library(SHADERC_LIBRARY NAMES shaderc shaderc_shared REQUIRED)
+# Headers only: the driver and NVRTC are loaded at run time.
+find_path(CUDA_INCLUDE_DIR nvrtc.h REQUIRED
+  HINTS ${CMAKE_PREFIX_PATH} PATHS /usr/local/cuda
+  PATH_SUFFIXES targets/x86_64-linux/include include)
+
+# farshore_library(NAME SOURCES file... DEPS target...)
+function(farshore_library name)
+  cmake_parse_arguments(arg "" "" "SOURCES;DEPS" ${ARGN})
+  add_library(${name} STATIC ${arg_SOURCES})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PUBLIC ${arg_DEPS})
+  add_dependencies(${name} generated_sources)
+endfunction()
+
+foreach(folder proto common storage scheduler worker services client bench)
+  add_subdirectory(${folder})
+endforeach()
+
+# What `farshore run` needs.
+add_custom_target(programs DEPENDS farshore farshore-executor farshore-compiler)
+
+if(FARSHORE_TESTS)
+  enable_testing()
+  add_subdirectory(examples)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,39 @@
+#include "common/clock.h"
+
+#include <chrono>
+
+#include "absl/strings/str_cat.h"
+#include "common/limits.h"
+
+namespace farshore {
+
+absl::Time MonotonicNow() {
+  return absl::UnixEpoch() +
+         absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
+}
+
+google::protobuf::Duration ToProto(absl::Duration duration) {
+  google::protobuf::Duration proto;
+  proto.set_seconds(absl::IDivDuration(duration, absl::Seconds(1), &duration));
+  proto.set_nanos(static_cast<int32_t>(absl::ToInt64Nanoseconds(duration)));
+  return proto;
+}
+
+absl::Duration FromProto(const google::protobuf::Duration& duration) {
+  return absl::Seconds(duration.seconds()) +
+         absl::Nanoseconds(duration.nanos());
+}
+
+absl::StatusOr<absl::Duration> CheckedDuration(
+    std::string_view field, const google::protobuf::Duration& duration,
+    absl::Duration least) {
+  const absl::Duration value = FromProto(duration);
+  if (value < least || value > kMaxDuration) {
+    return absl::InvalidArgumentError(absl::StrCat(field, " is ", value,
+                                                   ", but must be from ", least,
+                                                   " to ", kMaxDuration));
+  }
+  return value;
+}
+
+}  // namespace farshore

@@ -1,0 +1,29 @@
+#ifndef FARSHORE_COMMON_CLOCK_H_
+#define FARSHORE_COMMON_CLOCK_H_
+
+#include <functional>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "google/protobuf/duration.pb.h"
+
+namespace farshore {
+
+// Tells the time. Logic that depends on time takes one, so tests can move it.
+using Clock = std::function<absl::Time()>;
+
+// A time that never jumps when the wall clock is set. Only differences count.
+absl::Time MonotonicNow();
+
+google::protobuf::Duration ToProto(absl::Duration duration);
+absl::Duration FromProto(const google::protobuf::Duration& duration);
+
+// Refuses a request's `field` unless it is from `least` to kMaxDuration.
+absl::StatusOr<absl::Duration> CheckedDuration(
+    std::string_view field, const google::protobuf::Duration& duration,
+    absl::Duration least);
+
+}  // namespace farshore
+
+#endif  // FARSHORE_COMMON_CLOCK_H_

@@ -1,0 +1,74 @@
+#ifndef FARSHORE_COMMON_LIMITS_H_
+#define FARSHORE_COMMON_LIMITS_H_
+
+// Every bound that a client can run into. docs/limits.md lists them for users.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/time/time.h"
+
+namespace farshore {
+
+inline constexpr uint64_t kKiB = 1024;
+inline constexpr uint64_t kMiB = 1024 * kKiB;
+inline constexpr uint64_t kGiB = 1024 * kMiB;
+
+// One message. This is gRPC's default, so a stock client needs no settings.
+inline constexpr uint64_t kMaxMessageBytes = 4 * kMiB;
+// A reply's results. The rest of the message is kept for an error.
+inline constexpr uint64_t kMaxResultBytes = kMaxMessageBytes - 64 * kKiB;
+inline constexpr size_t kMaxErrorBytes = 48 * kKiB;
+inline constexpr int kMaxMissingListed = 16384;
+
+// One batch.
+inline constexpr int kMaxOpsPerBatch = 65536;
+inline constexpr size_t kMaxChunksPerBatch = 1 << 20;
+inline constexpr absl::Duration kDefaultTimeout = absl::Minutes(5);
+inline constexpr absl::Duration kMaxDuration = absl::Hours(24);
+
+// One program.
+inline constexpr uint64_t kMaxSourceBytes = 64 * kMiB;
+inline constexpr uint64_t kMaxCompiledBytes = 128 * kMiB;
+inline constexpr absl::Duration kMaxCompileTime = absl::Minutes(10);
+inline constexpr uint64_t kMaxCompilerMemory = 8 * kGiB;
+
+// One session.
+inline constexpr size_t kMaxBuffers = 1 << 20;
+inline constexpr size_t kMaxPrograms = 65536;
+inline constexpr size_t kMaxGraphs = 4096;
+inline constexpr size_t kMaxGraphOps = 1 << 20;
+inline constexpr size_t kMaxQueuedBatches = 256;
+inline constexpr uint64_t kMaxQueuedBytes = 128 * kMiB;
+inline constexpr size_t kMaxKeptReplies = 1024;
+inline constexpr uint64_t kMaxKeptReplyBytes = 64 * kMiB;
+inline constexpr size_t kMaxUploadGaps = 65536;
+inline constexpr absl::Duration kDefaultLease = absl::Minutes(5);
+inline constexpr absl::Duration kMinLease = absl::Seconds(1);
+inline constexpr absl::Duration kExportLifetime = absl::Minutes(10);
+
+// One stream: the server stops reading at either bound.
+inline constexpr size_t kStreamWindowBatches = 32;
+inline constexpr uint64_t kStreamWindowBytes = 16 * kMiB;
+
+// Blobs, and data on the move.
+inline constexpr uint64_t kChunkBytes = 2 * kMiB;
+inline constexpr uint64_t kPieceBytes = kMiB;
+inline constexpr uint64_t kMaxManifestBytes = 64 * kMiB;
+
+// The command line.
+inline constexpr uint64_t kMaxJobFileBytes = 4 * kMiB;
+
+// The cluster.
+inline constexpr size_t kMaxQueuedOpens = 1024;
+inline constexpr size_t kMaxRequestIdBytes = 128;
+inline constexpr uint32_t kMaxPageSize = 1000;
+inline constexpr absl::Duration kHeartbeatPeriod = absl::Seconds(1);
+inline constexpr absl::Duration kWorkerSilence = absl::Seconds(8);
+// How long, and for how many, servers remember why a session ended.
+inline constexpr absl::Duration kEndedSessionLifetime = absl::Minutes(10);
+inline constexpr size_t kMaxEndedSessions = 4096;
+
+}  // namespace farshore
+
+#endif  // FARSHORE_COMMON_LIMITS_H_

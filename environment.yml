@@ -1,0 +1,35 @@
+# What building and running Farshore needs. ./dev installs it into a cache folder.
+name: farshore
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Toolchain
+  - gxx_linux-64=15.3
+  - sysroot_linux-64=2.34
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  - mold=2.40
+  # Libraries
+  - libgrpc=1.83
+  - libprotobuf=7.35
+  - libabseil=20260526
+  - openssl=3.6
+  - cli11=2.7
+  - yaml-cpp=0.8
+  - libpng=1.6
+  - zlib=1.3
+  - indicators=2.3
+  - gtest=1.18
+  # Vulkan, with lavapipe for machines without a GPU
+  - libvulkan-headers=1.4.341
+  - libvulkan-loader=1.4.341
+  - vulkan-memory-allocator=3.3
+  - shaderc=2026.3
+  - spirv-tools=2026.4
+  - mesa-lavapipe=26.2
+  # CUDA: the driver's header, and NVRTC
+  - cuda-version=13.0
+  - cuda-cudart-dev_linux-64=13.0
+  - cuda-nvrtc-dev=13.0

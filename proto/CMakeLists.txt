@@ -1,0 +1,63 @@
+# Messages and gRPC stubs are separate libraries, so that executors and compilers
+# link no gRPC.
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+add_custom_target(generated_sources)
+
+# farshore_proto_library(NAME [GRPC] PROTOS file... DEPS target...)
+function(farshore_proto_library name)
+  cmake_parse_arguments(arg GRPC "" "PROTOS;DEPS" ${ARGN})
+  if(arg_GRPC)
+    set(suffix grpc.pb)
+    set(flags --grpc_out=${generated}
+      --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
+  else()
+    set(suffix pb)
+    set(flags --cpp_out=${generated})
+  endif()
+  foreach(proto IN LISTS arg_PROTOS)
+    set(outputs ${generated}/${proto}.${suffix}.cc ${generated}/${proto}.${suffix}.h)
+    add_custom_command(OUTPUT ${outputs} DEPENDS ${proto}.proto
+      COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} ${flags} ${proto}.proto)
+    list(APPEND sources ${outputs})
+  endforeach()
+  add_custom_target(${name}_sources DEPENDS ${sources})
+  add_dependencies(generated_sources ${name}_sources)
+  add_library(${name} STATIC ${sources})
+  add_dependencies(${name} ${name}_sources)
+  target_include_directories(${name} SYSTEM PUBLIC ${generated})
+  target_link_libraries(${name} PUBLIC ${arg_DEPS})
+  target_compile_options(${name} PRIVATE -w)
+  if(arg_GRPC)
+    # The stubs are glue: parse gRPC's headers once for all, and optimise little.
+    set_target_properties(${name} PROPERTIES UNITY_BUILD ON)
+    target_compile_options(${name} PRIVATE -O1)
+  endif()
+endfunction()
+
+set(services
+  farshore/v1/blob_service farshore/v1/cluster_service farshore/v1/device_service)
+set(server_services farshore/internal/v1/cluster grpc/health/v1/health)
+
+farshore_proto_library(farshore_proto
+  PROTOS farshore/v1/batch farshore/v1/device farshore/v1/ops ${services}
+  DEPS protobuf::libprotobuf)
+farshore_proto_library(farshore_internal_proto
+  PROTOS
+    farshore/internal/v1/compiler farshore/internal/v1/executor
+    farshore/internal/v1/reports ${server_services}
+  DEPS farshore_proto)
+farshore_proto_library(farshore_grpc GRPC PROTOS ${services}
+  DEPS farshore_proto gRPC::grpc++)
+farshore_proto_library(farshore_internal_grpc GRPC PROTOS ${server_services}
+  DEPS farshore_internal_proto farshore_grpc)
+
+set(service_config farshore/v1/service_config.json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${service_config})
+file(READ ${service_config} service_config_json)
+file(CONFIGURE OUTPUT ${generated}/farshore/v1/service_config.h CONTENT [[
+#pragma once
+namespace farshore::v1 {
+inline constexpr char kServiceConfig[] = R"(@service_config_json@)";
+}
+]] @ONLY)
