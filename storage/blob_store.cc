@@ -1,0 +1,27 @@
+#include "storage/blob_store.h"
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "common/text.h"
+
+namespace farshore {
+
+absl::StatusOr<std::string> ReadWholeBlob(BlobStore& store,
+                                          const Tenant& tenant,
+                                          const Digest& digest,
+                                          uint64_t max_bytes) {
+  std::string data;
+  ABSL_RETURN_IF_ERROR(
+      store.Read(tenant, digest, 0, [&](const absl::Cord& piece) {
+        if (data.size() + piece.size() > max_bytes) {
+          return absl::InvalidArgumentError(absl::StrCat(
+              "blob ", digest.Hex(), " is larger than the limit here, ",
+              FormatBytes(max_bytes)));
+        }
+        absl::AppendCordToString(piece, &data);
+        return absl::OkStatus();
+      }));
+  return data;
+}
+
+}  // namespace farshore

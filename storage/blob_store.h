@@ -1,0 +1,73 @@
+#ifndef FARSHORE_STORAGE_BLOB_STORE_H_
+#define FARSHORE_STORAGE_BLOB_STORE_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/cord.h"
+#include "common/digest.h"
+#include "common/tenant.h"
+
+namespace farshore {
+
+// Takes bytes, a piece of at most kPieceBytes at a time. An error stops the
+// flow.
+using ByteSink = absl::FunctionRef<absl::Status(const absl::Cord&)>;
+
+// Keeps blobs from eviction until it is destroyed. Its store must outlive it.
+class BlobHold {
+ public:
+  BlobHold(std::vector<std::optional<uint64_t>> sizes,
+           absl::AnyInvocable<void()> release)
+      : sizes_(std::move(sizes)), release_(std::move(release)) {}
+  BlobHold(BlobHold&& other) noexcept
+      : sizes_(std::move(other.sizes_)),
+        release_(std::exchange(other.release_, nullptr)) {}
+  ~BlobHold() {
+    if (release_) release_();
+  }
+
+  // For each digest that was asked for; nothing if that blob is missing.
+  const std::vector<std::optional<uint64_t>>& sizes() const { return sizes_; }
+
+ private:
+  std::vector<std::optional<uint64_t>> sizes_;
+  absl::AnyInvocable<void()> release_;
+};
+
+// Bytes by tenant and digest. The empty blob always exists. Thread-safe.
+class BlobStore {
+ public:
+  virtual ~BlobStore() = default;
+
+  // Finds which blobs exist, and holds those. It counts as a use of them.
+  virtual absl::StatusOr<BlobHold> Hold(const Tenant& tenant,
+                                        std::span<const Digest> digests) = 0;
+
+  // Passes a blob's bytes from `offset` on to `sink`, in order.
+  //   NotFound:   there is no such blob.
+  //   OutOfRange: `offset` is past its end.
+  virtual absl::Status Read(const Tenant& tenant, const Digest& digest,
+                            uint64_t offset, ByteSink sink) = 0;
+
+  //   ResourceExhausted: there is no room, even after eviction.
+  virtual absl::StatusOr<Digest> Put(const Tenant& tenant,
+                                     const absl::Cord& data) = 0;
+};
+
+// Reads a blob into memory. InvalidArgument if it has more than `max_bytes`.
+absl::StatusOr<std::string> ReadWholeBlob(BlobStore& store,
+                                          const Tenant& tenant,
+                                          const Digest& digest,
+                                          uint64_t max_bytes);
+
+}  // namespace farshore
+
+#endif  // FARSHORE_STORAGE_BLOB_STORE_H_

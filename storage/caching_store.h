@@ -1,0 +1,31 @@
+#ifndef FARSHORE_STORAGE_CACHING_STORE_H_
+#define FARSHORE_STORAGE_CACHING_STORE_H_
+
+#include "storage/blob_store.h"
+#include "storage/directory_store.h"
+
+namespace farshore {
+
+// Keeps local copies of another store's blobs. A blob that the cache has no
+// room for passes through it. Both stores must outlive this one.
+class CachingStore final : public BlobStore {
+ public:
+  CachingStore(DirectoryStore& cache, BlobStore& origin)
+      : cache_(cache), origin_(origin) {}
+
+  // Asks the origin only about what the cache lacks.
+  absl::StatusOr<BlobHold> Hold(const Tenant& tenant,
+                                std::span<const Digest> digests) override;
+  absl::Status Read(const Tenant& tenant, const Digest& digest, uint64_t offset,
+                    ByteSink sink) override;
+  absl::StatusOr<Digest> Put(const Tenant& tenant,
+                             const absl::Cord& data) override;
+
+ private:
+  DirectoryStore& cache_;
+  BlobStore& origin_;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_STORAGE_CACHING_STORE_H_

@@ -1,0 +1,269 @@
+#include "storage/directory_store.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <string>
+#include <system_error>
+#include <tuple>
+#include <vector>
+
+#include "absl/memory/memory.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "common/limits.h"
+#include "common/random.h"
+#include "common/text.h"
+
+namespace farshore {
+namespace {
+
+namespace fs = std::filesystem;
+
+// No tenant can have this name.
+constexpr std::string_view kIncoming = ".incoming";
+
+// What a blob costs. Counting whole blocks also bounds the number of blobs.
+uint64_t Footprint(uint64_t size) {
+  constexpr uint64_t kBlock = 4 * kKiB;
+  return size > UINT64_MAX - kBlock ? UINT64_MAX
+                                    : (size + kBlock - 1) / kBlock * kBlock;
+}
+
+absl::Status CheckDigest(const Digest& actual, const Digest& expected) {
+  if (actual == expected) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("wrong digest: the data has the SHA-256 ", actual.Hex(),
+                   ", not ", expected.Hex()));
+}
+
+}  // namespace
+
+DirectoryStore::Writer::Writer(DirectoryStore& store, Tenant tenant,
+                               const Digest& digest, uint64_t size)
+    : store_(store),
+      tenant_(std::move(tenant)),
+      digest_(digest),
+      size_(size),
+      path_(store.options_.path / kIncoming / RandomHex(16)),
+      hasher_(std::in_place) {}
+
+DirectoryStore::Writer::~Writer() {
+  if (committed_) return;
+  unlink(path_.c_str());
+  const absl::MutexLock lock(store_.mu_);
+  store_.used_bytes_ -= Footprint(size_);
+}
+
+absl::Status DirectoryStore::Writer::Append(const absl::Cord& data) {
+  if (data.size() > size_ - written_) {
+    return absl::OutOfRangeError(absl::StrCat(
+        "the data goes past the blob's size of ", size_, " bytes"));
+  }
+  for (std::string_view piece : data.Chunks()) {
+    ABSL_RETURN_IF_ERROR(WriteAll(file_.get(), piece));
+    if (hasher_) hasher_->Update(piece);
+    written_ += piece.size();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status DirectoryStore::Writer::Commit() {
+  if (written_ != size_) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the blob has ", written_, " of its ", size_, " bytes"));
+  }
+  if (hasher_) ABSL_RETURN_IF_ERROR(CheckDigest(hasher_->Finish(), digest_));
+  if (store_.options_.sync && fdatasync(file_.get()) != 0) {
+    return absl::ErrnoToStatus(errno, "cannot write a blob");
+  }
+  return store_.Publish(*this);
+}
+
+absl::StatusOr<std::unique_ptr<DirectoryStore>> DirectoryStore::Open(
+    Options options) {
+  auto store = absl::WrapUnique(new DirectoryStore(std::move(options)));
+  ABSL_RETURN_IF_ERROR(store->Load());
+  return store;
+}
+
+absl::Status DirectoryStore::Load() {
+  std::error_code error;
+  fs::remove_all(options_.path / kIncoming, error);
+  ABSL_RETURN_IF_ERROR(CreateDirectories(options_.path / kIncoming));
+
+  std::vector<std::tuple<fs::file_time_type, Key, uint64_t>> found;
+  for (fs::recursive_directory_iterator it(options_.path, error), end;
+       !error && it != end; it.increment(error)) {
+    const absl::StatusOr<Digest> digest =
+        Digest::Parse(it->path().filename().native());
+    if (!digest.ok()) continue;
+    Key key(it->path().parent_path().parent_path().filename(), *digest);
+    if (it->path() != PathOf(key)) continue;
+    found.emplace_back(it->last_write_time(error), std::move(key),
+                       it->file_size(error));
+    if (error) break;
+  }
+  if (error) {
+    return absl::ErrnoToStatus(
+        error.value(), absl::StrCat("cannot list ", options_.path.native()));
+  }
+
+  std::ranges::sort(found);
+  const absl::MutexLock lock(mu_);
+  for (const auto& [time, key, size] : found) {
+    used_bytes_ += Footprint(size);
+    Add(key, size);
+  }
+  return absl::OkStatus();
+}
+
+fs::path DirectoryStore::PathOf(const Key& key) const {
+  const std::string hex = key.second.Hex();
+  return options_.path / key.first / hex.substr(0, 2) / hex;
+}
+
+absl::StatusOr<BlobHold> DirectoryStore::Hold(const Tenant& tenant,
+                                              std::span<const Digest> digests) {
+  std::vector<std::optional<uint64_t>> sizes;
+  std::vector<Key> held;
+  const absl::MutexLock lock(mu_);
+  for (const Digest& digest : digests) {
+    const auto it = entries_.find(Key(tenant, digest));
+    if (it == entries_.end()) {
+      sizes.push_back(digest == Digest() ? std::optional<uint64_t>(0)
+                                         : std::nullopt);
+      continue;
+    }
+    Entry& entry = it->second;
+    if (entry.holds++ == 0) {
+      evictable_.erase(entry.place);
+      evictable_bytes_ -= Footprint(entry.size);
+    }
+    sizes.emplace_back(entry.size);
+    held.push_back(it->first);
+  }
+  return BlobHold(std::move(sizes),
+                  [this, held = std::move(held)] { Release(held); });
+}
+
+void DirectoryStore::Release(std::span<const Key> keys) {
+  const absl::MutexLock lock(mu_);
+  for (const Key& key : keys) {
+    Entry& entry = entries_.at(key);
+    if (--entry.holds == 0) Add(key, entry.size);
+  }
+}
+
+void DirectoryStore::Add(const Key& key, uint64_t size) {
+  entries_[key] = {.size = size,
+                   .place = evictable_.insert(evictable_.end(), key)};
+  evictable_bytes_ += Footprint(size);
+}
+
+std::optional<uint64_t> DirectoryStore::Find(const Tenant& tenant,
+                                             const Digest& digest) {
+  return Hold(tenant, {&digest, 1})->sizes()[0];
+}
+
+absl::Status DirectoryStore::Read(const Tenant& tenant, const Digest& digest,
+                                  uint64_t offset, ByteSink sink) {
+  ABSL_ASSIGN_OR_RETURN(const BlobHold hold, Hold(tenant, {&digest, 1}));
+  const std::optional<uint64_t> size = hold.sizes()[0];
+  if (!size) {
+    return absl::NotFoundError(absl::StrCat("there is no blob ", digest.Hex()));
+  }
+  if (offset > *size) {
+    return absl::OutOfRangeError(absl::StrCat(
+        "offset ", offset, " is past the blob's ", *size, " bytes"));
+  }
+  if (offset == *size) return absl::OkStatus();
+
+  ABSL_ASSIGN_OR_RETURN(const UniqueFd file,
+                        OpenFile(PathOf({tenant, digest}), O_RDONLY));
+  lseek(file.get(), static_cast<off_t>(offset), SEEK_SET);
+  while (offset < *size) {
+    std::string piece(std::min(kPieceBytes, *size - offset), '\0');
+    ABSL_ASSIGN_OR_RETURN(const size_t count, ReadUpTo(file.get(), piece));
+    if (count < piece.size()) {
+      return absl::DataLossError(
+          absl::StrCat("blob ", digest.Hex(), " is cut off"));
+    }
+    offset += count;
+    ABSL_RETURN_IF_ERROR(sink(absl::Cord(std::move(piece))));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Digest> DirectoryStore::Put(const Tenant& tenant,
+                                           const absl::Cord& data) {
+  const Digest digest = Digest::Of(data);
+  ABSL_RETURN_IF_ERROR(Store(tenant, digest, data));
+  return digest;
+}
+
+absl::Status DirectoryStore::PutVerified(const Tenant& tenant,
+                                         const Digest& expected,
+                                         const absl::Cord& data) {
+  ABSL_RETURN_IF_ERROR(CheckDigest(Digest::Of(data), expected));
+  return Store(tenant, expected, data);
+}
+
+absl::Status DirectoryStore::Store(const Tenant& tenant, const Digest& digest,
+                                   const absl::Cord& data) {
+  if (Find(tenant, digest)) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Writer> writer,
+                        StartWrite(tenant, digest, data.size()));
+  writer->hasher_.reset();
+  ABSL_RETURN_IF_ERROR(writer->Append(data));
+  return writer->Commit();
+}
+
+absl::StatusOr<std::unique_ptr<DirectoryStore::Writer>>
+DirectoryStore::StartWrite(const Tenant& tenant, const Digest& digest,
+                           uint64_t size) {
+  ABSL_RETURN_IF_ERROR(Reserve(size));
+  auto writer = absl::WrapUnique(new Writer(*this, tenant, digest, size));
+  ABSL_ASSIGN_OR_RETURN(writer->file_,
+                        OpenFile(writer->path_, O_WRONLY | O_CREAT | O_EXCL));
+  return writer;
+}
+
+absl::Status DirectoryStore::Reserve(uint64_t size) {
+  const uint64_t needed = Footprint(size);
+  const absl::MutexLock lock(mu_);
+  const uint64_t in_use = used_bytes_ - evictable_bytes_;
+  if (needed > options_.capacity || in_use > options_.capacity - needed) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("no room for a blob of ", FormatBytes(size),
+                     ": the store's cap is ", FormatBytes(options_.capacity),
+                     ", of which ", FormatBytes(in_use), " are in use"));
+  }
+  while (used_bytes_ > options_.capacity - needed) {
+    const auto oldest = entries_.extract(evictable_.front());
+    evictable_.pop_front();
+    unlink(PathOf(oldest.key()).c_str());
+    used_bytes_ -= Footprint(oldest.mapped().size);
+    evictable_bytes_ -= Footprint(oldest.mapped().size);
+  }
+  used_bytes_ += needed;
+  return absl::OkStatus();
+}
+
+absl::Status DirectoryStore::Publish(Writer& writer) {
+  const Key key(writer.tenant_, writer.digest_);
+  const fs::path path = PathOf(key);
+  ABSL_RETURN_IF_ERROR(CreateDirectories(path.parent_path()));
+  // Under the lock, so that an eviction of the same blob cannot unlink this
+  // file.
+  const absl::MutexLock lock(mu_);
+  if (entries_.contains(key) || writer.size_ == 0) return absl::OkStatus();
+  ABSL_RETURN_IF_ERROR(Rename(writer.path_, path));
+  writer.committed_ = true;
+  Add(key, writer.size_);
+  return absl::OkStatus();
+}
+
+}  // namespace farshore

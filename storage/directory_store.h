@@ -1,0 +1,118 @@
+#ifndef FARSHORE_STORAGE_DIRECTORY_STORE_H_
+#define FARSHORE_STORAGE_DIRECTORY_STORE_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <list>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "absl/container/node_hash_map.h"
+#include "absl/synchronization/mutex.h"
+#include "common/file.h"
+#include "storage/blob_store.h"
+
+namespace farshore {
+
+// Blobs as files, TENANT/AB/ABCD..., within a size cap. A blob appears whole
+// and verified, or not at all. To make room, the store evicts the least
+// recently used blobs that nobody holds. One store at a time may use a folder.
+class DirectoryStore final : public BlobStore {
+ public:
+  struct Options {
+    std::filesystem::path path;
+    // Bytes, with each blob rounded up to whole 4 KiB blocks.
+    uint64_t capacity = 0;
+    // Whether a blob's bytes reach the disk before its name does. Without it, a
+    // power cut can leave damaged blobs.
+    bool sync = true;
+  };
+
+  // One blob on its way in, with room set aside for it. Dropping it leaves
+  // nothing behind. The store must outlive it. Not thread-safe.
+  class Writer {
+   public:
+    ~Writer();
+
+    // OutOfRange if `data` goes past the blob's size.
+    absl::Status Append(const absl::Cord& data);
+    // InvalidArgument if the bytes do not have the promised digest.
+    absl::Status Commit();
+
+    uint64_t size() const { return size_; }
+    uint64_t written() const { return written_; }
+
+   private:
+    friend class DirectoryStore;
+    Writer(DirectoryStore& store, Tenant tenant, const Digest& digest,
+           uint64_t size);
+
+    DirectoryStore& store_;
+    const Tenant tenant_;
+    const Digest digest_;
+    const uint64_t size_;
+    const std::filesystem::path path_;
+    UniqueFd file_;
+    // Absent if the store computed the digest itself.
+    std::optional<Hasher> hasher_;
+    uint64_t written_ = 0;
+    bool committed_ = false;
+  };
+
+  // Finds the blobs that are there, and removes unfinished ones.
+  static absl::StatusOr<std::unique_ptr<DirectoryStore>> Open(Options options);
+
+  absl::StatusOr<BlobHold> Hold(const Tenant& tenant,
+                                std::span<const Digest> digests) override;
+  absl::Status Read(const Tenant& tenant, const Digest& digest, uint64_t offset,
+                    ByteSink sink) override;
+  absl::StatusOr<Digest> Put(const Tenant& tenant,
+                             const absl::Cord& data) override;
+
+  // Like Put, but InvalidArgument unless `data` has the digest `expected`.
+  absl::Status PutVerified(const Tenant& tenant, const Digest& expected,
+                           const absl::Cord& data);
+
+  // ResourceExhausted if there is no room for `size` bytes.
+  absl::StatusOr<std::unique_ptr<Writer>> StartWrite(const Tenant& tenant,
+                                                     const Digest& digest,
+                                                     uint64_t size);
+
+  // The blob's size, if it exists. It counts as a use.
+  std::optional<uint64_t> Find(const Tenant& tenant, const Digest& digest);
+
+ private:
+  using Key = std::pair<Tenant, Digest>;
+  struct Entry {
+    uint64_t size = 0;
+    int holds = 0;
+    // Its place in `evictable_`, while nobody holds it.
+    std::list<Key>::iterator place;
+  };
+
+  explicit DirectoryStore(Options options) : options_(std::move(options)) {}
+
+  std::filesystem::path PathOf(const Key& key) const;
+  absl::Status Load();
+  absl::Status Store(const Tenant& tenant, const Digest& digest,
+                     const absl::Cord& data);
+  absl::Status Reserve(uint64_t size) ABSL_LOCKS_EXCLUDED(mu_);
+  absl::Status Publish(Writer& writer) ABSL_LOCKS_EXCLUDED(mu_);
+  void Add(const Key& key, uint64_t size) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  void Release(std::span<const Key> keys) ABSL_LOCKS_EXCLUDED(mu_);
+
+  const Options options_;
+  absl::Mutex mu_;
+  absl::node_hash_map<Key, Entry> entries_ ABSL_GUARDED_BY(mu_);
+  // Least recently used first.
+  std::list<Key> evictable_ ABSL_GUARDED_BY(mu_);
+  uint64_t evictable_bytes_ ABSL_GUARDED_BY(mu_) = 0;
+  // By blobs and by writers.
+  uint64_t used_bytes_ ABSL_GUARDED_BY(mu_) = 0;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_STORAGE_DIRECTORY_STORE_H_

@@ -1,0 +1,68 @@
+#include "storage/program_index.h"
+
+#include <string>
+#include <system_error>
+
+#include "absl/status/status_macros.h"
+#include "common/file.h"
+
+namespace farshore {
+
+namespace fs = std::filesystem;
+
+class DirectoryProgramIndex::FileClaim final : public ProgramClaim {
+ public:
+  FileClaim(DirectoryProgramIndex& index, fs::path entry)
+      : index_(index), entry_(std::move(entry)), found_(index.Lookup(entry_)) {}
+  ~FileClaim() override {
+    const absl::MutexLock lock(index_.mu_);
+    index_.claimed_.erase(entry_.native());
+  }
+
+  std::optional<Digest> found() const override { return found_; }
+  absl::Status Publish(const Digest& digest) override {
+    return WriteFile(entry_, digest.Hex());
+  }
+
+ private:
+  DirectoryProgramIndex& index_;
+  const fs::path entry_;
+  const std::optional<Digest> found_;
+};
+
+DirectoryProgramIndex::DirectoryProgramIndex(fs::path path, BlobStore& blobs)
+    : path_(std::move(path)), blobs_(blobs) {
+  std::error_code error;
+  for (fs::recursive_directory_iterator it(path_, error), end;
+       !error && it != end; it.increment(error)) {
+    if (it.depth() == 1 && Digest::Parse(it->path().filename().native()).ok() &&
+        !Lookup(it->path())) {
+      fs::remove(it->path(), error);
+    }
+  }
+}
+
+std::optional<Digest> DirectoryProgramIndex::Lookup(const fs::path& entry) {
+  const absl::StatusOr<Digest> digest =
+      Digest::Parse(ReadFile(entry).value_or(""));
+  if (!digest.ok()) return std::nullopt;
+  const absl::StatusOr<BlobHold> hold =
+      blobs_.Hold(entry.parent_path().filename(), {&*digest, 1});
+  return hold.ok() && hold->sizes()[0] ? std::optional(*digest) : std::nullopt;
+}
+
+absl::StatusOr<std::unique_ptr<ProgramClaim>> DirectoryProgramIndex::Claim(
+    const Tenant& tenant, const Digest& key, StopCheck stopped) {
+  fs::path entry = path_ / tenant / key.Hex();
+  {
+    const absl::MutexLock lock(mu_);
+    const auto unclaimed = [&]() ABSL_SHARED_LOCKS_REQUIRED(mu_) {
+      return !claimed_.contains(entry.native());
+    };
+    ABSL_RETURN_IF_ERROR(AwaitUnlessStopped(mu_, unclaimed, stopped));
+    claimed_.insert(entry.native());
+  }
+  return std::make_unique<FileClaim>(*this, std::move(entry));
+}
+
+}  // namespace farshore

@@ -1,0 +1,63 @@
+#ifndef FARSHORE_STORAGE_PROGRAM_INDEX_H_
+#define FARSHORE_STORAGE_PROGRAM_INDEX_H_
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/synchronization/mutex.h"
+#include "common/wait.h"
+#include "storage/blob_store.h"
+
+namespace farshore {
+
+// The outcome of looking a program up: its blob, or the duty to compile it.
+// Others who look for the same program wait until this is destroyed.
+class ProgramClaim {
+ public:
+  virtual ~ProgramClaim() = default;
+
+  // The blob with the compiled program. Nothing: the caller should compile.
+  virtual std::optional<Digest> found() const = 0;
+  // Tells everyone that `digest` is the compiled program.
+  virtual absl::Status Publish(const Digest& digest) = 0;
+};
+
+// Maps the hash of a compiler's whole input to the blob with its output, and
+// lets only one caller at a time compile each. Thread-safe.
+class ProgramIndex {
+ public:
+  virtual ~ProgramIndex() = default;
+
+  // Blocks while another claim on `key` lives. The index must outlive the
+  // claim.
+  virtual absl::StatusOr<std::unique_ptr<ProgramClaim>> Claim(
+      const Tenant& tenant, const Digest& key, StopCheck stopped) = 0;
+};
+
+// An index as files, TENANT/KEY, that each hold a digest. An entry counts only
+// while `blobs` has its blob.
+class DirectoryProgramIndex final : public ProgramIndex {
+ public:
+  // Removes the entries whose blobs are gone. `blobs` must outlive the index.
+  DirectoryProgramIndex(std::filesystem::path path, BlobStore& blobs);
+
+  absl::StatusOr<std::unique_ptr<ProgramClaim>> Claim(
+      const Tenant& tenant, const Digest& key, StopCheck stopped) override;
+
+ private:
+  class FileClaim;
+
+  std::optional<Digest> Lookup(const std::filesystem::path& entry);
+
+  const std::filesystem::path path_;
+  BlobStore& blobs_;
+  absl::Mutex mu_;
+  absl::flat_hash_set<std::string> claimed_ ABSL_GUARDED_BY(mu_);
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_STORAGE_PROGRAM_INDEX_H_
