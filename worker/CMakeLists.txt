@@ -1,0 +1,43 @@
+find_path(VMA_INCLUDE_DIR vma/vk_mem_alloc.h REQUIRED)
+
+# What a worker and its executors share.
+farshore_library(farshore_channel
+  SOURCES executor/channel.cc
+  DEPS farshore_common farshore_internal_proto)
+
+# The back ends. Only processes that may load a GPU driver link this.
+farshore_library(farshore_device
+  SOURCES
+    device/cuda/cuda_device.cc device/cuda/cuda_graph.cc device/cuda/cuda_work.cc
+    device/cuda/driver.cc device/cuda/list_devices.cc
+    device/vulkan/context.cc device/vulkan/instance.cc device/vulkan/memory_allocator.cc
+    device/vulkan/physical_device.cc device/vulkan/program.cc device/vulkan/queue.cc
+    device/vulkan/recording.cc device/vulkan/timers.cc device/vulkan/vulkan_device.cc
+  DEPS farshore_common farshore_internal_proto Vulkan::Vulkan ${CMAKE_DL_LIBS})
+target_include_directories(farshore_device SYSTEM PUBLIC ${CUDA_INCLUDE_DIR} ${VMA_INCLUDE_DIR})
+
+add_executable(farshore-executor
+  executor/completions.cc executor/executor.cc executor/interpreter.cc executor/main.cc
+  executor/objects.cc executor/recorded_graph.cc executor/timeline.cc)
+target_link_libraries(farshore-executor PRIVATE farshore_channel farshore_device absl::log_initialize)
+
+farshore_library(farshore_compile
+  SOURCES
+    compile/compile.cc compile/cubin.cc compile/glsl.cc compile/nvrtc.cc
+    compile/reflection.cc compile/spirv.cc
+  DEPS
+    farshore_common farshore_internal_proto ${SHADERC_LIBRARY} SPIRV-Tools-opt
+    ${CMAKE_DL_LIBS})
+target_include_directories(farshore_compile SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
+
+add_executable(farshore-compiler compile/main.cc)
+target_link_libraries(farshore-compiler PRIVATE farshore_compile)
+
+farshore_library(farshore_worker
+  SOURCES
+    compiler.cc device_gate.cc executor_pool.cc executor_process.cc exports.cc
+    helper_process.cc inventory.cc program_cache.cc staging.cc worker.cc
+    session/batch_checker.cc session/batch_contents.cc session/batch_feeder.cc
+    session/bulk_copies.cc session/graph_checker.cc session/handle_table.cc
+    session/reply_log.cc session/session.cc session/staged_range.cc session/work_checker.cc
+  DEPS farshore_channel farshore_storage absl::btree)

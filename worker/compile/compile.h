@@ -1,0 +1,50 @@
+#ifndef FARSHORE_WORKER_COMPILE_COMPILE_H_
+#define FARSHORE_WORKER_COMPILE_COMPILE_H_
+
+// The compilers, which run in `farshore-compiler` and touch no device. An
+// error's message is for the user, and has the compiler's log.
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "farshore/internal/v1/compiler.pb.h"
+
+namespace farshore {
+
+// Turns a program in any language into one that a Device can load.
+absl::StatusOr<internal::v1::CompiledProgram> Compile(
+    const internal::v1::CompileRequest& request);
+
+internal::v1::CompilerInfo DescribeCompilers();
+
+// The steps of Compile.
+
+using Spirv = std::vector<uint32_t>;
+
+absl::StatusOr<internal::v1::CompiledProgram> CompileCuda(
+    const internal::v1::CompileRequest& request);
+absl::StatusOr<std::string> NvrtcVersion();
+
+// The driver takes a cubin without its length, and trusts its offsets. This
+// refuses one whose offsets lead outside it.
+absl::Status CheckCubin(std::string_view cubin);
+
+absl::StatusOr<internal::v1::CompiledProgram> CompileGlsl(
+    const internal::v1::CompileRequest& request);
+
+// Takes either byte order.
+absl::StatusOr<Spirv> ParseSpirv(std::string_view bytes);
+// Validates, reflects, and only then optimises, so that unused bindings count.
+absl::StatusOr<internal::v1::CompiledProgram> PrepareSpirv(
+    Spirv spirv, std::string_view entry, bool optimize);
+// `spirv` is valid, and has no specialisation constants.
+absl::StatusOr<internal::v1::ShaderInterface> Reflect(
+    std::span<const uint32_t> spirv, std::string_view entry);
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_COMPILE_COMPILE_H_

@@ -1,0 +1,164 @@
+#include <dlfcn.h>
+#include <nvrtc.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "common/text.h"
+#include "worker/compile/compile.h"
+
+namespace farshore {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kLibrary = "libnvrtc.so.13";
+
+#define FARSHORE_NVRTC_FUNCTIONS(X)                                   \
+  X(nvrtcAddNameExpression)                                           \
+  X(nvrtcCompileProgram)                                              \
+  X(nvrtcCreateProgram)                                               \
+  X(nvrtcDestroyProgram)                                              \
+  X(nvrtcGetCUBIN)                                                    \
+  X(nvrtcGetCUBINSize)                                                \
+  X(nvrtcGetErrorString) X(nvrtcGetLoweredName) X(nvrtcGetProgramLog) \
+      X(nvrtcGetProgramLogSize) X(nvrtcGetPTX) X(nvrtcGetPTXSize)
+
+struct Nvrtc {
+#define FARSHORE_DECLARE(name) \
+  decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
+  FARSHORE_NVRTC_FUNCTIONS(FARSHORE_DECLARE)
+#undef FARSHORE_DECLARE
+
+  // The library's real file, whose name has its full version.
+  fs::path path;
+
+  absl::Status Check(nvrtcResult result) const {
+    if (result == NVRTC_SUCCESS) return absl::OkStatus();
+    return absl::InvalidArgumentError(nvrtcGetErrorString(result));
+  }
+};
+
+absl::StatusOr<Nvrtc> LoadNvrtc() {
+  const char* home = std::getenv("CUDA_HOME");
+  const fs::path in_toolkit =
+      fs::path(home ? home : "/usr/local/cuda") / "lib64" / kLibrary;
+  void* library = dlopen(kLibrary, RTLD_NOW);
+  if (!library) library = dlopen(in_toolkit.c_str(), RTLD_NOW);
+  if (!library) {
+    return absl::NotFoundError(absl::StrCat(
+        kLibrary, " is not on the library path, nor at ", in_toolkit.native(),
+        "; install the CUDA 13 toolkit, or set CUDA_HOME"));
+  }
+  Nvrtc nvrtc;
+#define FARSHORE_LOAD(name)                                                   \
+  nvrtc.name = reinterpret_cast<decltype(nvrtc.name)>(dlsym(library, #name)); \
+  if (!nvrtc.name) return absl::NotFoundError("NVRTC lacks " #name);
+  FARSHORE_NVRTC_FUNCTIONS(FARSHORE_LOAD)
+#undef FARSHORE_LOAD
+  Dl_info info{};
+  dladdr(reinterpret_cast<void*>(nvrtc.nvrtcCompileProgram), &info);
+  nvrtc.path = fs::canonical(info.dli_fname);
+  return nvrtc;
+}
+
+// Reads one of a program's outputs.
+template <typename GetSize, typename Get>
+std::string Output(nvrtcProgram program, GetSize get_size, Get get) {
+  size_t size = 0;
+  get_size(program, &size);
+  std::string output(size, '\0');
+  if (size > 0) get(program, output.data());
+  return output;
+}
+
+std::vector<std::string> Options(const Nvrtc& nvrtc,
+                                 const internal::v1::CompileRequest& request) {
+  std::vector<std::string> options(request.options().begin(),
+                                   request.options().end());
+  // Users name their own, such as sm_90a, for instructions of that one chip.
+  if (std::ranges::none_of(options, [](const std::string& option) {
+        return absl::StartsWith(option, "-arch") ||
+               absl::StartsWith(option, "--gpu-architecture");
+      })) {
+    options.push_back(absl::StrCat("--gpu-architecture=", request.target()));
+  }
+  // The toolkit's own headers, such as cuda_fp16.h.
+  const fs::path include = nvrtc.path.parent_path().parent_path() / "include";
+  options.push_back(absl::StrCat("-I", include.native()));
+  options.push_back(absl::StrCat("-I", (include / "cccl").native()));
+  return options;
+}
+
+absl::Status CompileError(const std::string& entry, std::string_view log) {
+  // NVRTC reports a wrong name as an error in a file of its own making.
+  const bool wrong_entry = absl::StrContains(log, "__nv_name_map") &&
+                           !absl::StrContains(log, "): error: expected");
+  return absl::InvalidArgumentError(absl::StrCat(
+      wrong_entry
+          ? absl::StrCat("the program has no entry point ", Quoted(entry))
+          : "the program does not compile",
+      ":\n", absl::StripAsciiWhitespace(log)));
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> NvrtcVersion() {
+  ABSL_ASSIGN_OR_RETURN(const Nvrtc nvrtc, LoadNvrtc());
+  return nvrtc.path.filename();
+}
+
+absl::StatusOr<internal::v1::CompiledProgram> CompileCuda(
+    const internal::v1::CompileRequest& request) {
+  ABSL_ASSIGN_OR_RETURN(const Nvrtc nvrtc, LoadNvrtc());
+  // Dropping the mark leaves these terminated, as NVRTC needs them.
+  std::vector<const char*> header_names;
+  std::vector<const char*> header_texts;
+  for (const internal::v1::Header& header : request.headers()) {
+    header_names.push_back(header.name().c_str());
+    header_texts.push_back(
+        WithoutByteOrderMark(header.text())
+            .data());  // NOLINT(bugprone-suspicious-stringview-data-usage)
+  }
+  nvrtcProgram program = nullptr;
+  ABSL_RETURN_IF_ERROR(nvrtc.Check(nvrtc.nvrtcCreateProgram(
+      &program, std::string(WithoutByteOrderMark(request.source())).c_str(),
+      "program.cu", request.headers_size(), header_texts.data(),
+      header_names.data())));
+  const absl::Cleanup destroy = [&] { nvrtc.nvrtcDestroyProgram(&program); };
+  ABSL_RETURN_IF_ERROR(nvrtc.Check(
+      nvrtc.nvrtcAddNameExpression(program, request.entry().c_str())));
+
+  const std::vector<std::string> options = Options(nvrtc, request);
+  std::vector<const char*> arguments(options.size());
+  std::ranges::transform(options, arguments.begin(), &std::string::c_str);
+  if (nvrtc.nvrtcCompileProgram(program, static_cast<int>(arguments.size()),
+                                arguments.data()) != NVRTC_SUCCESS) {
+    return CompileError(
+        request.entry(),
+        Output(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
+            .c_str());
+  }
+
+  const char* lowered = nullptr;
+  ABSL_RETURN_IF_ERROR(nvrtc.Check(
+      nvrtc.nvrtcGetLoweredName(program, request.entry().c_str(), &lowered)));
+  internal::v1::CompiledProgram compiled;
+  compiled.set_entry(lowered);
+  compiled.set_code(
+      Output(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN));
+  // A virtual architecture gives PTX alone.
+  if (compiled.code().empty()) {
+    compiled.set_code(
+        Output(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX));
+  }
+  return compiled;
+}
+
+}  // namespace farshore

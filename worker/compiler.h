@@ -1,0 +1,37 @@
+#ifndef FARSHORE_WORKER_COMPILER_H_
+#define FARSHORE_WORKER_COMPILER_H_
+
+#include <atomic>
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "common/polling.h"
+#include "farshore/internal/v1/compiler.pb.h"
+#include "worker/helper_process.h"
+
+namespace farshore {
+
+// Runs each compilation in a process of its own, one for each core at a time.
+// Thread-safe.
+class Compiler {
+ public:
+  explicit Compiler(const Helpers& helpers) : helpers_(helpers) {}
+
+  // A crash of the compiler is ERROR_REASON_COMPILE_FAILED, like any error that
+  // it reports.
+  absl::StatusOr<internal::v1::CompiledProgram> Compile(
+      const internal::v1::CompileRequest& request, StopCheck stopped);
+
+  uint64_t compilations() const { return compilations_; }
+
+ private:
+  const Helpers& helpers_;
+  std::atomic<uint64_t> compilations_ = 0;
+  absl::Mutex mu_;
+  int free_turns_ ABSL_GUARDED_BY(mu_) = UsableCores();
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_COMPILER_H_

@@ -1,0 +1,190 @@
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "absl/status/status_macros.h"
+#include "absl/time/clock.h"
+#include "common/clock.h"
+#include "common/errors.h"
+#include "common/limits.h"
+#include "worker/device/backends.h"
+#include "worker/device/cuda/cuda_graph.h"
+#include "worker/device/cuda/cuda_work.h"
+
+namespace farshore {
+namespace {
+
+// How much freed memory an idle session keeps for its next allocations.
+constexpr uint64_t kIdlePoolBytes = 32 * kMiB;
+
+class CudaTimer final : public Timer {
+ public:
+  CudaTimer(const CudaDriver& cu, CUstream stream) : cu_(cu), stream_(stream) {}
+  ~CudaTimer() override {
+    if (start_) cu_.cuEventDestroy(start_);
+    if (stop_) cu_.cuEventDestroy(stop_);
+  }
+
+  absl::Status Start() {
+    ABSL_RETURN_IF_ERROR(cu_.Check(cu_.cuEventCreate(&start_, CU_EVENT_DEFAULT),
+                                   "creating a timer"));
+    ABSL_RETURN_IF_ERROR(cu_.Check(cu_.cuEventCreate(&stop_, CU_EVENT_DEFAULT),
+                                   "creating a timer"));
+    return cu_.Check(cu_.cuEventRecord(start_, stream_), "starting a timer");
+  }
+
+  absl::Status Stop() override {
+    return cu_.Check(cu_.cuEventRecord(stop_, stream_), "stopping a timer");
+  }
+
+  absl::StatusOr<absl::Duration> Elapsed() override {
+    float milliseconds = 0;
+    ABSL_RETURN_IF_ERROR(
+        cu_.Check(cu_.cuEventElapsedTime(&milliseconds, start_, stop_),
+                  "reading a timer"));
+    return absl::Milliseconds(milliseconds);
+  }
+
+ private:
+  const CudaDriver& cu_;
+  CUstream stream_;
+  CUevent start_ = nullptr;
+  CUevent stop_ = nullptr;
+};
+
+// The context, its streams and the mark last as long as the process, which
+// serves one session.
+class CudaDevice final : public Device {
+ public:
+  CudaDevice(const CudaDriver& cu, CUcontext context)
+      : cu_(cu), context_(context) {}
+
+  absl::Status Init(int index) {
+    for (CUstream* stream : {&stream_, &capture_}) {
+      ABSL_RETURN_IF_ERROR(
+          cu_.Check(cu_.cuStreamCreate(stream, CU_STREAM_NON_BLOCKING),
+                    "creating a stream"));
+    }
+    CUdevice device = 0;
+    cuuint64_t keep_all = UINT64_MAX;
+    ABSL_RETURN_IF_ERROR(
+        cu_.Check(cu_.cuDeviceGet(&device, index), "finding the device"));
+    ABSL_RETURN_IF_ERROR(
+        cu_.Check(cu_.cuDeviceGetDefaultMemPool(&pool_, device),
+                  "finding the memory pool"));
+    ABSL_RETURN_IF_ERROR(
+        cu_.Check(cu_.cuMemPoolSetAttribute(
+                      pool_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep_all),
+                  "setting up the memory pool"));
+
+    ABSL_RETURN_IF_ERROR(
+        cu_.Check(cu_.cuMemHostAlloc(reinterpret_cast<void**>(&mark_),
+                                     sizeof *mark_, CU_MEMHOSTALLOC_DEVICEMAP),
+                  "allocating host memory"));
+    *mark_ = 0;
+    return cu_.Check(cu_.cuMemHostGetDevicePointer(&mark_address_, mark_, 0),
+                     "mapping host memory");
+  }
+
+  absl::StatusOr<std::unique_ptr<Buffer>> Allocate(uint64_t size,
+                                                   MemoryKind kind) override {
+    return CudaBuffer::Create(cu_, stream_, size, kind);
+  }
+
+  absl::StatusOr<std::unique_ptr<Program>> Load(
+      const internal::v1::CompiledProgram& program) override {
+    return CudaProgram::Load(cu_, program);
+  }
+
+  absl::StatusOr<std::unique_ptr<Graph>> Record(
+      std::span<const Work> work) override {
+    return RecordCudaGraph(cu_, capture_, stream_, work);
+  }
+
+  absl::StatusOr<std::unique_ptr<Timer>> StartTimer() override {
+    auto timer = std::make_unique<CudaTimer>(cu_, stream_);
+    ABSL_RETURN_IF_ERROR(timer->Start());
+    return timer;
+  }
+
+  absl::Status Run(const Work& work) override {
+    return Enqueue(cu_, stream_, work);
+  }
+
+  absl::Status Pin(std::span<char> memory) override {
+    return cu_.Check(cu_.cuMemHostRegister(memory.data(), memory.size(), 0),
+                     "pinning host memory");
+  }
+
+  absl::Status Write(const Range& to, const char* from) override {
+    if (to.size == 0) return absl::OkStatus();
+    return cu_.Check(cu_.cuMemcpyHtoDAsync(CudaBuffer::AddressOf(to), from,
+                                           to.size, stream_),
+                     "copying to the device");
+  }
+
+  absl::Status Read(const Range& from, char* to) override {
+    if (from.size == 0) return absl::OkStatus();
+    return cu_.Check(cu_.cuMemcpyDtoHAsync(to, CudaBuffer::AddressOf(from),
+                                           from.size, stream_),
+                     "copying from the device");
+  }
+
+  void Mark(uint64_t mark) override {
+    cu_.cuStreamWriteValue64(stream_, mark_address_, mark,
+                             CU_STREAM_WRITE_VALUE_DEFAULT);
+  }
+
+  bool Reached(uint64_t mark) override {
+    return std::atomic_ref(*mark_).load(std::memory_order_acquire) >= mark;
+  }
+
+  absl::Status Wait(uint64_t mark) override {
+    cu_.cuCtxSetCurrent(context_);
+    const absl::Time start = MonotonicNow();
+    while (!Reached(mark)) {
+      // Oversleeping costs at most a small share of the time that the work
+      // took.
+      const absl::Duration waited = MonotonicNow() - start;
+      absl::SleepFor(std::clamp(waited / 32, absl::Microseconds(20),
+                                absl::Milliseconds(1)));
+      // Asking the driver contends with launches, so leave it for long waits.
+      if (waited < absl::Milliseconds(5)) continue;
+      const CUresult state = cu_.cuStreamQuery(stream_);
+      if (state == CUDA_ERROR_NOT_READY || Reached(mark)) continue;
+      return Failure(v1::ERROR_REASON_DEVICE_FAULT,
+                     state == CUDA_SUCCESS
+                         ? "the device dropped queued work"
+                         : cu_.Check(state, "a kernel faulted").message());
+    }
+    return absl::OkStatus();
+  }
+
+  void Trim() override {
+    // The pool only gives up frees that the host has seen finish.
+    cu_.cuStreamSynchronize(stream_);
+    cu_.cuMemPoolTrimTo(pool_, kIdlePoolBytes);
+  }
+
+ private:
+  const CudaDriver& cu_;
+  CUcontext context_;
+  CUstream stream_ = nullptr;
+  CUstream capture_ = nullptr;
+  CUmemoryPool pool_ = nullptr;
+  uint64_t* mark_ = nullptr;
+  CUdeviceptr mark_address_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(int index) {
+  ABSL_ASSIGN_OR_RETURN(const CudaDriver* cu, CudaDriver::Get());
+  ABSL_ASSIGN_OR_RETURN(CUcontext context, cu->OpenContext(index));
+  auto device = std::make_unique<CudaDevice>(*cu, context);
+  ABSL_RETURN_IF_ERROR(device->Init(index));
+  return device;
+}
+
+}  // namespace farshore

@@ -1,0 +1,99 @@
+#include <array>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "worker/device/backends.h"
+#include "worker/device/cuda/driver.h"
+
+namespace farshore {
+namespace {
+
+// What a kernel's parameters may add up to.
+constexpr uint32_t kMaxParameterBytes = 32764;
+
+absl::StatusOr<v1::Device> Describe(const CudaDriver& cu, int index) {
+  CUdevice device = 0;
+  std::array<char, 256> name{};
+  CUuuid uuid{};
+  size_t memory = 0;
+  ABSL_RETURN_IF_ERROR(
+      cu.Check(cu.cuDeviceGet(&device, index), "finding a device"));
+  ABSL_RETURN_IF_ERROR(cu.Check(
+      cu.cuDeviceGetName(name.data(), name.size(), device), "naming a device"));
+  ABSL_RETURN_IF_ERROR(
+      cu.Check(cu.cuDeviceGetUuid(&uuid, device), "identifying a device"));
+  ABSL_RETURN_IF_ERROR(
+      cu.Check(cu.cuDeviceTotalMem(&memory, device), "sizing a device"));
+  const auto attribute = [&](CUdevice_attribute which) {
+    int value = 0;
+    cu.cuDeviceGetAttribute(&value, which, device);
+    return value;
+  };
+  int version = 0;
+  cu.cuDriverGetVersion(&version);
+
+  v1::Device info;
+  info.set_api(v1::API_CUDA);
+  info.set_name(name.data());
+  info.set_architecture(absl::StrCat(
+      "sm_", attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+      attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)));
+  info.set_driver(
+      absl::StrCat("CUDA ", version / 1000, ".", version % 1000 / 10));
+  info.set_uuid(absl::BytesToHexString({uuid.bytes, sizeof uuid.bytes}));
+  info.set_memory(memory);
+  for (v1::Language language :
+       {v1::LANGUAGE_CUDA, v1::LANGUAGE_PTX, v1::LANGUAGE_CUBIN}) {
+    info.add_languages(language);
+  }
+  // Every device that CUDA 13 supports has these.
+  for (const char* feature :
+       {"float16", "float64", "int8", "int16", "int64", "int64_atomics",
+        "float32_atomics", "subgroups", "cooperative_matrix"}) {
+    info.add_features(feature);
+  }
+
+  v1::DeviceLimits& limits = *info.mutable_limits();
+  limits.set_max_buffer_size(memory);
+  limits.set_max_binding_size(memory);
+  limits.set_binding_alignment(1);
+  limits.set_max_buffer_args(kMaxParameterBytes / sizeof(CUdeviceptr));
+  for (auto which :
+       {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y,
+        CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z}) {
+    limits.add_max_groups(attribute(which));
+  }
+  for (auto which : {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X,
+                     CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y,
+                     CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z}) {
+    limits.add_max_threads(attribute(which));
+  }
+  limits.set_max_threads_per_group(
+      attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK));
+  limits.set_max_shared_memory(
+      attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN));
+  limits.set_subgroup_size(attribute(CU_DEVICE_ATTRIBUTE_WARP_SIZE));
+  limits.set_multiprocessors(
+      attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+  return info;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<v1::Device>> ListCudaDevices() {
+  ABSL_ASSIGN_OR_RETURN(const CudaDriver* cu, CudaDriver::Get());
+  int count = 0;
+  ABSL_RETURN_IF_ERROR(
+      cu->Check(cu->cuDeviceGetCount(&count), "counting devices"));
+  if (count == 0) {
+    return absl::NotFoundError("the NVIDIA driver sees no device");
+  }
+  std::vector<v1::Device> devices;
+  for (int index = 0; index < count; ++index) {
+    ABSL_ASSIGN_OR_RETURN(devices.emplace_back(), Describe(*cu, index));
+  }
+  return devices;
+}
+
+}  // namespace farshore

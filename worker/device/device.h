@@ -1,0 +1,146 @@
+#ifndef FARSHORE_WORKER_DEVICE_DEVICE_H_
+#define FARSHORE_WORKER_DEVICE_DEVICE_H_
+
+// The one interface behind which CUDA and Vulkan stand. Its callers have
+// checked handles, ranges and the device's limits, so a back end only checks
+// what depends on a program.
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <variant>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "farshore/internal/v1/compiler.pb.h"
+
+namespace farshore {
+
+// Something that a Device made, and that must not outlive it.
+class Resource {
+ public:
+  virtual ~Resource() = default;
+
+  // Whether it may be destroyed while queued work still uses it.
+  virtual bool stream_ordered() const { return false; }
+};
+
+class Buffer : public Resource {};
+class Program : public Resource {};
+
+enum class MemoryKind : uint8_t { kDevice, kHost, kHostUncached };
+
+struct Range {
+  Buffer* buffer = nullptr;
+  // Tells `buffer` from an earlier one at the same address.
+  uint64_t allocation = 0;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+
+  Range Slice(uint64_t start, uint64_t length) const {
+    return {buffer, allocation, offset + start, length};
+  }
+  friend bool operator==(const Range&, const Range&) = default;
+};
+
+struct Fill {
+  Range to;
+  // The pattern, repeated to four bytes.
+  uint32_t word = 0;
+  // 1, 2 or 4. The range starts and ends at multiples of it.
+  uint32_t pattern_size = 1;
+  friend bool operator==(const Fill&, const Fill&) = default;
+};
+
+struct Copy {
+  Range to;
+  Range from;
+  friend bool operator==(const Copy&, const Copy&) = default;
+};
+
+// A buffer's range, or a scalar's bytes.
+using Argument = std::variant<Range, std::string>;
+using Extent = std::array<uint32_t, 3>;
+
+struct Launch {
+  Program* program = nullptr;
+  Extent groups = {1, 1, 1};
+  Extent threads = {1, 1, 1};
+  uint32_t shared_memory = 0;
+  absl::InlinedVector<Argument, 8> args;
+
+  bool empty() const {
+    return groups[0] == 0 || groups[1] == 0 || groups[2] == 0;
+  }
+  friend bool operator==(const Launch&, const Launch&) = default;
+};
+
+// What can be recorded in a graph. Ranges may be empty.
+using Work = std::variant<Fill, Copy, Launch>;
+
+class Graph : public Resource {
+ public:
+  // Queues the recorded work.
+  virtual absl::Status Run() = 0;
+
+  // Changes one step for later runs. False if that takes a new graph.
+  virtual absl::StatusOr<bool> Replace(size_t step, const Work& work) = 0;
+};
+
+// Measures from its creation to Stop(), in queue order, by the device's clock.
+// Any thread may read or destroy it once a later mark is reached.
+class Timer {
+ public:
+  virtual ~Timer() = default;
+
+  virtual absl::Status Stop() = 0;
+  virtual absl::StatusOr<absl::Duration> Elapsed() = 0;
+};
+
+// One queue of work on one device, run in order: each piece sees all that came
+// before. One thread drives it, but any thread may call Reached and Wait.
+//
+// Errors carry a reason (common/errors.h). After ERROR_REASON_DEVICE_FAULT,
+// only Reached and Wait are of use.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  // The contents are undefined, and `size` is not 0.
+  virtual absl::StatusOr<std::unique_ptr<Buffer>> Allocate(uint64_t size,
+                                                           MemoryKind kind) = 0;
+  virtual absl::StatusOr<std::unique_ptr<Program>> Load(
+      const internal::v1::CompiledProgram& program) = 0;
+  virtual absl::StatusOr<std::unique_ptr<Graph>> Record(
+      std::span<const Work> work) = 0;
+  virtual absl::StatusOr<std::unique_ptr<Timer>> StartTimer() = 0;
+
+  virtual absl::Status Run(const Work& work) = 0;
+
+  // Prepares host memory for fast copies. It must outlive the device.
+  virtual absl::Status Pin(std::span<char> memory) = 0;
+  // Pinned memory must stay unchanged until the next mark is reached. Other
+  // memory is free again on return.
+  virtual absl::Status Write(const Range& to, const char* from) = 0;
+  // `to` is pinned, and has the bytes once the next mark is reached.
+  virtual absl::Status Read(const Range& from, char* to) = 0;
+
+  // Starts all queued work, followed by a write of `mark` to host memory. That
+  // write tells what finished even after a fault, when the driver no longer
+  // does. Marks count up from 1. If this fails, Wait says so.
+  virtual void Mark(uint64_t mark) = 0;
+  // Never blocks.
+  virtual bool Reached(uint64_t mark) = 0;
+  // Blocks until the mark is reached, or a fault means that it never will be.
+  virtual absl::Status Wait(uint64_t mark) = 0;
+
+  // Gives pooled memory back to the system. The device is idle.
+  virtual void Trim() = 0;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_DEVICE_DEVICE_H_

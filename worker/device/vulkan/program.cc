@@ -1,0 +1,199 @@
+#include "worker/device/vulkan/program.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#define SPV_ENABLE_UTILITY_CODE
+#include <glslang/SPIRV/spirv.hpp11>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/status/status_macros.h"
+#include "common/errors.h"
+#include "common/text.h"
+
+namespace farshore {
+namespace {
+
+using internal::v1::ShaderBinding;
+
+// Drivers size their tables by the highest binding number.
+constexpr uint32_t kMaxBindingNumber = 65535;
+
+absl::Status AtMost(std::string_view what, uint64_t value, uint64_t limit) {
+  if (value <= limit) return absl::OkStatus();
+  return Failure(v1::ERROR_REASON_COMPILE_FAILED, "the shader's ", what, " is ",
+                 value, ", and the device's limit is ", limit);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Program>> VulkanProgram::Load(
+    const VulkanContext& context,
+    const internal::v1::CompiledProgram& compiled) {
+  auto program =
+      std::make_unique<VulkanProgram>(context.device(), compiled.shader());
+  ABSL_RETURN_IF_ERROR(program->CheckFits(context.physical()));
+  ABSL_RETURN_IF_ERROR(program->CreateLayout());
+  ABSL_RETURN_IF_ERROR(program->CreatePipeline(compiled));
+  return program;
+}
+
+VulkanProgram::VulkanProgram(VkDevice device,
+                             internal::v1::ShaderInterface shader)
+    : device_(device), shader_(std::move(shader)) {
+  for (const ShaderBinding& binding : shader_.bindings()) {
+    if (!binding.has_uniform()) ++storage_count_;
+    for (const auto& member : binding.uniform().members()) {
+      members_.push_back(&member);
+    }
+  }
+  for (const auto& member : shader_.push_constants().members()) {
+    members_.push_back(&member);
+  }
+}
+
+VulkanProgram::~VulkanProgram() {
+  vkDestroyPipeline(device_, pipeline_, nullptr);
+  vkDestroyPipelineLayout(device_, layout_, nullptr);
+  for (VkDescriptorSetLayout layout : set_layouts_) {
+    vkDestroyDescriptorSetLayout(device_, layout, nullptr);
+  }
+}
+
+absl::Status VulkanProgram::CheckFits(const PhysicalDevice& physical) const {
+  for (uint32_t capability : shader_.capabilities()) {
+    if (physical.Supports(capability)) continue;
+    return Failure(
+        v1::ERROR_REASON_COMPILE_FAILED, "the shader needs the capability ",
+        spv::CapabilityToString(static_cast<spv::Capability>(capability)),
+        ", which this device does not offer");
+  }
+  const VkPhysicalDeviceLimits& limits = physical.limits();
+  uint64_t threads = 1;
+  for (int i = 0; i < shader_.threads_size(); ++i) {
+    ABSL_RETURN_IF_ERROR(AtMost(absl::StrCat("workgroup size in dimension ", i),
+                                shader_.threads(i),
+                                limits.maxComputeWorkGroupSize[i]));
+    threads *= shader_.threads(i);
+  }
+  for (const ShaderBinding& binding : shader_.bindings()) {
+    ABSL_RETURN_IF_ERROR(
+        AtMost("set number", binding.set(), limits.maxBoundDescriptorSets - 1));
+    ABSL_RETURN_IF_ERROR(
+        AtMost("binding number", binding.binding(), kMaxBindingNumber));
+    ABSL_RETURN_IF_ERROR(AtMost("uniform block size", binding.uniform().size(),
+                                limits.maxUniformBufferRange));
+  }
+  ABSL_RETURN_IF_ERROR(
+      AtMost("workgroup size", threads, limits.maxComputeWorkGroupInvocations));
+  ABSL_RETURN_IF_ERROR(AtMost("shared memory size", shader_.shared_memory(),
+                              limits.maxComputeSharedMemorySize));
+  ABSL_RETURN_IF_ERROR(AtMost("push constant size",
+                              shader_.push_constants().size(),
+                              limits.maxPushConstantsSize));
+  ABSL_RETURN_IF_ERROR(
+      AtMost("number of storage buffers", storage_count(),
+             std::min(limits.maxPerStageDescriptorStorageBuffers,
+                      limits.maxDescriptorSetStorageBuffers)));
+  ABSL_RETURN_IF_ERROR(
+      AtMost("number of uniform buffers", uniform_count(),
+             std::min(limits.maxPerStageDescriptorUniformBuffers,
+                      limits.maxDescriptorSetUniformBuffers)));
+  return AtMost("number of bindings", shader_.bindings_size(),
+                limits.maxPerStageResources);
+}
+
+absl::Status VulkanProgram::CreateLayout() {
+  // Sets that the shader skips get empty layouts.
+  std::vector<std::vector<VkDescriptorSetLayoutBinding>> sets;
+  for (const ShaderBinding& binding : shader_.bindings()) {
+    sets.resize(binding.set() + 1);
+    sets.back().push_back(
+        {.binding = binding.binding(),
+         .descriptorType = binding.has_uniform()
+                               ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER
+                               : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+         .descriptorCount = 1,
+         .stageFlags = VK_SHADER_STAGE_COMPUTE_BIT});
+  }
+  for (const auto& bindings : sets) {
+    const VkDescriptorSetLayoutCreateInfo info{
+        .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
+        .bindingCount = static_cast<uint32_t>(bindings.size()),
+        .pBindings = bindings.data()};
+    ABSL_RETURN_IF_ERROR(CheckVk(
+        vkCreateDescriptorSetLayout(device_, &info, nullptr,
+                                    &set_layouts_.emplace_back()),
+        "laying out the shader's bindings", v1::ERROR_REASON_COMPILE_FAILED));
+  }
+  const VkPushConstantRange push{
+      .stageFlags = VK_SHADER_STAGE_COMPUTE_BIT,
+      .size = static_cast<uint32_t>(shader_.push_constants().size())};
+  const VkPipelineLayoutCreateInfo info{
+      .sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+      .setLayoutCount = static_cast<uint32_t>(set_layouts_.size()),
+      .pSetLayouts = set_layouts_.data(),
+      .pushConstantRangeCount = push.size > 0 ? 1U : 0U,
+      .pPushConstantRanges = &push};
+  return CheckVk(vkCreatePipelineLayout(device_, &info, nullptr, &layout_),
+                 "laying out the pipeline", v1::ERROR_REASON_COMPILE_FAILED);
+}
+
+absl::Status VulkanProgram::CreatePipeline(
+    const internal::v1::CompiledProgram& compiled) {
+  std::vector<uint32_t> words(compiled.code().size() / 4);
+  std::memcpy(words.data(), compiled.code().data(), 4 * words.size());
+  const VkShaderModuleCreateInfo code{
+      .sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+      .codeSize = 4 * words.size(),
+      .pCode = words.data()};
+  VkShaderModule shader_module = VK_NULL_HANDLE;
+  ABSL_RETURN_IF_ERROR(CheckVk(
+      vkCreateShaderModule(device_, &code, nullptr, &shader_module),
+      "the driver refused the shader", v1::ERROR_REASON_COMPILE_FAILED));
+  const absl::Cleanup destroy = [&] {
+    vkDestroyShaderModule(device_, shader_module, nullptr);
+  };
+  const VkComputePipelineCreateInfo info{
+      .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+      .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+                .module = shader_module,
+                .pName = compiled.entry().c_str()},
+      .layout = layout_};
+  return CheckVk(vkCreateComputePipelines(device_, VK_NULL_HANDLE, 1, &info,
+                                          nullptr, &pipeline_),
+                 "the driver could not compile the shader",
+                 v1::ERROR_REASON_COMPILE_FAILED);
+}
+
+absl::Status VulkanProgram::Match(const Launch& launch,
+                                  ShaderArguments& arguments) const {
+  for (size_t i = 0; i < launch.args.size(); ++i) {
+    const auto* scalar = std::get_if<std::string>(&launch.args[i]);
+    if (!scalar) {
+      arguments.buffers.push_back(&std::get<Range>(launch.args[i]));
+      continue;
+    }
+    if (const size_t next = arguments.scalars.size();
+        next < members_.size() && members_[next]->size() != scalar->size()) {
+      return Failure(v1::ERROR_REASON_BAD_ARGUMENTS, "argument ", i,
+                     " fills the shader's member ",
+                     Quoted(members_[next]->name()), ", which takes ",
+                     members_[next]->size(), " bytes, and the launch gives ",
+                     scalar->size());
+    }
+    arguments.scalars.push_back(scalar);
+  }
+  if (arguments.buffers.size() != storage_count_ ||
+      arguments.scalars.size() != members_.size()) {
+    return Failure(v1::ERROR_REASON_BAD_ARGUMENTS, "the shader takes ",
+                   storage_count_, " buffer and ", members_.size(),
+                   " scalar arguments, and the launch has ",
+                   arguments.buffers.size(), " and ", arguments.scalars.size());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace farshore

@@ -1,0 +1,150 @@
+#include "worker/device/vulkan/queue.h"
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "absl/memory/memory.h"
+#include "absl/status/status_macros.h"
+#include "common/errors.h"
+
+namespace farshore {
+namespace {
+
+constexpr size_t kMaxInFlight = 16;
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<VulkanQueue>> VulkanQueue::Create(
+    const VulkanContext& context) {
+  auto self = absl::WrapUnique(new VulkanQueue(context));
+  const VkSemaphoreTypeCreateInfo type{
+      .sType = VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO,
+      .semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE};
+  const VkSemaphoreCreateInfo info{
+      .sType = VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, .pNext = &type};
+  ABSL_RETURN_IF_ERROR(CheckVk(
+      vkCreateSemaphore(context.device(), &info, nullptr, &self->timeline_),
+      "creating a semaphore"));
+  ABSL_ASSIGN_OR_RETURN(
+      self->mark_,
+      VulkanBuffer::Create(context, sizeof(uint64_t), MemoryKind::kHost));
+  std::fill_n(self->mark_->mapped(), sizeof(uint64_t), 0);
+  return self;
+}
+
+VulkanQueue::~VulkanQueue() {
+  vkQueueWaitIdle(context_.queue());
+  vkDestroySemaphore(context_.device(), timeline_, nullptr);
+}
+
+absl::StatusOr<Recording*> VulkanQueue::Current() {
+  if (current_.recording) return current_.recording.get();
+  uint64_t oldest = 0;
+  {
+    const absl::MutexLock lock(mu_);
+    ABSL_RETURN_IF_ERROR(broken_);
+    if (in_flight_.size() >= kMaxInFlight) oldest = in_flight_.front().mark;
+  }
+  ABSL_RETURN_IF_ERROR(Wait(oldest));
+
+  std::unique_ptr<Recording> recording;
+  if (const absl::MutexLock lock(mu_); !spare_.empty()) {
+    recording = std::move(spare_.back());
+    spare_.pop_back();
+  }
+  if (!recording) {
+    ABSL_ASSIGN_OR_RETURN(recording,
+                          Recording::Create(context_, Recording::Use::kOnce));
+  }
+  ABSL_RETURN_IF_ERROR(recording->Begin());
+  current_.recording = std::move(recording);
+  return current_.recording.get();
+}
+
+absl::Status VulkanQueue::Read(const Range& from, char* to) {
+  ABSL_ASSIGN_OR_RETURN(Recording * recording, Current());
+  ABSL_ASSIGN_OR_RETURN(const char* staged, recording->AddRead(from));
+  current_.reads.push_back({staged, to, from.size});
+  return absl::OkStatus();
+}
+
+void VulkanQueue::Mark(uint64_t mark) {
+  const absl::Status status = Submit(mark);
+  current_.mark = mark;
+  const absl::MutexLock lock(mu_);
+  if (status.ok()) {
+    submitted_ = mark;
+    in_flight_.push_back(std::move(current_));
+  } else {
+    broken_ = Failure(v1::ERROR_REASON_DEVICE_FAULT, status.message());
+  }
+  current_ = {};
+}
+
+absl::Status VulkanQueue::Submit(uint64_t mark) {
+  ABSL_ASSIGN_OR_RETURN(Recording * recording, Current());
+  recording->AddMark(*mark_, mark);
+  ABSL_RETURN_IF_ERROR(recording->End());
+  VkCommandBuffer commands = recording->commands();
+  const VkTimelineSemaphoreSubmitInfo signal{
+      .sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
+      .signalSemaphoreValueCount = 1,
+      .pSignalSemaphoreValues = &mark};
+  const VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                          .pNext = &signal,
+                          .commandBufferCount = 1,
+                          .pCommandBuffers = &commands,
+                          .signalSemaphoreCount = 1,
+                          .pSignalSemaphores = &timeline_};
+  return CheckVk(vkQueueSubmit(context_.queue(), 1, &info, VK_NULL_HANDLE),
+                 "submitting work");
+}
+
+bool VulkanQueue::Reached(uint64_t mark) {
+  const absl::MutexLock lock(mu_);
+  if (reached_ >= mark) return true;
+  uint64_t done = std::atomic_ref(*reinterpret_cast<uint64_t*>(mark_->mapped()))
+                      .load(std::memory_order_acquire);
+  if (done < mark) return false;
+  // A recording is only free once the semaphore says so. A lost device's
+  // semaphore means nothing, and then the written mark alone decides.
+  if (uint64_t signalled = 0;
+      vkGetSemaphoreCounterValue(context_.device(), timeline_, &signalled) ==
+      VK_SUCCESS) {
+    done = std::min(done, signalled);
+  }
+  for (; !in_flight_.empty() && in_flight_.front().mark <= done;
+       in_flight_.pop_front()) {
+    Submission& submission = in_flight_.front();
+    for (const PendingRead& read : submission.reads) {
+      std::copy_n(read.from, read.size, read.to);
+    }
+    spare_.push_back(std::move(submission.recording));
+    reached_ = submission.mark;
+  }
+  return reached_ >= mark;
+}
+
+absl::Status VulkanQueue::Wait(uint64_t mark) {
+  if (Reached(mark)) return absl::OkStatus();
+  if (const absl::MutexLock lock(mu_); mark > submitted_) return broken_;
+  const VkSemaphoreWaitInfo info{.sType = VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
+                                 .semaphoreCount = 1,
+                                 .pSemaphores = &timeline_,
+                                 .pValues = &mark};
+  const VkResult result =
+      vkWaitSemaphores(context_.device(), &info, UINT64_MAX);
+  if (Reached(mark)) return absl::OkStatus();
+  return Failure(v1::ERROR_REASON_DEVICE_FAULT,
+                 CheckVk(result == VK_SUCCESS ? VK_ERROR_DEVICE_LOST : result,
+                         "a kernel faulted")
+                     .message());
+}
+
+void VulkanQueue::Trim() {
+  const absl::MutexLock lock(mu_);
+  spare_.resize(std::min<size_t>(spare_.size(), 1));
+}
+
+}  // namespace farshore

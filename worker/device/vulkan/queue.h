@@ -1,0 +1,69 @@
+#ifndef FARSHORE_WORKER_DEVICE_VULKAN_QUEUE_H_
+#define FARSHORE_WORKER_DEVICE_VULKAN_QUEUE_H_
+
+#include <vulkan/vulkan.h>
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "absl/synchronization/mutex.h"
+#include "worker/device/vulkan/context.h"
+#include "worker/device/vulkan/recording.h"
+
+namespace farshore {
+
+// Submits one recording for each mark, and reuses it once the mark is reached.
+// Threading is as for Device.
+class VulkanQueue {
+ public:
+  static absl::StatusOr<std::unique_ptr<VulkanQueue>> Create(
+      const VulkanContext& context);
+  ~VulkanQueue();
+
+  // The recording that the next mark ends. Blocks while too many are in flight.
+  absl::StatusOr<Recording*> Current();
+
+  absl::Status Read(const Range& from, char* to);
+  void Mark(uint64_t mark);
+  bool Reached(uint64_t mark);
+  absl::Status Wait(uint64_t mark);
+
+  // Frees the recordings that wait to be reused.
+  void Trim();
+
+ private:
+  struct PendingRead {
+    const char* from;
+    char* to;
+    uint64_t size;
+  };
+
+  struct Submission {
+    uint64_t mark = 0;
+    std::unique_ptr<Recording> recording;
+    std::vector<PendingRead> reads;
+  };
+
+  explicit VulkanQueue(const VulkanContext& context) : context_(context) {}
+
+  absl::Status Submit(uint64_t mark);
+
+  const VulkanContext& context_;
+  VkSemaphore timeline_ = VK_NULL_HANDLE;
+  std::unique_ptr<VulkanBuffer> mark_;
+  Submission current_;
+
+  absl::Mutex mu_;
+  std::deque<Submission> in_flight_ ABSL_GUARDED_BY(mu_);
+  std::vector<std::unique_ptr<Recording>> spare_ ABSL_GUARDED_BY(mu_);
+  uint64_t submitted_ ABSL_GUARDED_BY(mu_) = 0;
+  uint64_t reached_ ABSL_GUARDED_BY(mu_) = 0;
+  // Why marks past `submitted_` will never be.
+  absl::Status broken_ ABSL_GUARDED_BY(mu_);
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_DEVICE_VULKAN_QUEUE_H_

@@ -1,0 +1,43 @@
+#ifndef FARSHORE_WORKER_DEVICE_VULKAN_TIMERS_H_
+#define FARSHORE_WORKER_DEVICE_VULKAN_TIMERS_H_
+
+#include <vulkan/vulkan.h>
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/synchronization/mutex.h"
+#include "worker/device/vulkan/queue.h"
+
+namespace farshore {
+
+// Hands out timers, each a pair of timestamp queries that is reused afterwards.
+// It must outlive them.
+class VulkanTimers {
+ public:
+  VulkanTimers(const VulkanContext& context, VulkanQueue& queue)
+      : context_(context), queue_(queue) {}
+  ~VulkanTimers();
+
+  absl::StatusOr<std::unique_ptr<Timer>> Start();
+
+ private:
+  class QueryTimer;
+  struct Queries {
+    VkQueryPool pool;
+    uint32_t first;
+  };
+
+  absl::StatusOr<Queries> Take();
+
+  const VulkanContext& context_;
+  VulkanQueue& queue_;
+  absl::Mutex mu_;
+  std::vector<VkQueryPool> pools_ ABSL_GUARDED_BY(mu_);
+  std::vector<Queries> free_ ABSL_GUARDED_BY(mu_);
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_DEVICE_VULKAN_TIMERS_H_

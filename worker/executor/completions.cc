@@ -1,0 +1,79 @@
+#include "worker/executor/completions.h"
+
+#include <utility>
+
+#include "common/clock.h"
+#include "common/errors.h"
+
+namespace farshore {
+
+Completions::Completions(Device& device, Pipe& replies)
+    : device_(device), replies_(replies) {
+  std::thread(&Completions::Watch, this).detach();
+}
+
+void Completions::Add(PendingReply pending) {
+  const absl::MutexLock lock(mu_);
+  pending_.push_back(std::move(pending));
+}
+
+bool Completions::Poll() {
+  const absl::MutexLock lock(mu_);
+  const size_t before = pending_.size();
+  while (!pending_.empty() && device_.Reached(pending_.front().mark)) {
+    SendFirst(absl::OkStatus());
+  }
+  return pending_.size() < before;
+}
+
+void Completions::HandOff() {
+  const absl::MutexLock lock(mu_);
+  handed_off_ = !pending_.empty();
+}
+
+bool Completions::idle() {
+  const absl::MutexLock lock(mu_);
+  return pending_.empty();
+}
+
+void Completions::AwaitIdle() {
+  HandOff();
+  const auto empty = [this]() ABSL_SHARED_LOCKS_REQUIRED(mu_) {
+    return pending_.empty();
+  };
+  const absl::MutexLock lock(mu_, absl::Condition(&empty));
+}
+
+void Completions::Watch() {
+  for (;;) {
+    mu_.LockWhen(absl::Condition(&handed_off_));
+    const uint64_t mark = pending_.front().mark;
+    mu_.unlock();
+    const absl::Status state = device_.Wait(mark);
+    const absl::MutexLock lock(mu_);
+    if (!pending_.empty() && pending_.front().mark == mark) SendFirst(state);
+  }
+}
+
+void Completions::SendFirst(const absl::Status& device_state) {
+  PendingReply& first = pending_.front();
+  if (!device_state.ok()) {
+    first.results.clear();
+    *first.reply.mutable_error() = Refusal(device_state);
+  }
+  for (PendingReply::Result& pending : first.results) {
+    v1::OpResult& result = *first.reply.add_results();
+    result.set_op(pending.op);
+    result.set_data(pending.data);
+    if (!pending.timer) continue;
+    // A later batch's fault takes the timers with it.
+    if (const auto elapsed = pending.timer->Elapsed(); elapsed.ok()) {
+      *result.mutable_device_time() = ToProto(*elapsed);
+    }
+  }
+  replies_.Write(first.reply);
+  pending_.pop_front();
+  if (pending_.empty()) handed_off_ = false;
+}
+
+}  // namespace farshore

@@ -1,0 +1,137 @@
+#include "worker/executor/executor.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/log/absl_check.h"
+#include "absl/status/status_macros.h"
+#include "common/errors.h"
+#include "common/polling.h"
+#include "google/protobuf/arena.h"
+#include "worker/executor/channel.h"
+#include "worker/executor/completions.h"
+#include "worker/executor/interpreter.h"
+
+namespace farshore {
+namespace {
+
+// How long a session is quiet before its pooled memory goes back to the system.
+constexpr absl::Duration kReclaimAfter = absl::Seconds(1);
+
+class Executor {
+ public:
+  Executor(Device& device, SharedMemory& shared, Pipe& commands, Pipe& replies)
+      : device_(device),
+        shared_(shared),
+        commands_(commands),
+        timeline_(device),
+        completions_(device, replies),
+        interpreter_(device, timeline_, shared) {}
+
+  absl::Status Prepare() {
+    ABSL_RETURN_IF_ERROR(
+        device_.Pin({shared_.slots[0].data(), sizeof shared_.slots}));
+    ABSL_RETURN_IF_ERROR(device_.Pin(landing_area_));
+    // The first use of a queue or a pool is slow; spare the session that.
+    ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> buffer,
+                          device_.Allocate(4, MemoryKind::kDevice));
+    const Range range{.buffer = buffer.get(), .size = 4};
+    ABSL_RETURN_IF_ERROR(device_.Run(Fill{.to = range}));
+    ABSL_RETURN_IF_ERROR(device_.Read(range, landing_area_.data()));
+    timeline_.Retire(std::move(buffer));
+    return timeline_.Reclaim();
+  }
+
+  void Serve() {
+    std::vector<char> block(256 * kKiB);
+    for (google::protobuf::Arena arena(block.data(), block.size());;
+         arena.Reset()) {
+      auto& command =
+          *google::protobuf::Arena::Create<internal::v1::Command>(&arena);
+      AwaitCommand();
+      completions_.HandOff();
+      if (!commands_.Read(command, SIZE_MAX)) return;
+      completions_.Add(Run(command));
+    }
+  }
+
+ private:
+  void AwaitCommand() {
+    for (PollWindow window(shared_.polling); window.Continue();) {
+      if (completions_.Poll()) window = PollWindow(shared_.polling);
+      if (commands_.Readable()) return;
+    }
+    completions_.HandOff();
+    while (!commands_.SleepUntilReadable(kReclaimAfter)) {
+      if (!completions_.idle()) continue;
+      // After a fault, the next command finds it again.
+      timeline_.Reclaim().IgnoreError();
+      commands_.SleepUntilReadable(absl::InfiniteDuration());
+    }
+  }
+
+  PendingReply Run(const internal::v1::Command& command) {
+    PendingReply pending{.mark = timeline_.last_mark()};
+    if (command.generation() != failed_generation_) {
+      if (landing_.size() < kMaxResultBytes) completions_.AwaitIdle();
+      if (completions_.idle()) landing_ = landing_area_;
+      timeline_.Collect();
+      pending = interpreter_.Run(command, landing_);
+      pending.mark = timeline_.Mark();
+      if (pending.reply.has_error()) failed_generation_ = command.generation();
+    }
+    pending.reply.set_memory_used(interpreter_.memory_used());
+    return pending;
+  }
+
+  // Untouched, and so not resident, until it is pinned or used.
+  static std::span<char> NewLandingArea() {
+    constexpr size_t kBytes = 2 * kMaxMessageBytes;
+    void* area = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ABSL_PCHECK(area != MAP_FAILED);
+    return {static_cast<char*>(area), kBytes};
+  }
+
+  Device& device_;
+  SharedMemory& shared_;
+  Pipe& commands_;
+  Timeline timeline_;
+  Completions completions_;
+  Interpreter interpreter_;
+  // Where inline reads land, and the part that no pending reply uses.
+  const std::span<char> landing_area_ = NewLandingArea();
+  std::span<char> landing_ = landing_area_;
+  std::optional<uint64_t> failed_generation_;
+};
+
+}  // namespace
+
+void ServeWorker(
+    absl::FunctionRef<absl::StatusOr<std::unique_ptr<Device>>()> open) {
+  const absl::StatusOr<Mapping> mapping =
+      Mapping::Create(kSharedMemoryFd, PROT_READ | PROT_WRITE);
+  ABSL_CHECK_OK(mapping);
+  ABSL_CHECK_EQ(mapping->bytes().size(), sizeof(SharedMemory))
+      << "the worker is of another release";
+  auto& shared = *reinterpret_cast<SharedMemory*>(mapping->bytes().data());
+  Pipe commands(shared.commands, shared.polling, UniqueFd(kCommandBellFd));
+  Pipe replies(shared.replies, shared.polling, UniqueFd(kReplyBellFd));
+
+  const absl::StatusOr<std::unique_ptr<Device>> device = open();
+  std::optional<Executor> executor;
+  const absl::Status ready =
+      device.ok()
+          ? executor.emplace(**device, shared, commands, replies).Prepare()
+          : device.status();
+  internal::v1::Reply greeting;
+  if (!ready.ok()) *greeting.mutable_error() = Refusal(ready);
+  if (replies.Write(greeting) && ready.ok() && executor) executor->Serve();
+  _exit(ready.ok() ? 0 : 1);
+}
+
+}  // namespace farshore

@@ -1,0 +1,152 @@
+#include "worker/executor/interpreter.h"
+
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "common/errors.h"
+#include "worker/ops.h"
+
+namespace farshore {
+namespace {
+
+// Twice the largest L2 cache of today's GPUs.
+constexpr uint64_t kCacheFillerBytes = 256 * kMiB;
+
+}  // namespace
+
+PendingReply Interpreter::Run(const internal::v1::Command& command,
+                              std::span<char>& landing) {
+  PendingReply pending;
+  auto index = static_cast<int>(command.first_op());
+  absl::Status status = RunStep(command);
+  for (const v1::Op& op : command.ops()) {
+    PendingReply::Result result{.op = index};
+    status = RunOp(op, result, landing);
+    if (!status.ok()) break;
+    if (result.timer || op.has_copy_out()) {
+      pending.results.push_back(std::move(result));
+    }
+    ++index;
+  }
+  if (ReasonOf(status) == v1::ERROR_REASON_DEVICE_FAULT) {
+    // The operation that met a fault is seldom the one that caused it.
+    *pending.reply.mutable_error() = Refusal(status);
+  } else if (!status.ok()) {
+    *pending.reply.mutable_error() = StoppedAt(index, status);
+  }
+  return pending;
+}
+
+absl::Status Interpreter::RunStep(const internal::v1::Command& command) {
+  const auto range_of = [&](const internal::v1::StagedCopy& copy) {
+    return objects_.ToRange(copy.buffer(), copy.offset(), copy.size());
+  };
+  switch (command.step_case()) {
+    case internal::v1::Command::kConfigure:
+      objects_.SetLimits(command.configure());
+      break;
+    case internal::v1::Command::kLoadProgram:
+      return objects_.Load(command.load_program());
+    case internal::v1::Command::kCopyIn:
+      return device_.Write(range_of(command.copy_in()),
+                           shared_.slots[command.copy_in().slot()].data());
+    case internal::v1::Command::kCopyOut:
+      return device_.Read(range_of(command.copy_out()),
+                          shared_.slots[command.copy_out().slot()].data());
+    case internal::v1::Command::STEP_NOT_SET:
+      break;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Interpreter::RunOp(const v1::Op& op, PendingReply::Result& result,
+                                std::span<char>& landing) {
+  switch (op.kind_case()) {
+    case v1::Op::kProgramExec: {
+      const Work launch = objects_.ToWork(op);
+      return RunTimed(op.program_exec(), result,
+                      [&] { return device_.Run(launch); });
+    }
+    case v1::Op::kBufferFill:
+    case v1::Op::kBufferCopy:
+      return device_.Run(objects_.ToWork(op));
+    case v1::Op::kCopyIn: {
+      const std::string_view data = InlineBytes(op.copy_in().content());
+      // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the range
+      // has the size.
+      return device_.Write(objects_.ToRange(op.copy_in().buffer(),
+                                            op.copy_in().offset(), data.size()),
+                           data.data());
+    }
+    case v1::Op::kCopyOut: {
+      const Range from =
+          objects_.ToRange(op.copy_out().buffer(), op.copy_out().offset(),
+                           SizeIn(op.copy_out()));
+      const std::span<char> to = landing.first(from.size);
+      landing = landing.subspan((from.size + 15) / 16 * 16);
+      result.data = AsText(to);
+      return device_.Read(from, to.data());
+    }
+    case v1::Op::kBufferAlloc:
+      return objects_.Allocate(op.buffer_alloc());
+    case v1::Op::kBufferView:
+      objects_.AddView(op.buffer_view());
+      break;
+    case v1::Op::kBufferFree:
+      objects_.FreeBuffer(op.buffer_free().buffer());
+      break;
+    case v1::Op::kProgramFree:
+      objects_.FreeProgram(op.program_free().program());
+      break;
+    case v1::Op::kGraphRecord: {
+      ABSL_ASSIGN_OR_RETURN(graphs_[op.graph_record().graph()],
+                            RecordedGraph::Record(device_, timeline_, objects_,
+                                                  op.graph_record()));
+      break;
+    }
+    case v1::Op::kGraphRun:
+      return RunGraph(op.graph_run(), result);
+    case v1::Op::kGraphFree:
+      graphs_.erase(op.graph_free().graph());
+      break;
+    default:
+      return Failure(v1::ERROR_REASON_INVALID_REQUEST,
+                     "the executor does not run operation ",
+                     static_cast<int>(op.kind_case()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Interpreter::RunGraph(const v1::GraphRun& run,
+                                   PendingReply::Result& result) {
+  RecordedGraph& graph = *graphs_.at(run.graph());
+  ABSL_RETURN_IF_ERROR(graph.Prepare(run));
+  return RunTimed(run, result, [&] { return graph.Run(); });
+}
+
+template <typename TimedOp>
+absl::Status Interpreter::RunTimed(const TimedOp& op,
+                                   PendingReply::Result& result,
+                                   absl::FunctionRef<absl::Status()> work) {
+  if (op.flush_cache()) ABSL_RETURN_IF_ERROR(FlushCache());
+  if (!op.timed()) return work();
+  ABSL_ASSIGN_OR_RETURN(result.timer, device_.StartTimer());
+  if (absl::Status status = work(); !status.ok()) {
+    // The timer is about to go, and the device has yet to start it.
+    ABSL_RETURN_IF_ERROR(timeline_.Reclaim());
+    return status;
+  }
+  return result.timer->Stop();
+}
+
+absl::Status Interpreter::FlushCache() {
+  if (!cache_filler_) {
+    ABSL_ASSIGN_OR_RETURN(cache_filler_, device_.Allocate(kCacheFillerBytes,
+                                                          MemoryKind::kDevice));
+  }
+  return device_.Run(
+      Fill{.to = {.buffer = cache_filler_.get(), .size = kCacheFillerBytes},
+           .pattern_size = 4});
+}
+
+}  // namespace farshore

@@ -1,0 +1,55 @@
+#ifndef FARSHORE_WORKER_EXECUTOR_INTERPRETER_H_
+#define FARSHORE_WORKER_EXECUTOR_INTERPRETER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "worker/executor/completions.h"
+#include "worker/executor/objects.h"
+#include "worker/executor/recorded_graph.h"
+
+namespace farshore {
+
+// Queues a command's operations on the device.
+class Interpreter {
+ public:
+  Interpreter(Device& device, Timeline& timeline, SharedMemory& shared)
+      : device_(device),
+        timeline_(timeline),
+        shared_(shared),
+        objects_(device, timeline) {}
+
+  // Stops at the first operation that fails, and puts its error in the reply.
+  // Inline reads land at the front of `landing`, which is pinned and holds
+  // kMaxResultBytes; it is left as what remains.
+  PendingReply Run(const internal::v1::Command& command,
+                   std::span<char>& landing);
+
+  uint64_t memory_used() const { return objects_.memory_used(); }
+
+ private:
+  absl::Status RunOp(const v1::Op& op, PendingReply::Result& result,
+                     std::span<char>& landing);
+  absl::Status RunStep(const internal::v1::Command& command);
+  absl::Status RunGraph(const v1::GraphRun& run, PendingReply::Result& result);
+  // `op` says whether to time `work`, and whether to flush the cache first.
+  template <typename TimedOp>
+  absl::Status RunTimed(const TimedOp& op, PendingReply::Result& result,
+                        absl::FunctionRef<absl::Status()> work);
+  absl::Status FlushCache();
+
+  Device& device_;
+  Timeline& timeline_;
+  SharedMemory& shared_;
+  Objects objects_;
+  absl::flat_hash_map<uint32_t, std::unique_ptr<RecordedGraph>> graphs_;
+  std::unique_ptr<Buffer> cache_filler_;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_EXECUTOR_INTERPRETER_H_

@@ -1,0 +1,139 @@
+#include "worker/executor/objects.h"
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+
+#include "absl/status/status_macros.h"
+#include "common/errors.h"
+#include "common/limits.h"
+#include "common/text.h"
+#include "worker/ops.h"
+
+namespace farshore {
+namespace {
+
+// How much freed memory may wait for the device before an allocation waits too.
+constexpr uint64_t kMaxRetiredBytes = 512 * kMiB;
+
+absl::Status CheckRoom(std::string_view what, uint64_t size, uint64_t used,
+                       uint64_t limit) {
+  if (size <= limit - used) return absl::OkStatus();
+  return Failure(v1::ERROR_REASON_OUT_OF_MEMORY,
+                 "out of memory: the session may have ", FormatBytes(limit),
+                 " of ", what, ", has ", FormatBytes(used), ", and asks for ",
+                 FormatBytes(size), " more");
+}
+
+}  // namespace
+
+Extent ToExtent(const google::protobuf::RepeatedField<uint32_t>& sizes) {
+  Extent extent = {1, 1, 1};
+  std::ranges::copy(sizes, extent.begin());
+  return extent;
+}
+
+absl::StatusOr<std::unique_ptr<Buffer>> Objects::AllocateWithinLimits(
+    uint64_t size, MemoryKind kind) {
+  ABSL_RETURN_IF_ERROR(
+      CheckRoom("memory", size, memory_used_, limits_.memory_limit()));
+  if (kind != MemoryKind::kDevice) {
+    ABSL_RETURN_IF_ERROR(CheckRoom("host-visible memory", size,
+                                   host_memory_used_,
+                                   limits_.host_memory_limit()));
+  }
+  const uint64_t spare = limits_.memory_limit() - memory_used_ - size;
+  if (timeline_.retired_bytes() > std::min(spare, kMaxRetiredBytes)) {
+    ABSL_RETURN_IF_ERROR(timeline_.Reclaim());
+  }
+
+  // An empty buffer still needs an address of its own.
+  const uint64_t bytes = std::max<uint64_t>(size, 1);
+  auto buffer = device_.Allocate(bytes, kind);
+  if (!absl::IsResourceExhausted(buffer.status())) return buffer;
+  ABSL_RETURN_IF_ERROR(timeline_.Reclaim());
+  return device_.Allocate(bytes, kind);
+}
+
+absl::Status Objects::Allocate(const v1::BufferAlloc& op) {
+  const MemoryKind kind = op.uncached()       ? MemoryKind::kHostUncached
+                          : op.host_visible() ? MemoryKind::kHost
+                                              : MemoryKind::kDevice;
+  const uint64_t size = op.size();
+  const uint64_t host_size = kind == MemoryKind::kDevice ? 0 : size;
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> buffer,
+                        AllocateWithinLimits(size, kind));
+  memory_used_ += size;
+  host_memory_used_ += host_size;
+  std::shared_ptr<Buffer> owner(
+      buffer.release(), [this, size, host_size](Buffer* freed) {
+        memory_used_ -= size;
+        host_memory_used_ -= host_size;
+        timeline_.Retire(std::unique_ptr<Buffer>(freed), size);
+      });
+  const Range range{
+      .buffer = owner.get(), .allocation = ++allocations_, .size = size};
+  if (!op.uninitialized()) ABSL_RETURN_IF_ERROR(device_.Run(Fill{.to = range}));
+  buffers_[op.buffer()] = {std::move(owner), range};
+  return absl::OkStatus();
+}
+
+void Objects::AddView(const v1::BufferView& op) {
+  View view{buffers_.at(op.parent()).owner,
+            ToRange(op.parent(), op.offset(), SizeIn(op))};
+  buffers_[op.buffer()] = std::move(view);
+}
+
+absl::Status Objects::Load(const internal::v1::LoadProgram& load) {
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Program> program,
+                        device_.Load(load.compiled()));
+  programs_[load.program()].reset(program.release(), [this](Program* freed) {
+    timeline_.Retire(std::unique_ptr<Program>(freed));
+  });
+  return absl::OkStatus();
+}
+
+Range Objects::ToRange(uint32_t buffer, uint64_t offset,
+                       std::optional<uint64_t> size, KeepAlive* keep) const {
+  const View& view = buffers_.at(buffer);
+  if (keep) keep->push_back(view.owner);
+  return view.range.Slice(offset, size.value_or(view.range.size - offset));
+}
+
+Argument Objects::ToArgument(const v1::Arg& arg, KeepAlive* keep) const {
+  if (arg.has_buffer()) {
+    return ToRange(arg.buffer(), arg.offset(), SizeIn(arg), keep);
+  }
+  return ScalarBytes(arg);
+}
+
+Work Objects::ToWork(const v1::Op& op, KeepAlive* keep) const {
+  if (op.has_buffer_fill()) {
+    const v1::BufferFill& fill = op.buffer_fill();
+    std::array<char, 4> word{};
+    for (size_t i = 0; i < word.size() && !fill.pattern().empty(); ++i) {
+      word[i] = fill.pattern()[i % fill.pattern().size()];
+    }
+    return Fill{ToRange(fill.buffer(), fill.offset(), SizeIn(fill), keep),
+                std::bit_cast<uint32_t>(word), PatternSize(fill)};
+  }
+  if (op.has_buffer_copy()) {
+    const v1::BufferCopy& copy = op.buffer_copy();
+    const Range from =
+        ToRange(copy.source(), copy.source_offset(), SizeIn(copy), keep);
+    return Copy{
+        ToRange(copy.destination(), copy.destination_offset(), from.size, keep),
+        from};
+  }
+  const v1::ProgramExec& exec = op.program_exec();
+  const std::shared_ptr<Program>& program = programs_.at(exec.program());
+  if (keep) keep->push_back(program);
+  Launch launch{program.get(), ToExtent(exec.groups()),
+                ToExtent(exec.threads()), exec.shared_memory()};
+  for (const v1::Arg& arg : exec.args()) {
+    launch.args.push_back(ToArgument(arg, keep));
+  }
+  return launch;
+}
+
+}  // namespace farshore

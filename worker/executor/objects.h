@@ -1,0 +1,67 @@
+#ifndef FARSHORE_WORKER_EXECUTOR_OBJECTS_H_
+#define FARSHORE_WORKER_EXECUTOR_OBJECTS_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "farshore/internal/v1/executor.pb.h"
+#include "worker/device/device.h"
+#include "worker/executor/timeline.h"
+
+namespace farshore {
+
+// References that keep buffers and programs alive.
+using KeepAlive = std::vector<std::shared_ptr<const Resource>>;
+
+// A session's buffers and programs by number, and the memory that they take.
+// The worker has checked every number and range that is passed in.
+class Objects {
+ public:
+  Objects(Device& device, Timeline& timeline)
+      : device_(device), timeline_(timeline) {}
+
+  void SetLimits(const internal::v1::Configure& limits) { limits_ = limits; }
+  uint64_t memory_used() const { return memory_used_; }
+
+  absl::Status Allocate(const v1::BufferAlloc& op);
+  void AddView(const v1::BufferView& op);
+  void FreeBuffer(uint32_t buffer) { buffers_.erase(buffer); }
+
+  absl::Status Load(const internal::v1::LoadProgram& load);
+  void FreeProgram(uint32_t program) { programs_.erase(program); }
+
+  // These turn numbers into objects, which they add to `keep` if it is given.
+  Range ToRange(uint32_t buffer, uint64_t offset, std::optional<uint64_t> size,
+                KeepAlive* keep = nullptr) const;
+  Argument ToArgument(const v1::Arg& arg, KeepAlive* keep = nullptr) const;
+  // `op` is a fill, a copy or a launch.
+  Work ToWork(const v1::Op& op, KeepAlive* keep = nullptr) const;
+
+ private:
+  struct View {
+    std::shared_ptr<Buffer> owner;
+    Range range;
+  };
+
+  absl::StatusOr<std::unique_ptr<Buffer>> AllocateWithinLimits(uint64_t size,
+                                                               MemoryKind kind);
+
+  Device& device_;
+  Timeline& timeline_;
+  internal::v1::Configure limits_;
+  uint64_t memory_used_ = 0;
+  uint64_t host_memory_used_ = 0;
+  uint64_t allocations_ = 0;
+  absl::flat_hash_map<uint32_t, View> buffers_;
+  absl::flat_hash_map<uint32_t, std::shared_ptr<Program>> programs_;
+};
+
+// Fills in the dimensions that `sizes` leaves out.
+Extent ToExtent(const google::protobuf::RepeatedField<uint32_t>& sizes);
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_EXECUTOR_OBJECTS_H_

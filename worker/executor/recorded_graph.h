@@ -1,0 +1,51 @@
+#ifndef FARSHORE_WORKER_EXECUTOR_RECORDED_GRAPH_H_
+#define FARSHORE_WORKER_EXECUTOR_RECORDED_GRAPH_H_
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "worker/executor/objects.h"
+
+namespace farshore {
+
+// A device's graph, together with what it was recorded from, so that a run can
+// replace values and the next can have the recorded ones back.
+class RecordedGraph {
+ public:
+  // The first three must outlive the graph.
+  static absl::StatusOr<std::unique_ptr<RecordedGraph>> Record(
+      Device& device, Timeline& timeline, const Objects& objects,
+      const v1::GraphRecord& op);
+  ~RecordedGraph() { timeline_.Retire(std::move(graph_)); }
+
+  // Makes the device's graph what `run` asks for, changing only what differs.
+  absl::Status Prepare(const v1::GraphRun& run);
+  absl::Status Run() { return graph_->Run(); }
+
+ private:
+  // The steps that differ from the recording.
+  using Changes = absl::flat_hash_map<size_t, Work>;
+
+  RecordedGraph(Device& device, Timeline& timeline, const Objects& objects)
+      : device_(device), timeline_(timeline), objects_(objects) {}
+
+  Changes ChangesOf(const v1::GraphRun& run) const;
+  absl::Status RecordAgain(Changes changes);
+
+  Device& device_;
+  Timeline& timeline_;
+  const Objects& objects_;
+  KeepAlive keep_;
+  std::vector<Work> recorded_;
+  std::vector<v1::GraphParameter> parameters_;
+  std::unique_ptr<Graph> graph_;
+  // What `graph_` has now. These do not keep their buffers alive, and are only
+  // compared.
+  Changes installed_;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_EXECUTOR_RECORDED_GRAPH_H_

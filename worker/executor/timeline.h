@@ -1,0 +1,47 @@
+#ifndef FARSHORE_WORKER_EXECUTOR_TIMELINE_H_
+#define FARSHORE_WORKER_EXECUTOR_TIMELINE_H_
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+
+#include "worker/device/device.h"
+
+namespace farshore {
+
+// Numbers a device's marks, and keeps freed resources until the work that may
+// use them is done. For the thread that drives the device.
+class Timeline {
+ public:
+  explicit Timeline(Device& device) : device_(device) {}
+
+  // Starts the queued work, and returns the mark that follows it.
+  uint64_t Mark();
+  uint64_t last_mark() const { return last_mark_; }
+
+  // Destroys `resource`, which holds `bytes` of memory, as soon as that is
+  // safe.
+  void Retire(std::unique_ptr<Resource> resource, uint64_t bytes = 0);
+  uint64_t retired_bytes() const { return retired_bytes_; }
+
+  // Destroys what has become safe to.
+  void Collect();
+  // Waits for all queued work, and gives back all the memory that it can.
+  absl::Status Reclaim();
+
+ private:
+  struct Retired {
+    uint64_t mark;
+    uint64_t bytes;
+    std::unique_ptr<Resource> resource;
+  };
+
+  Device& device_;
+  uint64_t last_mark_ = 0;
+  std::deque<Retired> retired_;
+  uint64_t retired_bytes_ = 0;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_EXECUTOR_TIMELINE_H_

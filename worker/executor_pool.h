@@ -1,0 +1,41 @@
+#ifndef FARSHORE_WORKER_EXECUTOR_POOL_H_
+#define FARSHORE_WORKER_EXECUTOR_POOL_H_
+
+#include <cstddef>
+#include <deque>
+#include <memory>
+
+#include "absl/synchronization/mutex.h"
+#include "worker/executor_process.h"
+
+namespace farshore {
+
+// Executors for one device, started ahead of time, since a device context takes
+// far longer to make than the rest of an open. Each serves one session.
+// Thread-safe.
+class ExecutorPool {
+ public:
+  // `helpers` and `device` must outlive the pool.
+  ExecutorPool(const Helpers& helpers, const LocalDevice& device, size_t warm)
+      : helpers_(helpers), device_(device), warm_(warm) {}
+
+  // Blocks until an executor has the device open.
+  absl::StatusOr<std::unique_ptr<ExecutorProcess>> Take();
+
+  // Starts an executor if one is missing. Call it often.
+  void Refill();
+
+ private:
+  std::unique_ptr<ExecutorProcess> TakeWarm();
+
+  const Helpers& helpers_;
+  const LocalDevice& device_;
+  const size_t warm_;
+  absl::Mutex mu_;
+  std::deque<std::unique_ptr<ExecutorProcess>> started_ ABSL_GUARDED_BY(mu_);
+  absl::Time next_refill_ ABSL_GUARDED_BY(mu_) = absl::InfinitePast();
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_EXECUTOR_POOL_H_

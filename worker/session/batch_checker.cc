@@ -1,0 +1,317 @@
+#include "worker/session/batch_checker.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "common/clock.h"
+#include "common/errors.h"
+#include "common/limits.h"
+#include "common/text.h"
+#include "worker/exports.h"
+#include "worker/ops.h"
+#include "worker/session/graph_checker.h"
+
+namespace farshore {
+namespace {
+
+using Kind = HandleTable::Kind;
+
+// Upper bounds on what a result takes in a reply, apart from its data.
+constexpr uint64_t kSmallResultBytes = 32;
+constexpr uint64_t kNamedResultBytes = 96;
+
+bool IsMacroName(std::string_view name) {
+  return !name.empty() && !absl::ascii_isdigit(name[0]) &&
+         std::ranges::all_of(
+             name, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
+}
+
+class BatchChecker {
+ public:
+  BatchChecker(const v1::SubmitRequest& batch, const BatchContext& context,
+               HandleTable& handles)
+      : batch_(batch),
+        context_(context),
+        handles_(handles),
+        work_(context.device, handles),
+        at_{.batch = context.serial},
+        last_bulk_(context.last_bulk) {}
+
+  Verdict Run() && {
+    if (absl::Status status = CheckEnvelope(); !status.ok()) {
+      return {.refusal = Refusal(status)};
+    }
+    for (; at_.op < batch_.ops_size(); ++at_.op) {
+      if (absl::Status status = CheckOp(batch_.ops(at_.op)); !status.ok()) {
+        handles_.RollBack({.batch = at_.batch});
+        return {.refusal = Refusal(status, at_.op)};
+      }
+    }
+    return std::move(verdict_);
+  }
+
+ private:
+  absl::Status CheckEnvelope() const {
+    ABSL_RETURN_IF_ERROR(CheckKnown(batch_));
+    if (batch_.ops_size() > kMaxOpsPerBatch) {
+      return Failure(v1::ERROR_REASON_LIMIT_EXCEEDED, "the batch has ",
+                     batch_.ops_size(), " operations, and the limit is ",
+                     kMaxOpsPerBatch);
+    }
+    if (!batch_.has_timeout()) return absl::OkStatus();
+    const absl::Status timeout =
+        CheckedDuration("timeout", batch_.timeout(), absl::Milliseconds(1))
+            .status();
+    return timeout.ok() ? timeout
+                        : WithReason(timeout, v1::ERROR_REASON_INVALID_REQUEST);
+  }
+
+  absl::Status CheckOp(const v1::Op& op) {
+    ABSL_RETURN_IF_ERROR(CheckKnown(op));
+    switch (op.kind_case()) {
+      case v1::Op::kBufferAlloc:
+        return Check(op.buffer_alloc());
+      case v1::Op::kBufferFree:
+        return Free(op.buffer_free(), Kind::kBuffer, op.buffer_free().buffer());
+      case v1::Op::kBufferView:
+        return Check(op.buffer_view());
+      case v1::Op::kBufferFill:
+        return work_.CheckFill(op.buffer_fill()).status();
+      case v1::Op::kBufferCopy:
+        return work_.CheckCopy(op.buffer_copy()).status();
+      case v1::Op::kCopyIn:
+        return Check(op.copy_in());
+      case v1::Op::kCopyOut:
+        return Check(op.copy_out());
+      case v1::Op::kProgramAlloc:
+        return Check(op.program_alloc());
+      case v1::Op::kProgramFree:
+        return Free(op.program_free(), Kind::kProgram,
+                    op.program_free().program());
+      case v1::Op::kProgramExec:
+        return Check(op.program_exec());
+      case v1::Op::kGraphRecord:
+        return Check(op.graph_record());
+      case v1::Op::kGraphRun:
+        return Check(op.graph_run());
+      case v1::Op::kGraphFree:
+        return Free(op.graph_free(), Kind::kGraph, op.graph_free().graph());
+      case v1::Op::kBufferExport:
+        return Check(op.buffer_export());
+      case v1::Op::kBufferImport:
+        return Check(op.buffer_import());
+      case v1::Op::KIND_NOT_SET:
+        break;
+    }
+    return Failure(v1::ERROR_REASON_INVALID_REQUEST, "the operation is empty");
+  }
+
+  template <typename FreeOp>
+  absl::Status Free(const FreeOp& op, Kind kind, uint32_t number) {
+    ABSL_RETURN_IF_ERROR(CheckKnown(op));
+    return handles_.Remove(at_, kind, number);
+  }
+
+  absl::Status Check(const v1::BufferAlloc& op) {
+    ABSL_RETURN_IF_ERROR(CheckKnown(op));
+    if (const uint64_t limit = context_.device.limits().max_buffer_size();
+        op.size() > limit) {
+      return Failure(v1::ERROR_REASON_OUT_OF_MEMORY,
+                     "out of memory: a buffer of ", op.size(), " bytes (",
+                     FormatBytes(op.size()),
+                     ") is past this device's limit of ", limit, " (",
+                     FormatBytes(limit), ")");
+    }
+    return handles_.Add(
+        at_, op.buffer(),
+        Region{.allocation = handles_.NewAllocation(), .size = op.size()});
+  }
+
+  absl::Status Check(const v1::BufferView& op) {
+    ABSL_RETURN_IF_ERROR(CheckKnown(op));
+    ABSL_ASSIGN_OR_RETURN(const Region region,
+                          work_.Resolve(op.parent(), op.offset(), SizeIn(op)));
+    return handles_.Add(at_, op.buffer(), region);
+  }
+
+  absl::Status Check(const v1::CopyIn& op) {
+    ABSL_RETURN_IF_ERROR(CheckKnown(op));
+    if (op.bulk() != 0) {
+      if (op.has_content()) {
+        return Failure(v1::ERROR_REASON_INVALID_REQUEST,
+                       "a copy has content or a bulk id, not both");
+      }
+      ABSL_RETURN_IF_ERROR(UseBulkId(op.bulk()));
+      return Move(op.buffer(), op.offset(), SizeIn(op));
+    }
+    ABSL_ASSIGN_OR_RETURN(const uint64_t size, SizeOf(op.content()));
+    if (op.has_size() && op.size() != size) {
+      return Failure(v1::ERROR_REASON_INVALID_REQUEST, "size is ", op.size(),
+                     ", and the content has ", size, " bytes");
+    }
+    return IsBlob(op.content())
+               ? Move(op.buffer(), op.offset(), size)
+               : work_.Resolve(op.buffer(), op.offset(), size).status();
+  }
+
+  absl::Status Check(const v1::CopyOut& op) {
+    ABSL_RETURN_IF_ERROR(CheckKnown(op));
+    if (op.to_blob() && op.bulk() != 0) {
+      return Failure(v1::ERROR_REASON_INVALID_REQUEST,
+                     "a copy has to_blob or a bulk id, not both");
+    }
+    if (op.to_blob() || op.bulk() != 0) {
+      ABSL_RETURN_IF_ERROR(op.to_blob() ? AddResult(kNamedResultBytes)
+                                        : UseBulkId(op.bulk()));
+      return Move(op.buffer(), op.offset(), SizeIn(op));
+    }
+    ABSL_ASSIGN_OR_RETURN(const Region region,
+                          work_.Resolve(op.buffer(), op.offset(), SizeIn(op)));
+    return AddResult(kSmallResultBytes + region.size);
+  }
+
+  absl::Status Check(const v1::ProgramAlloc& op) {
+    ABSL_RETURN_IF_ERROR(CheckKnown(op));
+    ABSL_RETURN_IF_ERROR(CheckLanguage(op));
+    ABSL_ASSIGN_OR_RETURN(uint64_t size, SizeOf(op.content()));
+    for (const auto& [name, header] : op.headers()) {
+      ABSL_ASSIGN_OR_RETURN(const uint64_t header_size, SizeOf(header));
+      size += header_size;
+    }
+    if (size > kMaxSourceBytes) {
+      return Failure(v1::ERROR_REASON_LIMIT_EXCEEDED,
+                     "the program and its headers have ", FormatBytes(size),
+                     ", and the limit is ", FormatBytes(kMaxSourceBytes));
+    }
+    for (const auto& [name, value] : op.defines()) {
+      if (!IsMacroName(name)) {
+        return Failure(v1::ERROR_REASON_INVALID_REQUEST, Quoted(name),
+                       " is not a macro's name");
+      }
+    }
+    return handles_.Add(at_, op.program(), LoadedProgram{});
+  }
+
+  absl::Status CheckLanguage(const v1::ProgramAlloc& op) const {
+    const v1::Device& device = context_.device;
+    if (std::ranges::count(device.languages(), op.language()) == 0) {
+      const auto name = [](std::string* out, int language) {
+        *out += v1::Language_Name(language);
+      };
+      return Failure(v1::ERROR_REASON_INVALID_REQUEST, "this device takes ",
+                     absl::StrJoin(device.languages(), ", ", name), ", not ",
+                     v1::Language_IsValid(op.language())
+                         ? v1::Language_Name(op.language())
+                         : "a language unknown to it");
+    }
+    if (device.api() == v1::API_CUDA && op.entry().empty()) {
+      return Failure(v1::ERROR_REASON_INVALID_REQUEST,
+                     "entry must name the kernel");
+    }
+    const bool is_source = op.language() == v1::LANGUAGE_CUDA ||
+                           op.language() == v1::LANGUAGE_GLSL;
+    if (!is_source && !(op.options().empty() && op.defines().empty() &&
+                        op.headers().empty())) {
+      return Failure(v1::ERROR_REASON_INVALID_REQUEST,
+                     v1::Language_Name(op.language()),
+                     " takes no options, defines or headers");
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Check(const v1::ProgramExec& op) {
+    ABSL_RETURN_IF_ERROR(work_.CheckLaunch(op));
+    return AddResult(op.timed() ? kSmallResultBytes : 0);
+  }
+
+  absl::Status Check(const v1::GraphRecord& op) {
+    ABSL_ASSIGN_OR_RETURN(GraphShape shape, CheckGraphRecord(work_, op));
+    return handles_.Add(
+        at_, op.graph(),
+        GraphEntry{static_cast<size_t>(op.ops_size()),
+                   std::make_shared<GraphShape>(std::move(shape))});
+  }
+
+  absl::Status Check(const v1::GraphRun& op) {
+    ABSL_ASSIGN_OR_RETURN(const HandleTable::Object* graph,
+                          handles_.Find(Kind::kGraph, op.graph()));
+    ABSL_RETURN_IF_ERROR(
+        CheckGraphRun(work_, *std::get<GraphEntry>(*graph).shape, op));
+    return AddResult(op.timed() ? kSmallResultBytes : 0);
+  }
+
+  absl::Status Check(const v1::BufferExport& op) {
+    ABSL_RETURN_IF_ERROR(CheckKnown(op));
+    ABSL_RETURN_IF_ERROR(AddResult(kNamedResultBytes));
+    return Move(op.buffer(), op.offset(), SizeIn(op));
+  }
+
+  absl::Status Check(const v1::BufferImport& op) {
+    ABSL_RETURN_IF_ERROR(CheckKnown(op));
+    ABSL_ASSIGN_OR_RETURN(const Ticket ticket, Ticket::Parse(op.ticket()));
+    return Move(op.buffer(), op.offset(), ticket.size);
+  }
+
+  absl::StatusOr<uint64_t> SizeOf(const v1::Content& content) const {
+    ABSL_RETURN_IF_ERROR(CheckKnown(content));
+    if (content.source_case() == v1::Content::SOURCE_NOT_SET) {
+      return Failure(v1::ERROR_REASON_INVALID_REQUEST,
+                     "content needs one of data, text, digest and manifest");
+    }
+    return context_.contents.SizeOf(content);
+  }
+
+  // Checks a range that the worker moves, and notes its size.
+  absl::Status Move(uint32_t buffer, uint64_t offset,
+                    std::optional<uint64_t> size) {
+    ABSL_ASSIGN_OR_RETURN(const Region region,
+                          work_.Resolve(buffer, offset, size));
+    verdict_.sizes[at_.op] = region.size;
+    return absl::OkStatus();
+  }
+
+  absl::Status UseBulkId(uint64_t id) {
+    if (batch_.sequence() == 0) {
+      return Failure(v1::ERROR_REASON_INVALID_REQUEST,
+                     "a bulk copy needs a batch with a sequence number");
+    }
+    if (id <= last_bulk_) {
+      return Failure(v1::ERROR_REASON_INVALID_REQUEST, "bulk id ", id,
+                     " is used up; the next must be above ", last_bulk_);
+    }
+    last_bulk_ = id;
+    return absl::OkStatus();
+  }
+
+  absl::Status AddResult(uint64_t bytes) {
+    result_bytes_ += bytes;
+    if (result_bytes_ <= kMaxResultBytes) return absl::OkStatus();
+    return Failure(
+        v1::ERROR_REASON_LIMIT_EXCEEDED, "the results would take ",
+        result_bytes_, " bytes, and a reply holds ", kMaxResultBytes,
+        "; read large data by a bulk copy (`bulk`), or as a blob (`toBlob`)");
+  }
+
+  const v1::SubmitRequest& batch_;
+  const BatchContext& context_;
+  HandleTable& handles_;
+  const WorkChecker work_;
+  HandleTable::Position at_;
+  uint64_t last_bulk_;
+  uint64_t result_bytes_ = 0;
+  Verdict verdict_;
+};
+
+}  // namespace
+
+Verdict CheckBatch(const v1::SubmitRequest& batch, const BatchContext& context,
+                   HandleTable& handles) {
+  return BatchChecker(batch, context, handles).Run();
+}
+
+}  // namespace farshore

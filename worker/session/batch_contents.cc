@@ -1,0 +1,136 @@
+#include "worker/session/batch_contents.h"
+
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/status_macros.h"
+#include "common/errors.h"
+#include "common/limits.h"
+#include "worker/ops.h"
+
+namespace farshore {
+namespace {
+
+constexpr uint64_t kUnknown = UINT64_MAX;
+
+v1::BatchError Refuse(const absl::Status& status, std::optional<int> op) {
+  return Refusal(WithReason(status, absl::IsInvalidArgument(status)
+                                        ? v1::ERROR_REASON_INVALID_REQUEST
+                                        : v1::ERROR_REASON_TRANSFER_FAILED),
+                 op);
+}
+
+}  // namespace
+
+std::optional<v1::BatchError> BatchContents::Find(
+    BlobStore& blobs, const Tenant& tenant, const v1::SubmitRequest& batch) {
+  blobs_ = &blobs;
+  tenant_ = tenant;
+  std::vector<Use> uses;
+  for (int i = 0; i < batch.ops_size(); ++i) {
+    const v1::Op& op = batch.ops(i);
+    if (op.has_copy_in()) uses.push_back({i, &op.copy_in().content()});
+    if (op.has_program_alloc()) {
+      uses.push_back({i, &op.program_alloc().content()});
+    }
+    for (const auto& [name, header] : op.program_alloc().headers()) {
+      uses.push_back({i, &header});
+    }
+  }
+  std::erase_if(uses, [](const Use& use) { return !IsBlob(*use.content); });
+
+  // First the blobs that are named, manifests among them; then what those list.
+  for (const auto& [op, content] : uses) {
+    const absl::StatusOr<Digest> digest = Digest::Parse(
+        content->has_digest() ? content->digest() : content->manifest());
+    if (!digest.ok()) return Refuse(digest.status(), op);
+    chunks_[content] = {{*digest, kUnknown}};
+  }
+  if (auto refusal = Hold(uses)) return refusal;
+
+  std::erase_if(uses,
+                [](const Use& use) { return !use.content->has_manifest(); });
+  size_t total_chunks = 0;
+  for (const auto& [op, content] : uses) {
+    if (absl::Status status = ReadManifest(*content, total_chunks);
+        !status.ok()) {
+      return Refuse(status, op);
+    }
+  }
+  return Hold(uses);
+}
+
+absl::Status BatchContents::ReadManifest(const v1::Content& content,
+                                         size_t& total_chunks) {
+  std::vector<Chunk>& chunks = chunks_.at(&content);
+  ABSL_ASSIGN_OR_RETURN(
+      const std::string text,
+      ReadWholeBlob(*blobs_, tenant_, chunks[0].digest, kMaxManifestBytes));
+  ABSL_ASSIGN_OR_RETURN(chunks, ParseManifest(text));
+  total_chunks += chunks.size();
+  if (total_chunks <= kMaxChunksPerBatch) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(
+      "a batch's manifests may list ", kMaxChunksPerBatch, " chunks in all"));
+}
+
+std::optional<v1::BatchError> BatchContents::Hold(
+    const std::vector<Use>& uses) {
+  std::vector<Digest> digests;
+  for (const Use& use : uses) {
+    for (const Chunk& chunk : chunks_.at(use.content)) {
+      digests.push_back(chunk.digest);
+    }
+  }
+  if (digests.empty()) return std::nullopt;
+  absl::StatusOr<BlobHold> hold = blobs_->Hold(tenant_, digests);
+  if (!hold.ok()) {
+    return Refuse(InContext("cannot look up blobs", hold.status()),
+                  std::nullopt);
+  }
+
+  std::optional<v1::BatchError> refusal;
+  absl::flat_hash_set<Digest> missing;
+  auto next_size = holds_.emplace_back(*std::move(hold)).sizes().begin();
+  for (const auto& [op, content] : uses) {
+    for (Chunk& chunk : chunks_.at(content)) {
+      const std::optional<uint64_t> size = *next_size++;
+      if (!size) {
+        if (!refusal) {
+          refusal = Refusal(Failure(v1::ERROR_REASON_MISSING_BLOBS, "blob ",
+                                    chunk.digest.Hex(),
+                                    " is missing; upload those listed, and "
+                                    "send the operations again"),
+                            op);
+        }
+        if (refusal->missing_size() < kMaxMissingListed &&
+            missing.insert(chunk.digest).second) {
+          refusal->add_missing(chunk.digest.Hex());
+        }
+      } else if (chunk.size != kUnknown && chunk.size != *size) {
+        return Refusal(Failure(v1::ERROR_REASON_INVALID_REQUEST,
+                               "the manifest gives chunk ", chunk.digest.Hex(),
+                               " ", chunk.size, " bytes, but it has ", *size),
+                       op);
+      } else {
+        chunk.size = *size;
+      }
+    }
+  }
+  return refusal;
+}
+
+uint64_t BatchContents::SizeOf(const v1::Content& content) const {
+  return IsBlob(content) ? TotalSize(chunks_.at(&content))
+                         : InlineBytes(content).size();
+}
+
+absl::Status BatchContents::Read(const v1::Content& content,
+                                 ByteSink sink) const {
+  if (!IsBlob(content)) return sink(absl::Cord(InlineBytes(content)));
+  for (const Chunk& chunk : chunks_.at(&content)) {
+    ABSL_RETURN_IF_ERROR(blobs_->Read(tenant_, chunk.digest, 0, sink));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace farshore

@@ -1,0 +1,47 @@
+#ifndef FARSHORE_WORKER_SESSION_BATCH_CONTENTS_H_
+#define FARSHORE_WORKER_SESSION_BATCH_CONTENTS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "common/manifest.h"
+#include "farshore/v1/batch.pb.h"
+#include "storage/blob_store.h"
+
+namespace farshore {
+
+// The blobs that one batch names: found, and held until this is destroyed.
+class BatchContents {
+ public:
+  // Blocks while it asks `blobs`, which must outlive this. Returns the batch's
+  // refusal, if a blob is missing or malformed.
+  std::optional<v1::BatchError> Find(BlobStore& blobs, const Tenant& tenant,
+                                     const v1::SubmitRequest& batch);
+
+  // `content` is inline, or is one that Find found.
+  uint64_t SizeOf(const v1::Content& content) const;
+  absl::Status Read(const v1::Content& content, ByteSink sink) const;
+
+ private:
+  struct Use {
+    int op;
+    const v1::Content* content;
+  };
+
+  // Holds the blobs in `chunks_` that `uses` name. A size of kUnknown is filled
+  // in.
+  std::optional<v1::BatchError> Hold(const std::vector<Use>& uses);
+  absl::Status ReadManifest(const v1::Content& content, size_t& total_chunks);
+
+  BlobStore* blobs_ = nullptr;
+  Tenant tenant_;
+  absl::flat_hash_map<const v1::Content*, std::vector<Chunk>> chunks_;
+  std::vector<BlobHold> holds_;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_SESSION_BATCH_CONTENTS_H_

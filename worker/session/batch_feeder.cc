@@ -1,0 +1,245 @@
+#include "worker/session/batch_feeder.h"
+
+#include <algorithm>
+#include <future>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status_macros.h"
+#include "common/errors.h"
+#include "worker/ops.h"
+
+namespace farshore {
+namespace {
+
+// The executor starts on a long batch's first operations while the rest follow.
+constexpr int kOpsPerCommand = 1024;
+
+// Does the worker's share of one operation.
+class OpFeeder {
+ public:
+  OpFeeder(const BatchFeeder& batch, int index)
+      : batch_(batch), index_(index) {}
+
+  absl::Status Feed(const v1::Op& op) const {
+    switch (op.kind_case()) {
+      case v1::Op::kProgramAlloc:
+        return LoadProgram(op.program_alloc());
+      case v1::Op::kCopyIn:
+        return CopyIn(op.copy_in());
+      case v1::Op::kCopyOut:
+        return CopyOut(op.copy_out());
+      case v1::Op::kBufferExport:
+        return Export(op.buffer_export());
+      default:
+        return Import(op.buffer_import());
+    }
+  }
+
+ private:
+  template <typename CopyOp>
+  StagedRange RangeOf(const CopyOp& op) const {
+    return {batch_.sink, index_, op.buffer(), op.offset(),
+            batch_.verdict.sizes.at(index_)};
+  }
+
+  absl::Status RunBulk(uint64_t id, BulkCopies::Direction direction,
+                       const StagedRange& range) const {
+    return batch_.bulk.Run(id, direction, range,
+                           [&] { return batch_.sink.stopped(); });
+  }
+
+  // Writes what `source` passes to its sink, which must be the whole range.
+  static absl::Status WriteFrom(
+      const StagedRange& range,
+      absl::FunctionRef<absl::Status(ByteSink)> source) {
+    uint64_t offset = 0;
+    ABSL_RETURN_IF_ERROR(source([&](const absl::Cord& piece) {
+      return range.Write(std::exchange(offset, offset + piece.size()), piece);
+    }));
+    return offset == range.size() ? absl::OkStatus()
+                                  : absl::DataLossError("the data ended early");
+  }
+
+  // Waits for the operations before this one. What leaves the session must not
+  // come from a batch that has failed.
+  absl::Status AwaitEarlierOps() const {
+    std::promise<bool> ran;
+    std::future<bool> outcome = ran.get_future();
+    ABSL_RETURN_IF_ERROR(batch_.sink.Send(
+        {}, [ran = std::move(ran)](bool ok) mutable { ran.set_value(ok); }));
+    return outcome.get() ? absl::OkStatus()
+                         : absl::CancelledError("the batch has stopped");
+  }
+
+  absl::StatusOr<std::string> ReadSource(const v1::Content& content) const {
+    std::string bytes;
+    ABSL_RETURN_IF_ERROR(
+        batch_.contents.Read(content, [&](const absl::Cord& piece) {
+          absl::AppendCordToString(piece, &bytes);
+          return absl::OkStatus();
+        }));
+    return bytes;
+  }
+
+  absl::Status LoadProgram(const v1::ProgramAlloc& op) const {
+    internal::v1::CompileRequest request;
+    request.set_language(op.language());
+    request.set_entry(op.entry());
+    ABSL_ASSIGN_OR_RETURN(*request.mutable_source(), ReadSource(op.content()));
+    // Maps have no order, and the cache's key needs one.
+    for (const auto& [name, value] : op.defines()) {
+      request.add_options(absl::StrCat("-D", name, "=", value));
+    }
+    std::sort(request.mutable_options()->begin(),
+              request.mutable_options()->end());
+    request.mutable_options()->MergeFrom(op.options());
+    for (const auto& [name, content] : op.headers()) {
+      internal::v1::Header& header = *request.add_headers();
+      header.set_name(name);
+      ABSL_ASSIGN_OR_RETURN(*header.mutable_text(), ReadSource(content));
+    }
+    std::sort(request.mutable_headers()->begin(),
+              request.mutable_headers()->end(),
+              [](const auto& a, const auto& b) { return a.name() < b.name(); });
+
+    internal::v1::Command command;
+    command.set_first_op(index_);
+    command.mutable_load_program()->set_program(op.program());
+    ABSL_ASSIGN_OR_RETURN(*command.mutable_load_program()->mutable_compiled(),
+                          batch_.resources.programs.Get(
+                              batch_.tenant, batch_.device, std::move(request),
+                              [&] { return batch_.sink.stopped(); }));
+    return batch_.sink.Send(std::move(command), nullptr);
+  }
+
+  absl::Status CopyIn(const v1::CopyIn& op) const {
+    if (op.bulk() != 0) {
+      return RunBulk(op.bulk(), BulkCopies::Direction::kIn, RangeOf(op));
+    }
+    return WriteFrom(RangeOf(op), [&](ByteSink sink) {
+      return batch_.contents.Read(op.content(), sink);
+    });
+  }
+
+  absl::Status CopyOut(const v1::CopyOut& op) const {
+    if (op.bulk() != 0) {
+      return RunBulk(op.bulk(), BulkCopies::Direction::kOut, RangeOf(op));
+    }
+    ABSL_RETURN_IF_ERROR(AwaitEarlierOps());
+    v1::OpResult result;
+    result.set_op(index_);
+    ABSL_ASSIGN_OR_RETURN(*result.mutable_content(), StoreAsBlobs(RangeOf(op)));
+    batch_.add_result(std::move(result));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<v1::Content> StoreAsBlobs(const StagedRange& range) const {
+    BlobStore& blobs = batch_.resources.blobs;
+    std::vector<Chunk> chunks;
+    absl::Cord chunk;
+    uint64_t left = range.size();
+    ABSL_RETURN_IF_ERROR(
+        range.ReadAll([&](const absl::Cord& piece) -> absl::Status {
+          chunk.Append(piece);
+          left -= piece.size();
+          if (chunk.size() < kChunkBytes && left > 0) return absl::OkStatus();
+          ABSL_ASSIGN_OR_RETURN(const Digest digest,
+                                blobs.Put(batch_.tenant, chunk));
+          chunks.push_back({digest, std::exchange(chunk, {}).size()});
+          return absl::OkStatus();
+        }));
+    v1::Content content;
+    if (chunks.size() <= 1) {
+      content.set_digest((chunks.empty() ? Digest() : chunks[0].digest).Hex());
+      return content;
+    }
+    ABSL_ASSIGN_OR_RETURN(
+        const Digest manifest,
+        blobs.Put(batch_.tenant, absl::Cord(FormatManifest(chunks))));
+    std::vector<Digest> digests(chunks.size());
+    std::ranges::transform(chunks, digests.begin(), &Chunk::digest);
+    ABSL_ASSIGN_OR_RETURN(const BlobHold stored,
+                          blobs.Hold(batch_.tenant, digests));
+    if (std::ranges::count(stored.sizes(), std::optional<uint64_t>()) > 0) {
+      return absl::ResourceExhaustedError(
+          "the blob store evicted the first chunks to take the last; use a "
+          "bulk copy, or raise its cap");
+    }
+    content.set_manifest(manifest.Hex());
+    return content;
+  }
+
+  absl::Status Export(const v1::BufferExport& op) const {
+    ABSL_RETURN_IF_ERROR(AwaitEarlierOps());
+    const StagedRange range = RangeOf(op);
+    v1::OpResult result;
+    result.set_op(index_);
+    ABSL_ASSIGN_OR_RETURN(
+        *result.mutable_ticket(),
+        batch_.resources.exports.Add(
+            batch_.tenant, batch_.session_id, range.size(),
+            [&](ByteSink sink) { return range.ReadAll(sink); }));
+    batch_.add_result(std::move(result));
+    return absl::OkStatus();
+  }
+
+  absl::Status Import(const v1::BufferImport& op) const {
+    // A batch that is about to be skipped must not use the ticket up.
+    ABSL_RETURN_IF_ERROR(AwaitEarlierOps());
+    const WorkerResources& resources = batch_.resources;
+    ExportSource& source = resources.exports.Has(op.ticket())
+                               ? resources.exports
+                               : resources.peers;
+    return WriteFrom(RangeOf(op), [&](ByteSink sink) {
+      return source.Pull(batch_.tenant, op.ticket(), sink);
+    });
+  }
+
+  const BatchFeeder& batch_;
+  const int index_;
+};
+
+}  // namespace
+
+bool NeedsFeeder(const v1::Op& op) {
+  switch (op.kind_case()) {
+    case v1::Op::kCopyIn:
+      return op.copy_in().bulk() != 0 || IsBlob(op.copy_in().content());
+    case v1::Op::kCopyOut:
+      return op.copy_out().bulk() != 0 || op.copy_out().to_blob();
+    case v1::Op::kProgramAlloc:
+    case v1::Op::kBufferExport:
+    case v1::Op::kBufferImport:
+      return true;
+    default:
+      return false;
+  }
+}
+
+std::optional<v1::BatchError> BatchFeeder::Feed(
+    v1::SubmitRequest& batch) const {
+  for (int next = 0; next < batch.ops_size();) {
+    const int first = next;
+    absl::Status status;
+    if (NeedsFeeder(batch.ops(next))) {
+      status = OpFeeder(*this, first).Feed(batch.ops(next++));
+    } else {
+      internal::v1::Command command;
+      command.set_first_op(first);
+      while (next < batch.ops_size() && next - first < kOpsPerCommand &&
+             !NeedsFeeder(batch.ops(next))) {
+        *command.add_ops() = std::move(*batch.mutable_ops(next++));
+      }
+      status = sink.Send(std::move(command), nullptr);
+    }
+    if (status.ok()) continue;
+    if (ReasonOf(status) == v1::ERROR_REASON_UNSPECIFIED) {
+      status = WithReason(status, v1::ERROR_REASON_TRANSFER_FAILED);
+    }
+    return StoppedAt(first, status);
+  }
+  return std::nullopt;
+}
+
+}  // namespace farshore

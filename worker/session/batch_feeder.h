@@ -1,0 +1,51 @@
+#ifndef FARSHORE_WORKER_SESSION_BATCH_FEEDER_H_
+#define FARSHORE_WORKER_SESSION_BATCH_FEEDER_H_
+
+#include <optional>
+#include <string>
+
+#include "worker/exports.h"
+#include "worker/program_cache.h"
+#include "worker/session/batch_checker.h"
+#include "worker/session/bulk_copies.h"
+
+namespace farshore {
+
+// What the sessions of a worker share. It outlives them.
+struct WorkerResources {
+  BlobStore& blobs;
+  ProgramCache& programs;
+  Exports& exports;
+  // The exports of other workers.
+  ExportSource& peers;
+};
+
+// Whether an operation needs more than the executor has: a blob, a compiler or
+// another connection.
+bool NeedsFeeder(const v1::Op& op);
+
+// Turns one checked batch into commands, doing the worker's own share of its
+// operations on the way. It blocks, so it runs on the session's own thread.
+struct BatchFeeder {
+  // Adds a result that the worker made, after those of the commands so far,
+  // which have all been answered.
+  using ResultSink = absl::FunctionRef<void(v1::OpResult)>;
+
+  const WorkerResources& resources;
+  const v1::Device& device;
+  const Tenant& tenant;
+  const std::string& session_id;
+  BulkCopies& bulk;
+  const BatchContents& contents;
+  const Verdict& verdict;
+  CommandSink& sink;
+  ResultSink add_result;
+
+  // Returns when the last command is sent, or with the error of the operation
+  // that it could not do. It takes the operations out of `batch`.
+  std::optional<v1::BatchError> Feed(v1::SubmitRequest& batch) const;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_SESSION_BATCH_FEEDER_H_

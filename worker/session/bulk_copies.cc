@@ -1,0 +1,133 @@
+#include "worker/session/bulk_copies.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+
+namespace farshore {
+namespace {
+
+absl::Status Finished(uint64_t id) {
+  return absl::AbortedError(absl::StrCat(
+      "bulk copy ", id, " is over; its batch's reply says how it went"));
+}
+
+absl::Status OkIfFinished(absl::Status status) {
+  return absl::IsAborted(status) ? absl::OkStatus() : std::move(status);
+}
+
+}  // namespace
+
+absl::Status BulkCopies::Run(uint64_t id, Direction direction,
+                             const StagedRange& range, StopCheck stopped) {
+  Active copy{.id = id,
+              .direction = direction,
+              .range = range,
+              .done = range.size() == 0};
+  const absl::MutexLock lock(mu_);
+  active_ = &copy;
+  const absl::Status waited =
+      AwaitUnlessStopped(mu_, [&] { return copy.done; }, stopped);
+  finished_ = std::max(finished_, id);
+  active_ = nullptr;
+  // A repeated range must not land after what the batch does next.
+  const auto unused = [&] { return copy.users == 0; };
+  mu_.Await(absl::Condition(&unused));
+  return waited;
+}
+
+void BulkCopies::FinishThrough(uint64_t id) {
+  const absl::MutexLock lock(mu_);
+  finished_ = std::max(finished_, id);
+}
+
+absl::Status BulkCopies::WithCopy(
+    uint64_t id, Direction direction, StopCheck stopped,
+    absl::FunctionRef<absl::Status(Active&)> use) {
+  if (id == 0) return absl::InvalidArgumentError("the call names no bulk id");
+  const absl::MutexLock lock(mu_);
+  const auto decided = [&]() ABSL_SHARED_LOCKS_REQUIRED(mu_) {
+    return id <= finished_ || (active_ && active_->id >= id);
+  };
+  ABSL_RETURN_IF_ERROR(AwaitUnlessStopped(mu_, decided, stopped));
+  if (id <= finished_ || active_->id != id) return Finished(id);
+  Active& copy = *active_;
+  if (copy.direction != direction) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("bulk copy ", id, " goes the other way"));
+  }
+  ++copy.users;
+  mu_.unlock();
+  const absl::Status status = use(copy);
+  mu_.lock();
+  --copy.users;
+  return absl::IsCancelled(status) ? Finished(id) : status;
+}
+
+absl::Status BulkCopies::Upload(uint64_t id, uint64_t offset,
+                                const absl::Cord& data, StopCheck stopped) {
+  return OkIfFinished(
+      WithCopy(id, Direction::kIn, stopped, [&](Active& copy) -> absl::Status {
+        ABSL_RETURN_IF_ERROR(copy.range.Write(offset, data));
+        return data.empty() ? absl::OkStatus()
+                            : NoteReceived(copy, offset, offset + data.size());
+      }));
+}
+
+absl::Status BulkCopies::NoteReceived(Active& copy, uint64_t start,
+                                      uint64_t end) {
+  const absl::MutexLock lock(mu_);
+  auto it = copy.received.upper_bound(start);
+  if (it != copy.received.begin() && std::prev(it)->second >= start) --it;
+  for (; it != copy.received.end() && it->first <= end;
+       it = copy.received.erase(it)) {
+    start = std::min(start, it->first);
+    end = std::max(end, it->second);
+  }
+  if (copy.received.size() >= kMaxUploadGaps) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the upload has more than ", kMaxUploadGaps, " gaps"));
+  }
+  copy.received.emplace(start, end);
+  copy.done |= end - start == copy.range.size();
+  return absl::OkStatus();
+}
+
+absl::Status BulkCopies::Download(
+    uint64_t id, uint64_t offset, std::optional<uint64_t> size,
+    absl::FunctionRef<absl::Status(uint64_t, absl::Cord)> send,
+    StopCheck stopped) {
+  uint64_t end = 0;
+  ABSL_RETURN_IF_ERROR(
+      WithCopy(id, Direction::kOut, stopped, [&](Active& copy) {
+        end = size ? offset + *size : copy.range.size();
+        return copy.range.CheckInside(offset, size.value_or(0));
+      }));
+  while (offset < end) {
+    // The copy is only in use while a piece is read, so that a client that
+    // stops reading cannot keep its session from ending.
+    absl::Cord piece;
+    ABSL_RETURN_IF_ERROR(WithCopy(
+        id, Direction::kOut, stopped, [&](Active& copy) -> absl::Status {
+          ABSL_ASSIGN_OR_RETURN(piece,
+                                copy.range.ReadPiece(offset, end - offset));
+          return absl::OkStatus();
+        }));
+    const uint64_t start = std::exchange(offset, offset + piece.size());
+    ABSL_RETURN_IF_ERROR(send(start, std::move(piece)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status BulkCopies::FinishDownload(uint64_t id, StopCheck stopped) {
+  return OkIfFinished(WithCopy(id, Direction::kOut, stopped, [&](Active& copy) {
+    const absl::MutexLock lock(mu_);
+    copy.done = true;
+    return absl::OkStatus();
+  }));
+}
+
+}  // namespace farshore

@@ -1,0 +1,62 @@
+#ifndef FARSHORE_WORKER_SESSION_BULK_COPIES_H_
+#define FARSHORE_WORKER_SESSION_BULK_COPIES_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "absl/container/btree_map.h"
+#include "absl/functional/function_ref.h"
+#include "absl/synchronization/mutex.h"
+#include "common/wait.h"
+#include "worker/session/staged_range.h"
+
+namespace farshore {
+
+// Where a session's bulk copy meets the calls that move its ranges. The session
+// waits in Run; the calls wait until it does. Their errors are those of
+// DeviceService's Upload, Download and FinishDownload. Thread-safe.
+class BulkCopies {
+ public:
+  enum class Direction : uint8_t { kIn, kOut };
+
+  // For the session. Returns when every byte has come in, or the client has
+  // finished a download, and no call is using `range` any more.
+  absl::Status Run(uint64_t id, Direction direction, const StagedRange& range,
+                   StopCheck stopped);
+  // Tells those who wait for these ids that they will never run.
+  void FinishThrough(uint64_t id);
+
+  absl::Status Upload(uint64_t id, uint64_t offset, const absl::Cord& data,
+                      StopCheck stopped);
+  // `send` gets each piece with its offset.
+  absl::Status Download(
+      uint64_t id, uint64_t offset, std::optional<uint64_t> size,
+      absl::FunctionRef<absl::Status(uint64_t, absl::Cord)> send,
+      StopCheck stopped);
+  absl::Status FinishDownload(uint64_t id, StopCheck stopped);
+
+ private:
+  struct Active {
+    uint64_t id;
+    Direction direction;
+    const StagedRange& range;
+    // Start and end of the ranges that have come in. No two touch.
+    absl::btree_map<uint64_t, uint64_t> received;
+    int users = 0;
+    bool done = false;
+  };
+
+  // Calls `use` once copy `id` runs, without the lock. Aborted if it is
+  // finished.
+  absl::Status WithCopy(uint64_t id, Direction direction, StopCheck stopped,
+                        absl::FunctionRef<absl::Status(Active&)> use);
+  absl::Status NoteReceived(Active& copy, uint64_t start, uint64_t end);
+
+  absl::Mutex mu_;
+  Active* active_ ABSL_GUARDED_BY(mu_) = nullptr;
+  uint64_t finished_ ABSL_GUARDED_BY(mu_) = 0;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_SESSION_BULK_COPIES_H_

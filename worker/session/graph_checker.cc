@@ -1,0 +1,195 @@
+#include "worker/session/graph_checker.h"
+
+#include <tuple>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/status_macros.h"
+#include "common/errors.h"
+#include "common/limits.h"
+#include "worker/ops.h"
+
+namespace farshore {
+namespace {
+
+using Kind = GraphShape::Kind;
+using Transfers = absl::flat_hash_map<uint32_t, GraphShape::Transfer>;
+// An op, a field and an argument.
+using Places = absl::flat_hash_set<std::tuple<uint32_t, int, uint32_t>>;
+
+template <typename... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return Failure(v1::ERROR_REASON_INVALID_REQUEST, parts...);
+}
+
+absl::Status CheckStep(const WorkChecker& work, const v1::Op& op,
+                       uint32_t index, Transfers& transfers) {
+  ABSL_RETURN_IF_ERROR(CheckKnown(op));
+  if (op.has_buffer_fill()) {
+    ABSL_ASSIGN_OR_RETURN(transfers[index].ranges[0],
+                          work.CheckFill(op.buffer_fill()));
+    transfers[index].pattern_size = PatternSize(op.buffer_fill());
+    return absl::OkStatus();
+  }
+  if (op.has_buffer_copy()) {
+    ABSL_ASSIGN_OR_RETURN(transfers[index].ranges,
+                          work.CheckCopy(op.buffer_copy()));
+    return absl::OkStatus();
+  }
+  if (!op.has_program_exec()) {
+    return Invalid("a graph holds only fills, device copies and launches");
+  }
+  if (op.program_exec().timed() || op.program_exec().flush_cache()) {
+    return Invalid("timed and flush_cache belong on the graph's run");
+  }
+  return work.CheckLaunch(op.program_exec());
+}
+
+// What a parameter with this one slot would be.
+absl::StatusOr<GraphShape::Parameter> ParameterFor(
+    const v1::GraphRecord& record, const v1::GraphSlot& slot) {
+  ABSL_RETURN_IF_ERROR(CheckKnown(slot));
+  if (std::cmp_greater_equal(slot.op(), record.ops_size())) {
+    return Invalid("the graph has no op ", slot.op());
+  }
+  const v1::Op& op = record.ops(static_cast<int>(slot.op()));
+  if (!op.has_program_exec()) {
+    if (!slot.has_arg() || slot.arg() > (op.has_buffer_copy() ? 1 : 0)) {
+      return Invalid("op ", slot.op(), " has no such field");
+    }
+    return GraphShape::Parameter{.moves = {{slot.op(), slot.arg()}}};
+  }
+  if (slot.groups() || slot.threads()) {
+    return GraphShape::Parameter{.kind = slot.groups() ? Kind::kGroups
+                                                       : Kind::kThreads};
+  }
+  if (!slot.has_arg() ||
+      std::cmp_greater_equal(slot.arg(), op.program_exec().args_size())) {
+    return Invalid("op ", slot.op(), " has no such field");
+  }
+  const v1::Arg& arg = op.program_exec().args(static_cast<int>(slot.arg()));
+  return GraphShape::Parameter{
+      .kind = arg.has_buffer() ? Kind::kBuffer : Kind::kScalar,
+      .scalar_size = ScalarBytes(arg).size(),
+      .feeds_launch = true};
+}
+
+absl::StatusOr<GraphShape::Parameter> CheckParameter(
+    const v1::GraphRecord& record, const v1::GraphParameter& declared,
+    Places& taken) {
+  ABSL_RETURN_IF_ERROR(CheckKnown(declared));
+  std::optional<GraphShape::Parameter> all;
+  for (const v1::GraphSlot& slot : declared.slots()) {
+    ABSL_ASSIGN_OR_RETURN(const GraphShape::Parameter one,
+                          ParameterFor(record, slot));
+    if (!taken.emplace(slot.op(), slot.field_case(), slot.arg()).second) {
+      return Invalid("a field of op ", slot.op(), " is named twice");
+    }
+    if (!all) all = {.kind = one.kind, .scalar_size = one.scalar_size};
+    if (one.kind != all->kind || one.scalar_size != all->scalar_size) {
+      return Invalid("its slots differ in kind or size");
+    }
+    all->feeds_launch |= one.feeds_launch;
+    all->moves.insert(all->moves.end(), one.moves.begin(), one.moves.end());
+  }
+  if (!all) return Invalid("it has no slots");
+  return *std::move(all);
+}
+
+// Adds the fills and copies that the value changes to `moved`.
+absl::Status CheckValue(const WorkChecker& work, const GraphShape& shape,
+                        const v1::GraphValue& value, Transfers& moved) {
+  ABSL_RETURN_IF_ERROR(CheckKnown(value));
+  const GraphShape::Parameter& parameter = shape.parameters[value.parameter()];
+  if (parameter.kind == Kind::kGroups || parameter.kind == Kind::kThreads) {
+    if (value.has_arg()) return Invalid("it takes sizes, not an arg");
+    return parameter.kind == Kind::kGroups ? work.CheckGroups(value.sizes())
+                                           : work.CheckThreads(value.sizes());
+  }
+  const v1::Arg& arg = value.arg();
+  if (!value.sizes().empty() ||
+      arg.has_buffer() != (parameter.kind == Kind::kBuffer) ||
+      ScalarBytes(arg).size() != parameter.scalar_size) {
+    return Invalid(
+        "it takes ",
+        parameter.kind == Kind::kBuffer
+            ? "a buffer"
+            : absl::StrCat("a scalar of ", parameter.scalar_size, " bytes"));
+  }
+  ABSL_RETURN_IF_ERROR(parameter.feeds_launch ? work.CheckArg(arg)
+                                              : CheckKnown(arg));
+  for (const auto& [op, side] : parameter.moves) {
+    ABSL_ASSIGN_OR_RETURN(const Region given, work.Resolve(arg));
+    Region& range = moved.try_emplace(op, shape.transfers.at(op))
+                        .first->second.ranges[side];
+    if (given.size < range.size) {
+      return Failure(v1::ERROR_REASON_OUT_OF_RANGE, "op ", op, " needs ",
+                     range.size, " bytes, and the range has ", given.size);
+    }
+    range = {given.allocation, given.offset, range.size};
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<GraphShape> CheckGraphRecord(const WorkChecker& work,
+                                            const v1::GraphRecord& record) {
+  ABSL_RETURN_IF_ERROR(CheckKnown(record));
+  if (record.ops_size() > kMaxOpsPerBatch) {
+    return Failure(v1::ERROR_REASON_LIMIT_EXCEEDED, "the graph has ",
+                   record.ops_size(), " operations, and the limit is ",
+                   kMaxOpsPerBatch);
+  }
+  GraphShape shape;
+  for (int i = 0; i < record.ops_size(); ++i) {
+    if (absl::Status status =
+            CheckStep(work, record.ops(i), i, shape.transfers);
+        !status.ok()) {
+      return InContext(absl::StrCat("the graph's op ", i), status);
+    }
+  }
+  Places taken;
+  for (const v1::GraphParameter& declared : record.parameters()) {
+    auto parameter = CheckParameter(record, declared, taken);
+    if (!parameter.ok()) {
+      return InContext(absl::StrCat("parameter ", shape.parameters.size()),
+                       parameter.status());
+    }
+    shape.parameters.push_back(*std::move(parameter));
+  }
+  return shape;
+}
+
+absl::Status CheckGraphRun(const WorkChecker& work, const GraphShape& shape,
+                           const v1::GraphRun& run) {
+  ABSL_RETURN_IF_ERROR(CheckKnown(run));
+  Transfers moved;
+  absl::flat_hash_set<uint32_t> given;
+  for (const v1::GraphValue& value : run.values()) {
+    if (value.parameter() >= shape.parameters.size()) {
+      return Invalid("the graph has no parameter ", value.parameter());
+    }
+    if (!given.insert(value.parameter()).second) {
+      return Invalid("parameter ", value.parameter(), " has two values");
+    }
+    if (absl::Status status = CheckValue(work, shape, value, moved);
+        !status.ok()) {
+      return InContext(absl::StrCat("parameter ", value.parameter()), status);
+    }
+  }
+  for (const auto& [op, transfer] : moved) {
+    const absl::Status status =
+        transfer.pattern_size > 0
+            ? WorkChecker::CheckFillAlignment(transfer.ranges[0],
+                                              transfer.pattern_size)
+            : WorkChecker::CheckDisjoint(transfer.ranges[0],
+                                         transfer.ranges[1]);
+    if (!status.ok()) {
+      return InContext(absl::StrCat("the graph's op ", op), status);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace farshore

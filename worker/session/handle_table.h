@@ -1,0 +1,84 @@
+#ifndef FARSHORE_WORKER_SESSION_HANDLE_TABLE_H_
+#define FARSHORE_WORKER_SESSION_HANDLE_TABLE_H_
+
+#include <array>
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <variant>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+
+namespace farshore {
+
+// A range of an allocation.
+struct Region {
+  uint64_t allocation = 0;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
+
+struct LoadedProgram {};
+
+// Defined in graph_checker.h.
+struct GraphShape;
+
+struct GraphEntry {
+  size_t ops = 0;
+  std::shared_ptr<const GraphShape> shape;
+};
+
+// What the numbers of a session stand for, as of the end of the last batch that
+// was checked. Batches are checked before those ahead of them have run, so
+// changes can be taken back until they are committed. Not thread-safe.
+class HandleTable {
+ public:
+  // An operation's place in the session. `batch` rises with each batch.
+  struct Position {
+    uint64_t batch = 0;
+    int op = 0;
+    friend auto operator<=>(const Position&, const Position&) = default;
+  };
+
+  // In the order of Object's alternatives.
+  enum class Kind : uint8_t { kBuffer, kProgram, kGraph };
+  using Object = std::variant<Region, LoadedProgram, GraphEntry>;
+
+  absl::Status Add(Position at, uint32_t number, Object object);
+  absl::Status Remove(Position at, Kind kind, uint32_t number);
+  // The pointer is good until the next change.
+  absl::StatusOr<const Object*> Find(Kind kind, uint32_t number) const;
+
+  uint64_t NewAllocation() { return ++allocations_; }
+
+  // Takes back the changes made at `from` and later.
+  void RollBack(Position from);
+  // Makes those of `batch` and earlier final.
+  void Commit(uint64_t batch);
+
+ private:
+  using Key = std::pair<Kind, uint32_t>;
+  struct Change {
+    Position at;
+    Key key;
+    std::optional<Object> before;
+  };
+
+  // Returns what was there.
+  std::optional<Object> Set(Key key, std::optional<Object> object);
+
+  absl::flat_hash_map<Key, Object> objects_;
+  std::array<size_t, std::variant_size_v<Object>> counts_{};
+  size_t graph_ops_ = 0;
+  uint64_t allocations_ = 0;
+  std::deque<Change> changes_;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_SESSION_HANDLE_TABLE_H_

@@ -1,0 +1,175 @@
+#ifndef FARSHORE_WORKER_SESSION_SESSION_H_
+#define FARSHORE_WORKER_SESSION_SESSION_H_
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <thread>
+#include <utility>
+
+#include "absl/base/call_once.h"
+#include "absl/container/inlined_vector.h"
+#include "absl/functional/any_invocable.h"
+#include "absl/synchronization/mutex.h"
+#include "farshore/internal/v1/cluster.pb.h"
+#include "worker/device_gate.h"
+#include "worker/executor_process.h"
+#include "worker/session/batch_feeder.h"
+#include "worker/session/reply_log.h"
+
+namespace farshore {
+
+// One session on a worker: it takes batches in order, exactly once, and sees
+// them through its executor. Thread-safe.
+//
+// A batch that needs nothing but the executor goes to it on the caller's
+// thread, even while earlier batches run. Any other goes by the session's own
+// thread.
+class WorkerSession {
+ public:
+  // It may run on any thread, the caller's too, and must not block.
+  using ReplyCallback = absl::AnyInvocable<void(SharedReply)>;
+
+  struct Options {
+    internal::v1::SessionSpec spec;
+    // These three outlive the session.
+    const v1::Device& device;
+    DeviceGate& gate;
+    const WorkerResources& resources;
+    // What the executor may take, apart from a CPU driver's buffers.
+    uint64_t host_memory = 0;
+    // Called once the session has ended and its executor is gone.
+    std::function<void()> on_released;
+  };
+
+  WorkerSession(Options options, std::unique_ptr<ExecutorProcess> executor);
+  ~WorkerSession();
+
+  const internal::v1::SessionSpec& spec() const { return options_.spec; }
+  BulkCopies& bulk() { return bulk_; }
+
+  // Never blocks. `done` gets the reply, unless this fails with
+  // ResourceExhausted because the queue is full.
+  absl::Status Submit(v1::SubmitRequest request, ReplyCallback done);
+
+  void RenewLease();
+
+  // Ends the session, unless it has ended. `why` completes "the session has
+  // ended: ".
+  void Close(std::string_view why);
+  // Blocks until the session has ended, and its memory and its thread are gone.
+  void AwaitReleased();
+
+  // With `only_if_released`, the session counts as living until its memory is
+  // free.
+  v1::Session Describe(bool only_if_released = false);
+
+  // Enforces the timeout, the lease and the host-memory budget, and says
+  // whether to poll. Call it often, from one thread.
+  void Supervise(absl::Time now, bool polling);
+
+  absl::Time last_active();
+  // Nothing while the session lives.
+  std::optional<absl::Time> released_at();
+
+ private:
+  struct Batch;
+  class BatchSink;
+
+  // Replies that are to be delivered once the lock is released.
+  class Outbox {
+   public:
+    ~Outbox();
+    void Add(ReplyCallback callback, SharedReply reply) {
+      mail_.emplace_back(std::move(callback), std::move(reply));
+    }
+
+   private:
+    absl::InlinedVector<std::pair<ReplyCallback, SharedReply>, 2> mail_;
+  };
+
+  void AnswerOutOfTurn(uint64_t sequence, ReplyCallback done, Outbox& outbox)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  void Enqueue(v1::SubmitRequest request, uint64_t bytes, ReplyCallback done)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+
+  // Answers the batches that are done, and starts those that can start.
+  void Advance(Outbox& outbox) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  void AnswerFirst(Outbox& outbox) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  bool CanStartNext() const ABSL_SHARED_LOCKS_REQUIRED(mu_);
+  void Start(const std::shared_ptr<Batch>& batch)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  bool Check(Batch& batch, const BatchContents& contents)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  bool TrySendWhole(const std::shared_ptr<Batch>& batch)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+
+  void RunOwnThread();
+  std::optional<v1::BatchError> Feed(const std::shared_ptr<Batch>& batch)
+      ABSL_LOCKS_EXCLUDED(mu_);
+  absl::StatusOr<DeviceGate::Pass> AwaitGate(const Batch& batch,
+                                             DeviceGate::Access access)
+      ABSL_LOCKS_EXCLUDED(mu_);
+  ExecutorProcess::ReplyHandler HandlerFor(std::shared_ptr<Batch> batch,
+                                           DeviceGate::Pass pass,
+                                           CommandSink::Done done);
+  // Returns whether the command ran.
+  bool OnReply(Batch& batch, internal::v1::Reply* reply)
+      ABSL_LOCKS_EXCLUDED(mu_);
+
+  void Fail(Batch& batch, v1::BatchError error)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  // `error`, if any, goes to the batch that was running.
+  void End(std::string_view why, std::optional<v1::BatchError> error,
+           Outbox& outbox) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  absl::Status EndedStatus() const ABSL_SHARED_LOCKS_REQUIRED(mu_);
+  uint64_t memory_limit() const;
+
+  const Options options_;
+  BulkCopies bulk_;
+
+  absl::Mutex mu_;
+  // Only the session's own thread resets it, after the session has ended.
+  std::unique_ptr<ExecutorProcess> executor_;
+  HandleTable handles_ ABSL_GUARDED_BY(mu_);
+  ReplyLog replies_ ABSL_GUARDED_BY(mu_);
+
+  // The unanswered batches, of which the first `started_` have been started.
+  std::deque<std::shared_ptr<Batch>> queue_ ABSL_GUARDED_BY(mu_);
+  size_t started_ ABSL_GUARDED_BY(mu_) = 0;
+  uint64_t queued_bytes_ ABSL_GUARDED_BY(mu_) = 0;
+  // The batch that the session's own thread has. No later one starts meanwhile.
+  std::shared_ptr<Batch> feeding_ ABSL_GUARDED_BY(mu_);
+
+  uint64_t next_sequence_ ABSL_GUARDED_BY(mu_) = 1;
+  uint64_t next_serial_ ABSL_GUARDED_BY(mu_) = 1;
+  uint64_t last_bulk_ ABSL_GUARDED_BY(mu_) = 0;
+  // The number of the latest batch that failed or was refused.
+  uint64_t last_error_ ABSL_GUARDED_BY(mu_) = 0;
+  // Rises with each error, so that the executor skips what was sent behind it.
+  uint64_t generation_ ABSL_GUARDED_BY(mu_) = 0;
+  uint64_t memory_used_ ABSL_GUARDED_BY(mu_) = 0;
+
+  // When the first batch times out. It moves back while the gate is all that
+  // keeps the session waiting.
+  absl::Time deadline_ ABSL_GUARDED_BY(mu_);
+  int waiting_at_gate_ ABSL_GUARDED_BY(mu_) = 0;
+  absl::Time last_supervised_ ABSL_GUARDED_BY(mu_);
+  absl::Time last_weighed_ ABSL_GUARDED_BY(mu_);
+  absl::Time last_active_ ABSL_GUARDED_BY(mu_);
+
+  // Empty while the session lives.
+  std::string end_reason_ ABSL_GUARDED_BY(mu_);
+  std::optional<absl::Time> released_at_ ABSL_GUARDED_BY(mu_);
+
+  std::thread own_thread_;
+  absl::once_flag joined_;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_SESSION_SESSION_H_

@@ -1,0 +1,66 @@
+#ifndef FARSHORE_WORKER_SESSION_STAGED_RANGE_H_
+#define FARSHORE_WORKER_SESSION_STAGED_RANGE_H_
+
+#include <cstdint>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/strings/cord.h"
+#include "farshore/internal/v1/executor.pb.h"
+#include "storage/blob_store.h"
+#include "worker/staging.h"
+
+namespace farshore {
+
+// Takes one batch's commands to its session's executor. Thread-safe.
+class CommandSink {
+ public:
+  // Told whether the command ran. It must not block.
+  using Done = absl::AnyInvocable<void(bool)>;
+
+  virtual ~CommandSink() = default;
+
+  // Blocks while the executor is behind, or another session has the device.
+  // Unless it fails, `done` is called later; it may be null.
+  virtual absl::Status Send(internal::v1::Command command, Done done) = 0;
+
+  virtual Staging& staging() = 0;
+  // Whether the batch has failed or been skipped, or its session has ended.
+  virtual bool stopped() const = 0;
+};
+
+// The range that one operation copies to or from, moved a slot at a time so
+// that the network and the device work at once. Offsets count from its start.
+// Thread-safe.
+class StagedRange {
+ public:
+  // `sink` must outlive it.
+  StagedRange(CommandSink& sink, int op, uint32_t buffer, uint64_t offset,
+              uint64_t size)
+      : sink_(sink), op_(op), buffer_(buffer), offset_(offset), size_(size) {}
+
+  uint64_t size() const { return size_; }
+
+  // Returns when the data is queued; later commands see it.
+  absl::Status Write(uint64_t offset, const absl::Cord& data) const;
+
+  // Reads up to kPieceBytes. The result borrows a slot, so do not keep it.
+  absl::StatusOr<absl::Cord> ReadPiece(uint64_t offset, uint64_t size) const;
+  absl::Status ReadAll(ByteSink sink) const;
+
+  absl::Status CheckInside(uint64_t offset, uint64_t size) const;
+
+ private:
+  absl::StatusOr<Staging::Slot> AcquireSlot() const;
+  void Describe(uint64_t offset, uint64_t size, const Staging::Slot& slot,
+                internal::v1::StagedCopy& copy) const;
+
+  CommandSink& sink_;
+  const int op_;
+  const uint32_t buffer_;
+  const uint64_t offset_;
+  const uint64_t size_;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_SESSION_STAGED_RANGE_H_

@@ -1,0 +1,59 @@
+#ifndef FARSHORE_WORKER_SESSION_WORK_CHECKER_H_
+#define FARSHORE_WORKER_SESSION_WORK_CHECKER_H_
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "farshore/v1/ops.pb.h"
+#include "worker/session/handle_table.h"
+
+namespace farshore {
+
+// Checks ranges and device work against a session's handles and its device's
+// limits, for batches and graphs alike. It changes nothing.
+class WorkChecker {
+ public:
+  using Sizes = google::protobuf::RepeatedField<uint32_t>;
+
+  WorkChecker(const v1::Device& device, const HandleTable& handles)
+      : device_(device), handles_(handles) {}
+
+  absl::StatusOr<Region> Resolve(uint32_t buffer, uint64_t offset,
+                                 std::optional<uint64_t> size) const;
+  absl::StatusOr<Region> Resolve(const v1::Arg& arg) const;
+
+  // These return the ranges that they resolved.
+  absl::StatusOr<Region> CheckFill(const v1::BufferFill& fill) const;
+  // The destination, then the source.
+  absl::StatusOr<std::array<Region, 2>> CheckCopy(
+      const v1::BufferCopy& copy) const;
+
+  absl::Status CheckLaunch(const v1::ProgramExec& launch) const;
+  absl::Status CheckArg(const v1::Arg& arg) const;
+  absl::Status CheckGroups(const Sizes& groups) const;
+  absl::Status CheckThreads(const Sizes& threads) const;
+
+  static absl::Status CheckFillAlignment(const Region& region,
+                                         uint32_t pattern_size);
+  static absl::Status CheckDisjoint(const Region& a, const Region& b);
+
+ private:
+  const v1::Device& device_;
+  const HandleTable& handles_;
+};
+
+absl::Status UnknownField(const google::protobuf::Message& message);
+
+// A field of a later release must not be ignored, since it may change the
+// meaning.
+template <typename Message>
+absl::Status CheckKnown(const Message& message) {
+  return message.unknown_fields().empty() ? absl::OkStatus()
+                                          : UnknownField(message);
+}
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_SESSION_WORK_CHECKER_H_

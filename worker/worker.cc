@@ -1,0 +1,194 @@
+#include "worker/worker.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/log/absl_log.h"
+#include "absl/memory/memory.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "common/clock.h"
+#include "common/text.h"
+
+namespace farshore {
+namespace {
+
+// How late a timeout or the end of a lease may be noticed.
+constexpr absl::Duration kSupervisionPeriod = absl::Milliseconds(50);
+// A busy session polls on two cores. Half are left for the rest of the machine.
+constexpr int kCoresPerPollingSession = 4;
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Worker>> Worker::Create(
+    Options options, ClusterAccess cluster, std::function<void()> on_change) {
+  ABSL_RETURN_IF_ERROR(CreateDirectories(options.driver_cache));
+  ABSL_ASSIGN_OR_RETURN(const Inventory inventory,
+                        Inventory::Take(Helpers(options.driver_cache)));
+  ABSL_ASSIGN_OR_RETURN(std::vector<LocalDevice> devices,
+                        inventory.Select(options.devices));
+  ABSL_LOG_IF(WARNING, options.devices.empty() && devices[0].info.cpu())
+      << "no GPU was found, so kernels run on the CPU, through Vulkan's "
+         "lavapipe driver; `farshore doctor` says why";
+
+  auto worker = absl::WrapUnique(new Worker(
+      std::move(options), cluster, std::move(on_change), inventory.compilers));
+  const Options& settings = worker->options_;
+  for (LocalDevice& device : devices) {
+    device.info.set_id(absl::StrCat(settings.id, "/", device.info.id()));
+    device.info.set_worker(settings.id);
+    device.info.mutable_labels()->insert(settings.labels.begin(),
+                                         settings.labels.end());
+    DeviceGate& gate = worker->gates_[device.info.uuid()];
+    worker->slots_
+        .emplace_back(std::move(device), gate, worker->helpers_,
+                      settings.warm_executors)
+        .pool.Refill();
+  }
+  worker->supervisor_.Start(kSupervisionPeriod,
+                            [self = worker.get()] { self->Supervise(); });
+  return worker;
+}
+
+Worker::Worker(Options options, ClusterAccess cluster,
+               std::function<void()> on_change,
+               const internal::v1::CompilerInfo& compilers)
+    : options_(std::move(options)),
+      on_change_(std::move(on_change)),
+      helpers_(options_.driver_cache),
+      compiler_(helpers_),
+      programs_(compiler_, cluster.blobs, cluster.programs, compilers),
+      exports_(options_.export_memory),
+      resources_{.blobs = cluster.blobs,
+                 .programs = programs_,
+                 .exports = exports_,
+                 .peers = cluster.peers} {}
+
+Worker::~Worker() { CloseAll(); }
+
+std::vector<v1::Device> Worker::devices() const {
+  std::vector<v1::Device> infos;
+  for (const DeviceSlot& slot : slots_) infos.push_back(slot.device.info);
+  return infos;
+}
+
+absl::Status Worker::StartSession(const internal::v1::SessionSpec& spec) {
+  const std::string& id = spec.session_id();
+  const auto slot =
+      std::ranges::find(slots_, spec.device(),
+                        [](const DeviceSlot& s) { return s.device.info.id(); });
+  if (slot == slots_.end()) {
+    return absl::NotFoundError(
+        absl::StrCat("this worker has no device ", Quoted(spec.device())));
+  }
+  {
+    const auto settled = [&]() ABSL_SHARED_LOCKS_REQUIRED(mu_) {
+      return !starting_.contains(id);
+    };
+    const absl::MutexLock lock(mu_, absl::Condition(&settled));
+    if (sessions_.contains(id) || ended_.contains(id)) return absl::OkStatus();
+    starting_.insert(id);
+  }
+  absl::StatusOr<std::unique_ptr<ExecutorProcess>> executor = slot->pool.Take();
+  const absl::MutexLock lock(mu_);
+  starting_.erase(id);
+  if (closed_) return absl::UnavailableError("it is shutting down");
+  ABSL_RETURN_IF_ERROR(executor.status());
+  sessions_[id] = std::make_shared<WorkerSession>(
+      WorkerSession::Options{.spec = spec,
+                             .device = slot->device.info,
+                             .gate = slot->gate,
+                             .resources = resources_,
+                             .host_memory = options_.executor_memory,
+                             .on_released = on_change_},
+      *std::move(executor));
+  return absl::OkStatus();
+}
+
+std::shared_ptr<WorkerSession> Worker::FindSession(const std::string& id) {
+  const absl::ReaderMutexLock lock(mu_);
+  if (const auto it = sessions_.find(id); it != sessions_.end()) {
+    return it->second;
+  }
+  const auto it = ended_.find(id);
+  return it == ended_.end() ? nullptr : it->second;
+}
+
+std::vector<std::shared_ptr<WorkerSession>> Worker::Unreported() {
+  const absl::ReaderMutexLock lock(mu_);
+  std::vector<std::shared_ptr<WorkerSession>> sessions;
+  sessions.reserve(sessions_.size());
+  for (const auto& [id, session] : sessions_) sessions.push_back(session);
+  return sessions;
+}
+
+void Worker::CloseAll() {
+  {
+    const absl::MutexLock lock(mu_);
+    closed_ = true;
+  }
+  const auto sessions = Unreported();
+  for (const auto& session : sessions) session->Close("its worker shut down");
+  for (const auto& session : sessions) session->AwaitReleased();
+}
+
+std::vector<internal::v1::SessionSpec> Worker::LivingSessions() {
+  std::vector<internal::v1::SessionSpec> specs;
+  for (const auto& session : Unreported()) {
+    if (!session->released_at()) specs.push_back(session->spec());
+  }
+  return specs;
+}
+
+internal::v1::HeartbeatRequest Worker::Report() {
+  internal::v1::HeartbeatRequest report;
+  report.set_worker(options_.id);
+  report.set_compilations(compiler_.compilations());
+  for (const auto& session : Unreported()) {
+    *report.add_sessions() = session->Describe(/*only_if_released=*/true);
+  }
+  return report;
+}
+
+void Worker::Reported(const internal::v1::HeartbeatRequest& report,
+                      const internal::v1::HeartbeatResponse& answer) {
+  for (const std::string& id : answer.abandoned()) {
+    if (const auto session = FindSession(id)) {
+      session->Close("the scheduler gave its worker up for lost");
+    }
+  }
+  const absl::MutexLock lock(mu_);
+  for (const v1::Session& state : report.sessions()) {
+    if (state.end_reason().empty()) continue;
+    if (auto node = sessions_.extract(state.session_id())) {
+      node.mapped()->AwaitReleased();
+      ended_[node.key()] = std::move(node.mapped());
+    }
+  }
+}
+
+void Worker::Supervise() {
+  const absl::Time now = MonotonicNow();
+  const auto sessions = Unreported();
+  const auto busy = std::ranges::count_if(sessions, [&](const auto& session) {
+    return now - session->last_active() < 2 * kSupervisionPeriod;
+  });
+  static const int kMaxPolling =
+      std::max(1, UsableCores() / kCoresPerPollingSession);
+  for (const auto& session : sessions) {
+    session->Supervise(now, PollingAllowed() && busy <= kMaxPolling);
+  }
+  for (DeviceSlot& slot : slots_) slot.pool.Refill();
+  exports_.DropExpired(now);
+
+  const absl::MutexLock lock(mu_);
+  while (!ended_.empty() &&
+         (ended_.size() > kMaxEndedSessions ||
+          now - ended_.front().second->released_at().value_or(now) >
+              kEndedSessionLifetime)) {
+    ended_.pop_front();
+  }
+}
+
+}  // namespace farshore
