@@ -1,0 +1,15 @@
+# What clients and servers share.
+farshore_library(farshore_rpc
+  SOURCES address.cc rpc.cc server_process.cc
+  DEPS farshore_common farshore_grpc)
+
+farshore_library(farshore_services
+  SOURCES
+    event_loop.cc rpc_server.cc
+    scheduler/blob_service.cc scheduler/device_relay.cc scheduler/scheduler_server.cc
+    scheduler/scheduler_service.cc scheduler/worker_connection.cc
+    worker/batch_stream.cc worker/device_service.cc worker/membership.cc
+    worker/remote_cluster.cc worker/worker_server.cc
+  DEPS
+    farshore_rpc farshore_internal_grpc farshore_scheduler farshore_worker
+    gRPC::grpc++_reflection)

@@ -1,0 +1,40 @@
+#ifndef FARSHORE_SERVICES_ADDRESS_H_
+#define FARSHORE_SERVICES_ADDRESS_H_
+
+#include <netdb.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace farshore {
+
+inline constexpr char kDefaultAddress[] = "127.0.0.1:7433";
+
+// HOST:PORT, with an IPv6 host in brackets.
+struct Address {
+  std::string host;
+  uint16_t port = 0;
+
+  static absl::StatusOr<Address> Parse(std::string_view text);
+  std::string ToString() const;
+
+  // By the text alone: no name is looked up.
+  bool loopback() const;
+  bool wildcard() const { return host == "0.0.0.0" || host == "[::]"; }
+};
+
+using ResolvedAddress = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
+absl::StatusOr<ResolvedAddress> Resolve(const Address& address);
+
+// Says why a server could not listen at `address`, which gRPC does not.
+absl::Status CheckCanListen(const Address& address);
+
+std::string HostName();
+
+}  // namespace farshore
+
+#endif  // FARSHORE_SERVICES_ADDRESS_H_

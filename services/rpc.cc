@@ -1,0 +1,91 @@
+#include "services/rpc.h"
+
+#include <cstdlib>
+
+#include "absl/base/call_once.h"
+#include "absl/time/clock.h"
+#include "common/limits.h"
+#include "common/polling.h"
+#include "common/text.h"
+#include "grpcpp/create_channel.h"
+#include "grpcpp/security/credentials.h"
+#include "grpcpp/support/channel_arguments.h"
+#include "services/address.h"
+
+namespace farshore {
+
+void ConfigureGrpc() {
+  static absl::once_flag once;
+  absl::call_once(once, [] {
+    setenv("GRPC_EXPERIMENTS", "-event_engine_client,-event_engine_listener",
+           /*overwrite=*/0);
+  });
+}
+
+std::shared_ptr<grpc::Channel> Dial(const std::string& address,
+                                    const char* service_config) {
+  ConfigureGrpc();
+  const auto milliseconds = [](absl::Duration d) {
+    return static_cast<int>(absl::ToInt64Milliseconds(d));
+  };
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, milliseconds(kPingPeriod));
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, milliseconds(kPingTimeout));
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  // A long batch should not wait for a window update in its first round trip.
+  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kMaxMessageBytes);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, service_config ? 1 : 0);
+  if (service_config) arguments.SetServiceConfigJSON(service_config);
+  // A proxy's loopback is another machine's.
+  if (const auto parsed = Address::Parse(address);
+      parsed.ok() && parsed->loopback()) {
+    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  }
+  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(),
+                                   arguments);
+}
+
+bool AwaitConnected(grpc::Channel& channel, absl::Time deadline) {
+  for (;;) {
+    const grpc_connectivity_state state =
+        channel.GetState(/*try_to_connect=*/true);
+    if (state == GRPC_CHANNEL_READY) return true;
+    if (state == GRPC_CHANNEL_TRANSIENT_FAILURE ||
+        !channel.WaitForStateChange(state, absl::ToChronoTime(deadline))) {
+      return false;
+    }
+  }
+}
+
+void SetTimeout(grpc::ClientContext& context, absl::Duration timeout) {
+  context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
+}
+
+grpc::CompletionQueue::NextStatus NextEvent(grpc::CompletionQueue& queue,
+                                            absl::Duration timeout, void** tag,
+                                            bool* ok) {
+  for (PollWindow window(PollingAllowed()); window.Continue();) {
+    const auto status =
+        queue.AsyncNext(tag, ok, gpr_time_0(GPR_CLOCK_MONOTONIC));
+    if (status != grpc::CompletionQueue::TIMEOUT) return status;
+  }
+  return queue.AsyncNext(tag, ok, absl::ToChronoTime(absl::Now() + timeout));
+}
+
+grpc::Status ToGrpc(const absl::Status& status) {
+  // The message travels percent-encoded, in metadata that peers cap at 8 KiB.
+  constexpr size_t kMaxBytes = 2 * kKiB;
+  return {static_cast<grpc::StatusCode>(status.code()),
+          CleanText(status.message(), kMaxBytes)};
+}
+
+absl::Status FromGrpc(const grpc::Status& status) {
+  return {static_cast<absl::StatusCode>(status.error_code()),
+          status.error_message()};
+}
+
+}  // namespace farshore

@@ -1,0 +1,51 @@
+#ifndef FARSHORE_SERVICES_RPC_H_
+#define FARSHORE_SERVICES_RPC_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "grpcpp/channel.h"
+#include "grpcpp/client_context.h"
+#include "grpcpp/completion_queue.h"
+#include "grpcpp/support/status.h"
+
+namespace farshore {
+
+// How Farshore uses gRPC, on both ends of a call.
+
+// The metadata that carries a session's or a worker's secret.
+inline constexpr char kCredentialKey[] = "farshore-credential";
+
+// A peer that answers no ping is given up after the sum of these.
+inline constexpr absl::Duration kPingPeriod = absl::Seconds(10);
+inline constexpr absl::Duration kPingTimeout = absl::Seconds(20);
+
+// Lets the thread that waits for a message read it too. gRPC's event engine
+// would hand each one between threads, at ten times the cost. This only has an
+// effect before the process first uses gRPC, and if GRPC_EXPERIMENTS is unset.
+// Nothing but speed depends on it.
+void ConfigureGrpc();
+
+// A channel with a connection of its own, made on first use. `service_config`
+// turns gRPC's retries on.
+std::shared_ptr<grpc::Channel> Dial(const std::string& address,
+                                    const char* service_config = nullptr);
+
+// False as soon as an attempt to connect has failed, or at `deadline`.
+bool AwaitConnected(grpc::Channel& channel, absl::Time deadline);
+
+void SetTimeout(grpc::ClientContext& context, absl::Duration timeout);
+
+// Like `queue.AsyncNext`, but polls first where there are cores to spare.
+grpc::CompletionQueue::NextStatus NextEvent(grpc::CompletionQueue& queue,
+                                            absl::Duration timeout, void** tag,
+                                            bool* ok);
+
+grpc::Status ToGrpc(const absl::Status& status);
+absl::Status FromGrpc(const grpc::Status& status);
+
+}  // namespace farshore
+
+#endif  // FARSHORE_SERVICES_RPC_H_

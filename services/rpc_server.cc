@@ -1,0 +1,104 @@
+#include "services/rpc_server.h"
+
+#include "absl/memory/memory.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "common/limits.h"
+#include "grpc/health/v1/health.grpc.pb.h"
+#include "grpcpp/ext/proto_server_reflection_plugin.h"
+#include "grpcpp/server_builder.h"
+#include "services/rpc.h"
+
+namespace farshore {
+
+// gRPC's own health service uses the callback API, whose threads would take the
+// sockets away from the event loop.
+class RpcServer::Health final : public grpc::health::v1::Health::Service {
+ public:
+  using Request = grpc::health::v1::HealthCheckRequest;
+  using Response = grpc::health::v1::HealthCheckResponse;
+
+  grpc::Status Check(grpc::ServerContext*, const Request* request,
+                     Response* response) override {
+    if (!Known(*request)) {
+      return {grpc::StatusCode::NOT_FOUND, "there is no such service"};
+    }
+    response->set_status(Response::SERVING);
+    return grpc::Status::OK;
+  }
+
+  grpc::Status Watch(grpc::ServerContext* context, const Request* request,
+                     grpc::ServerWriter<Response>* writer) override {
+    Response response;
+    response.set_status(Known(*request) ? Response::SERVING
+                                        : Response::SERVICE_UNKNOWN);
+    writer->Write(response);
+    while (!context->IsCancelled()) absl::SleepFor(absl::Milliseconds(200));
+    return grpc::Status::CANCELLED;
+  }
+
+ private:
+  static bool Known(const Request& request) {
+    return request.service().empty() ||
+           google::protobuf::DescriptorPool::generated_pool()
+               ->FindServiceByName(request.service());
+  }
+};
+
+RpcServer::RpcServer() : health_(std::make_unique<Health>()) {}
+
+absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
+    const std::string& address, bool insecure,
+    const std::vector<grpc::Service*>& services) {
+  ConfigureGrpc();
+  auto self = absl::WrapUnique(new RpcServer);
+  ABSL_ASSIGN_OR_RETURN(self->address_, Address::Parse(address));
+  if (!insecure && !self->address_.loopback()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(address,
+                     " is not a loopback address, and anyone who reaches it "
+                     "could run code on this machine; "
+                     "pass --insecure if you trust the whole network"));
+  }
+  ABSL_RETURN_IF_ERROR(CheckCanListen(self->address_));
+
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  int port = 0;
+  builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port);
+  const auto milliseconds = [](absl::Duration d) {
+    return static_cast<int>(absl::ToInt64Milliseconds(d));
+  };
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  builder.AddChannelArgument(
+      GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+      milliseconds(kPingPeriod / 2));
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES,
+                             static_cast<int>(kMaxMessageBytes));
+  // Keeps the threads of a bulk copy's calls for the next one.
+  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
+  builder.RegisterService(self->health_.get());
+  for (grpc::Service* service : services) builder.RegisterService(service);
+  // With this queue, gRPC's idle threads leave the sockets to whoever drives
+  // it.
+  std::unique_ptr<grpc::ServerCompletionQueue> queue =
+      builder.AddCompletionQueue(/*is_frequently_polled=*/true);
+  self->server_ = builder.BuildAndStart();
+  self->loop_ = std::make_unique<EventLoop>(std::move(queue));
+  if (!self->server_) {
+    return absl::UnavailableError(absl::StrCat("cannot listen on ", address));
+  }
+  self->address_.port = port;
+  return self;
+}
+
+RpcServer::~RpcServer() {
+  // Long enough for the last replies to leave.
+  constexpr absl::Duration kGrace = absl::Milliseconds(100);
+  if (server_) server_->Shutdown(absl::ToChronoTime(absl::Now() + kGrace));
+}
+
+}  // namespace farshore

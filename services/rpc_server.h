@@ -1,0 +1,43 @@
+#ifndef FARSHORE_SERVICES_RPC_SERVER_H_
+#define FARSHORE_SERVICES_RPC_SERVER_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "grpcpp/server.h"
+#include "services/address.h"
+#include "services/event_loop.h"
+
+namespace farshore {
+
+// A gRPC server with health and reflection. Streams of batches run on its event
+// loop, and every other call on a thread of its own.
+class RpcServer {
+ public:
+  // `services` must outlive the server. Without `insecure`, `address` has to be
+  // a loopback one.
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(
+      const std::string& address, bool insecure,
+      const std::vector<grpc::Service*>& services);
+  // Cancels the calls that are left, and waits for their handlers.
+  ~RpcServer();
+
+  // With the port that it got.
+  const Address& address() const { return address_; }
+  EventLoop& loop() { return *loop_; }
+
+ private:
+  class Health;
+  RpcServer();
+
+  Address address_;
+  const std::unique_ptr<Health> health_;
+  std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<EventLoop> loop_;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_SERVICES_RPC_SERVER_H_

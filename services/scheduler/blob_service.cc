@@ -1,0 +1,74 @@
+#include "services/scheduler/blob_service.h"
+
+#include "absl/status/status_macros.h"
+#include "services/pieces.h"
+#include "services/rpc.h"
+
+namespace farshore {
+
+grpc::Status BlobService::FindMissing(grpc::ServerContext*,
+                                      const v1::FindMissingRequest* request,
+                                      v1::FindMissingResponse* response) {
+  for (const std::string& hex : request->digests()) {
+    const absl::StatusOr<Digest> digest = Digest::Parse(hex);
+    if (!digest.ok()) return ToGrpc(digest.status());
+    if (!store_.Find(kDefaultTenant, *digest)) response->add_missing(hex);
+  }
+  return grpc::Status::OK;
+}
+
+grpc::Status BlobService::Put(grpc::ServerContext*,
+                              const v1::PutRequest* request,
+                              v1::PutResponse* response) {
+  absl::StatusOr<Digest> digest = Store(*request);
+  if (absl::IsResourceExhausted(digest.status()) && writes_.DropKept()) {
+    digest = Store(*request);
+  }
+  if (digest.ok()) response->set_digest(digest->Hex());
+  return ToGrpc(digest.status());
+}
+
+absl::StatusOr<Digest> BlobService::Store(const v1::PutRequest& request) {
+  if (request.digest().empty()) {
+    return store_.Put(kDefaultTenant, request.data());
+  }
+  ABSL_ASSIGN_OR_RETURN(const Digest digest, Digest::Parse(request.digest()));
+  ABSL_RETURN_IF_ERROR(
+      store_.PutVerified(kDefaultTenant, digest, request.data()));
+  return digest;
+}
+
+grpc::Status BlobService::Write(grpc::ServerContext*,
+                                grpc::ServerReader<v1::WriteRequest>* reader,
+                                v1::WriteResponse* response) {
+  return ToGrpc(Receive(*reader, *response));
+}
+
+absl::Status BlobService::Receive(grpc::ServerReader<v1::WriteRequest>& reader,
+                                  v1::WriteResponse& response) {
+  v1::WriteRequest piece;
+  if (!reader.Read(&piece)) {
+    return absl::InvalidArgumentError(
+        "the call has no message that names a blob");
+  }
+  ABSL_ASSIGN_OR_RETURN(const Digest digest, Digest::Parse(piece.digest()));
+  ABSL_ASSIGN_OR_RETURN(ResumableWrites::Write write,
+                        writes_.Open(kDefaultTenant, digest, piece.size()));
+  do {
+    ABSL_RETURN_IF_ERROR(write.Add(piece.offset(), piece.data()));
+  } while (!write.complete() && reader.Read(&piece));
+  response.set_committed(write.committed());
+  response.set_complete(write.complete());
+  return absl::OkStatus();
+}
+
+grpc::Status BlobService::Read(grpc::ServerContext*,
+                               const v1::ReadRequest* request,
+                               grpc::ServerWriter<v1::ReadResponse>* writer) {
+  const absl::StatusOr<Digest> digest = Digest::Parse(request->digest());
+  if (!digest.ok()) return ToGrpc(digest.status());
+  return ToGrpc(store_.Read(kDefaultTenant, *digest, request->offset(),
+                            SendPiecesTo(writer)));
+}
+
+}  // namespace farshore

@@ -1,0 +1,67 @@
+#include "services/scheduler/scheduler_server.h"
+
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "common/clock.h"
+#include "common/ticker.h"
+#include "services/rpc.h"
+#include "services/rpc_server.h"
+#include "services/scheduler/blob_service.h"
+#include "services/scheduler/cluster_service.h"
+#include "services/scheduler/device_relay.h"
+#include "services/scheduler/scheduler_service.h"
+#include "storage/data_directory.h"
+
+namespace farshore {
+
+namespace {
+
+class Server final : public SchedulerServer {
+ public:
+  Server(DataDirectory data, std::unique_ptr<DirectoryStore> blobs)
+      : data_(std::move(data)), blobs_(std::move(blobs)) {}
+
+  absl::Status Listen(const Options& options) {
+    ABSL_ASSIGN_OR_RETURN(
+        server_, RpcServer::Start(options.listen, options.insecure,
+                                  {&device_relay_, &blob_service_,
+                                   &cluster_service_, &scheduler_service_}));
+    device_relay_.AcceptStreams(server_->loop());
+    ticker_.Start(absl::Milliseconds(100), [this] { scheduler_.Tick(); });
+    return absl::OkStatus();
+  }
+
+  const Address& address() const override { return server_->address(); }
+
+ private:
+  const DataDirectory data_;
+  const std::unique_ptr<DirectoryStore> blobs_;
+  DirectoryProgramIndex programs_{data_.programs(), *blobs_};
+  Scheduler scheduler_{MonotonicNow};
+
+  DeviceRelay device_relay_{scheduler_};
+  BlobService blob_service_{*blobs_};
+  ClusterService cluster_service_{scheduler_};
+  SchedulerService scheduler_service_{scheduler_, *blobs_, programs_};
+
+  std::unique_ptr<RpcServer> server_;
+  Ticker ticker_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<SchedulerServer>> SchedulerServer::Start(
+    const Options& options) {
+  ConfigureGrpc();
+  ABSL_ASSIGN_OR_RETURN(DataDirectory data,
+                        DataDirectory::Open(options.data_dir));
+  ABSL_ASSIGN_OR_RETURN(
+      auto blobs, DirectoryStore::Open({.path = data.blobs(),
+                                        .capacity = options.blob_capacity}));
+  auto server = std::make_unique<Server>(std::move(data), std::move(blobs));
+  ABSL_RETURN_IF_ERROR(server->Listen(options));
+  return server;
+}
+
+}  // namespace farshore

@@ -1,0 +1,159 @@
+#include "services/scheduler/scheduler_service.h"
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "common/clock.h"
+#include "common/limits.h"
+#include "common/text.h"
+#include "services/pieces.h"
+#include "services/scheduler/worker_connection.h"
+
+namespace farshore {
+
+namespace {
+
+// A tenant's name becomes part of a path.
+absl::Status CheckTenant(const Tenant& tenant) {
+  return IsValidTenant(tenant)
+             ? absl::OkStatus()
+             : absl::InvalidArgumentError(
+                   absl::StrCat(Quoted(tenant), " is not a tenant's name"));
+}
+
+absl::StatusOr<Digest> ParseDigestOf(const Tenant& tenant,
+                                     std::string_view hex) {
+  ABSL_RETURN_IF_ERROR(CheckTenant(tenant));
+  return Digest::Parse(hex);
+}
+
+}  // namespace
+
+grpc::Status SchedulerService::Register(
+    grpc::ServerContext*, const internal::v1::RegisterRequest* request,
+    internal::v1::RegisterResponse*) {
+  const v1::Worker& worker = request->worker();
+  for (const v1::Device& device : worker.devices()) {
+    if (device.worker() != worker.id()) {
+      return {grpc::StatusCode::INVALID_ARGUMENT,
+              "a device names another worker"};
+    }
+  }
+  auto link =
+      std::make_shared<WorkerConnection>(worker.address(), request->secret());
+  const absl::Status reached = link->Connect();
+  if (reached.ok()) scheduler_.Register(*request, std::move(link));
+  return ToGrpc(reached);
+}
+
+grpc::Status SchedulerService::Heartbeat(
+    grpc::ServerContext*, const internal::v1::HeartbeatRequest* request,
+    internal::v1::HeartbeatResponse* response) {
+  absl::StatusOr<internal::v1::HeartbeatResponse> answer =
+      scheduler_.Heartbeat(*request);
+  if (!answer.ok()) return ToGrpc(answer.status());
+  *response = *std::move(answer);
+  return grpc::Status::OK;
+}
+
+grpc::Status SchedulerService::HoldBlobs(grpc::ServerContext*,
+                                         HoldStream* stream) {
+  return ToGrpc(Hold(*stream));
+}
+
+absl::Status SchedulerService::Hold(HoldStream& stream) {
+  std::vector<BlobHold> holds;
+  for (internal::v1::HoldBlobsRequest request; stream.Read(&request);) {
+    std::vector<Digest> digests;
+    for (const std::string& hex : request.digests()) {
+      ABSL_ASSIGN_OR_RETURN(digests.emplace_back(),
+                            ParseDigestOf(request.tenant(), hex));
+    }
+    ABSL_ASSIGN_OR_RETURN(BlobHold hold,
+                          blobs_.Hold(request.tenant(), digests));
+    internal::v1::HoldBlobsResponse response;
+    for (const std::optional<uint64_t>& size : hold.sizes()) {
+      response.add_sizes(size ? static_cast<int64_t>(*size) : -1);
+    }
+    holds.push_back(std::move(hold));
+    stream.Write(response);
+  }
+  return absl::OkStatus();
+}
+
+grpc::Status SchedulerService::ReadBlob(
+    grpc::ServerContext*, const internal::v1::ReadBlobRequest* request,
+    grpc::ServerWriter<internal::v1::ReadBlobResponse>* writer) {
+  const absl::StatusOr<Digest> digest =
+      ParseDigestOf(request->tenant(), request->read().digest());
+  if (!digest.ok()) return ToGrpc(digest.status());
+  return ToGrpc(blobs_.Read(request->tenant(), *digest,
+                            request->read().offset(), SendPiecesTo(writer)));
+}
+
+grpc::Status SchedulerService::PutBlob(
+    grpc::ServerContext* context,
+    grpc::ServerReader<internal::v1::PutBlobRequest>* reader,
+    internal::v1::PutBlobResponse* response) {
+  Tenant tenant;
+  absl::Cord data;
+  for (internal::v1::PutBlobRequest piece; reader->Read(&piece);) {
+    tenant = piece.tenant();
+    data.Append(piece.data());
+    if (data.size() > kMaxCompiledBytes) {
+      return {grpc::StatusCode::INVALID_ARGUMENT,
+              "the blob is larger than any that a worker makes"};
+    }
+  }
+  if (context->IsCancelled()) return grpc::Status::CANCELLED;
+  if (const absl::Status status = CheckTenant(tenant); !status.ok()) {
+    return ToGrpc(status);
+  }
+  const absl::StatusOr<Digest> digest = blobs_.Put(tenant, data);
+  if (digest.ok()) response->set_digest(digest->Hex());
+  return ToGrpc(digest.status());
+}
+
+grpc::Status SchedulerService::ClaimProgram(grpc::ServerContext*,
+                                            ClaimStream* stream) {
+  return ToGrpc(Claim(*stream));
+}
+
+absl::Status SchedulerService::Claim(ClaimStream& stream) {
+  internal::v1::ClaimProgramRequest request;
+  if (!stream.Read(&request)) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const Digest key,
+                        ParseDigestOf(request.tenant(), request.key()));
+  // The caller gets a turn each second, to see whether it still wants the
+  // program.
+  const absl::Time deadline = MonotonicNow() + absl::Seconds(1);
+  const auto claim = programs_.Claim(request.tenant(), key,
+                                     [&] { return MonotonicNow() > deadline; });
+  if (absl::IsCancelled(claim.status())) {
+    return absl::AbortedError("another worker is compiling the program");
+  }
+  ABSL_RETURN_IF_ERROR(claim.status());
+
+  internal::v1::ClaimProgramResponse response;
+  const std::optional<Digest> found = (*claim)->found();
+  if (found) response.set_digest(found->Hex());
+  if (!stream.Write(response) || !stream.Read(&request)) {
+    return absl::OkStatus();
+  }
+  ABSL_ASSIGN_OR_RETURN(const Digest compiled, Digest::Parse(request.digest()));
+  return (*claim)->Publish(compiled);
+}
+
+grpc::Status SchedulerService::LocateSession(
+    grpc::ServerContext*, const internal::v1::LocateSessionRequest* request,
+    internal::v1::LocateSessionResponse* response) {
+  const absl::StatusOr<Route> route =
+      scheduler_.Find(request->tenant(), request->session_id());
+  if (route.ok()) response->set_address(route->address);
+  return ToGrpc(route.status());
+}
+
+}  // namespace farshore

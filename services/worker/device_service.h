@@ -1,0 +1,75 @@
+#ifndef FARSHORE_SERVICES_WORKER_DEVICE_SERVICE_H_
+#define FARSHORE_SERVICES_WORKER_DEVICE_SERVICE_H_
+
+#include <memory>
+#include <string>
+
+#include "farshore/v1/device_service.grpc.pb.h"
+#include "services/endpoint.h"
+#include "worker/worker.h"
+
+namespace farshore {
+
+// A worker's DeviceService: the direct path, and the far end of the relay.
+// batch_stream.h serves its Stream.
+class DeviceService final : public v1::DeviceService::WithAsyncMethod_Stream<
+                                v1::DeviceService::Service> {
+ public:
+  // `worker` and `scheduler` must outlive it.
+  DeviceService(Worker& worker, std::string worker_id, Endpoint& scheduler)
+      : worker_(worker),
+        worker_id_(std::move(worker_id)),
+        scheduler_(scheduler) {}
+
+  // Finds the session that a call names, checks its credential, and renews its
+  // lease.
+  absl::StatusOr<std::shared_ptr<WorkerSession>> SessionFor(
+      const grpc::ServerContext& context, const std::string& id);
+
+  grpc::Status ListDevices(grpc::ServerContext* context,
+                           const v1::ListDevicesRequest* request,
+                           v1::ListDevicesResponse* response) override;
+  grpc::Status OpenSession(grpc::ServerContext* context,
+                           const v1::OpenSessionRequest* request,
+                           v1::OpenSessionResponse* response) override;
+  grpc::Status GetSession(grpc::ServerContext* context,
+                          const v1::GetSessionRequest* request,
+                          v1::GetSessionResponse* response) override;
+  grpc::Status Submit(grpc::ServerContext* context,
+                      const v1::SubmitRequest* request,
+                      v1::SubmitResponse* response) override;
+  grpc::Status Upload(grpc::ServerContext* context,
+                      grpc::ServerReader<v1::UploadRequest>* reader,
+                      v1::UploadResponse* response) override;
+  grpc::Status Download(
+      grpc::ServerContext* context, const v1::DownloadRequest* request,
+      grpc::ServerWriter<v1::DownloadResponse>* writer) override;
+  grpc::Status FinishDownload(grpc::ServerContext* context,
+                              const v1::FinishDownloadRequest* request,
+                              v1::FinishDownloadResponse* response) override;
+  grpc::Status CloseSession(grpc::ServerContext* context,
+                            const v1::CloseSessionRequest* request,
+                            v1::CloseSessionResponse* response) override;
+
+ private:
+  grpc::Status WithSession(const grpc::ServerContext& context,
+                           const std::string& id,
+                           absl::FunctionRef<absl::Status(WorkerSession&)> use);
+
+  // Narrows a selector that names no worker to this one.
+  template <typename Request>
+  Request ForThisWorker(Request request) const {
+    if (request.device().worker().empty()) {
+      request.mutable_device()->set_worker(worker_id_);
+    }
+    return request;
+  }
+
+  Worker& worker_;
+  const std::string worker_id_;
+  Endpoint& scheduler_;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_SERVICES_WORKER_DEVICE_SERVICE_H_

@@ -1,0 +1,196 @@
+#include "services/worker/remote_cluster.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status_macros.h"
+#include "common/errors.h"
+#include "common/limits.h"
+#include "farshore/internal/v1/cluster.grpc.pb.h"
+#include "services/pieces.h"
+
+namespace farshore {
+
+namespace {
+
+using SchedulerStub = internal::v1::SchedulerService::Stub;
+
+// A call that the scheduler keeps something for, for as long as it lasts.
+template <typename Request, typename Response>
+class Conversation {
+ public:
+  using Stream = grpc::ClientReaderWriter<Request, Response>;
+
+  explicit Conversation(
+      absl::FunctionRef<std::unique_ptr<Stream>(grpc::ClientContext*)> start)
+      : stream_(start(&context_)) {}
+  ~Conversation() {
+    if (!stream_) return;
+    context_.TryCancel();
+    stream_->Finish();
+  }
+
+  absl::StatusOr<Response> Ask(const Request& request) {
+    Response response;
+    if (stream_->Write(request) && stream_->Read(&response)) return response;
+    ABSL_RETURN_IF_ERROR(Finish());
+    return absl::UnavailableError("the scheduler ended the call");
+  }
+
+  absl::Status Conclude(const Request& request) {
+    stream_->WriteLast(request, {});
+    return Finish();
+  }
+
+ private:
+  absl::Status Finish() {
+    return FromGrpc(std::exchange(stream_, nullptr)->Finish());
+  }
+
+  grpc::ClientContext context_;
+  std::unique_ptr<Stream> stream_;
+};
+
+class RemoteClaim final : public ProgramClaim {
+ public:
+  explicit RemoteClaim(Endpoint& scheduler)
+      : call_([&](grpc::ClientContext* context) {
+          return SchedulerStub(scheduler.control()).ClaimProgram(context);
+        }) {}
+
+  absl::Status Ask(const Tenant& tenant, const Digest& key) {
+    internal::v1::ClaimProgramRequest request;
+    request.set_tenant(tenant);
+    request.set_key(key.Hex());
+    ABSL_ASSIGN_OR_RETURN(const internal::v1::ClaimProgramResponse response,
+                          call_.Ask(request));
+    if (response.digest().empty()) return absl::OkStatus();
+    ABSL_ASSIGN_OR_RETURN(found_, Digest::Parse(response.digest()));
+    return absl::OkStatus();
+  }
+
+  std::optional<Digest> found() const override { return found_; }
+
+  absl::Status Publish(const Digest& digest) override {
+    internal::v1::ClaimProgramRequest request;
+    request.set_digest(digest.Hex());
+    return call_.Conclude(request);
+  }
+
+ private:
+  Conversation<internal::v1::ClaimProgramRequest,
+               internal::v1::ClaimProgramResponse>
+      call_;
+  std::optional<Digest> found_;
+};
+
+}  // namespace
+
+absl::StatusOr<BlobHold> RemoteCluster::Hold(const Tenant& tenant,
+                                             std::span<const Digest> digests) {
+  constexpr size_t kDigestsPerMessage = 32768;
+  auto call = std::make_unique<Conversation<internal::v1::HoldBlobsRequest,
+                                            internal::v1::HoldBlobsResponse>>(
+      [&](grpc::ClientContext* context) {
+        return SchedulerStub(scheduler_.control()).HoldBlobs(context);
+      });
+  std::vector<std::optional<uint64_t>> sizes;
+  while (sizes.size() < digests.size()) {
+    internal::v1::HoldBlobsRequest request;
+    request.set_tenant(tenant);
+    const std::span<const Digest> rest = digests.subspan(sizes.size());
+    for (const Digest& digest :
+         rest.first(std::min(rest.size(), kDigestsPerMessage))) {
+      request.add_digests(digest.Hex());
+    }
+    ABSL_ASSIGN_OR_RETURN(const internal::v1::HoldBlobsResponse response,
+                          call->Ask(request));
+    if (response.sizes_size() != request.digests_size()) {
+      return absl::InternalError("the scheduler answered for other blobs");
+    }
+    for (const int64_t size : response.sizes()) {
+      sizes.push_back(size < 0 ? std::nullopt : std::optional<uint64_t>(size));
+    }
+  }
+  return BlobHold(std::move(sizes), [call = std::move(call)] {});
+}
+
+absl::Status RemoteCluster::Read(const Tenant& tenant, const Digest& digest,
+                                 uint64_t offset, ByteSink sink) {
+  internal::v1::ReadBlobRequest request;
+  request.set_tenant(tenant);
+  request.mutable_read()->set_digest(digest.Hex());
+  request.mutable_read()->set_offset(offset);
+  grpc::ClientContext context;
+  return ReceivePieces(
+      context,
+      *SchedulerStub(scheduler_.NextLane()).ReadBlob(&context, request), sink);
+}
+
+absl::StatusOr<Digest> RemoteCluster::Put(const Tenant& tenant,
+                                          const absl::Cord& data) {
+  grpc::ClientContext context;
+  internal::v1::PutBlobResponse response;
+  const auto writer =
+      SchedulerStub(scheduler_.NextLane()).PutBlob(&context, &response);
+  internal::v1::PutBlobRequest piece;
+  piece.set_tenant(tenant);
+  uint64_t offset = 0;
+  do {
+    piece.set_data(data.Subcord(offset, kPieceBytes));
+    offset += kPieceBytes;
+  } while (writer->Write(piece) && offset < data.size());
+  writer->WritesDone();
+  ABSL_RETURN_IF_ERROR(FromGrpc(writer->Finish()));
+  return Digest::Parse(response.digest());
+}
+
+absl::StatusOr<std::unique_ptr<ProgramClaim>> RemoteCluster::Claim(
+    const Tenant& tenant, const Digest& key, StopCheck stopped) {
+  while (!stopped()) {
+    auto claim = std::make_unique<RemoteClaim>(scheduler_);
+    const absl::Status status = claim->Ask(tenant, key);
+    if (status.ok()) return claim;
+    if (!absl::IsAborted(status)) return status;
+  }
+  return absl::CancelledError("the wait was cancelled");
+}
+
+absl::Status RemoteCluster::Pull(const Tenant& tenant,
+                                 const std::string& ticket, ByteSink sink) {
+  ABSL_ASSIGN_OR_RETURN(const Ticket parsed, Ticket::Parse(ticket));
+  internal::v1::LocateSessionRequest locate;
+  locate.set_tenant(tenant);
+  locate.set_session_id(parsed.session_id);
+  internal::v1::LocateSessionResponse place;
+  grpc::ClientContext locating;
+  ABSL_RETURN_IF_ERROR(
+      InContext("the export is gone",
+                FromGrpc(SchedulerStub(scheduler_.control())
+                             .LocateSession(&locating, locate, &place))));
+
+  internal::v1::PullExportRequest request;
+  request.set_tenant(tenant);
+  request.set_ticket(ticket);
+  grpc::ClientContext context;
+  return ReceivePieces(
+      context,
+      *internal::v1::WorkerService::Stub(ChannelTo(place.address()))
+           .PullExport(&context, request),
+      sink);
+}
+
+std::shared_ptr<grpc::Channel> RemoteCluster::ChannelTo(
+    const std::string& peer) {
+  constexpr size_t kMaxPeers = 256;
+  const absl::MutexLock lock(mu_);
+  if (peers_.size() >= kMaxPeers && !peers_.contains(peer)) {
+    peers_.erase(peers_.begin());
+  }
+  std::shared_ptr<grpc::Channel>& channel = peers_[peer];
+  if (!channel) channel = Dial(peer);
+  return channel;
+}
+
+}  // namespace farshore

@@ -1,0 +1,145 @@
+#include "services/worker/worker_server.h"
+
+#include <optional>
+#include <utility>
+
+#include "absl/log/absl_log.h"
+#include "absl/status/status_macros.h"
+#include "absl/time/clock.h"
+#include "common/clock.h"
+#include "common/errors.h"
+#include "common/ticker.h"
+#include "common/version.h"
+#include "services/rpc_server.h"
+#include "services/worker/batch_stream.h"
+#include "services/worker/membership.h"
+#include "services/worker/remote_cluster.h"
+#include "services/worker/worker_service.h"
+#include "storage/caching_store.h"
+#include "storage/data_directory.h"
+
+namespace farshore {
+
+namespace {
+
+absl::StatusOr<Address> AdvertisedAddress(const std::string& advertise,
+                                          Address listening) {
+  if (advertise.empty()) {
+    return listening.wildcard() ? Address{HostName(), listening.port}
+                                : listening;
+  }
+  const bool has_port =
+      advertise.find(':') != std::string::npos && !advertise.ends_with(']');
+  return Address::Parse(
+      has_port ? advertise : absl::StrCat(advertise, ":", listening.port));
+}
+
+class Server final : public WorkerServer {
+ public:
+  Server(Options options, DataDirectory data,
+         std::unique_ptr<DirectoryStore> cache)
+      : options_(std::move(options)),
+        data_(std::move(data)),
+        cache_(std::move(cache)) {}
+
+  ~Server() override {
+    heartbeat_.Stop();
+    if (worker_) worker_->CloseAll();
+    if (membership_) membership_->Leave();
+  }
+
+  absl::Status Listen() {
+    options_.worker.id = absl::StrCat(HostName(), "-", RandomHex(3));
+    options_.worker.driver_cache = data_.driver_cache();
+    ABSL_ASSIGN_OR_RETURN(
+        worker_, Worker::Create(
+                     options_.worker,
+                     {.blobs = blobs_, .programs = cluster_, .peers = cluster_},
+                     [this] { heartbeat_.Poke(); }));
+    device_service_ = std::make_unique<DeviceService>(
+        *worker_, options_.worker.id, scheduler_);
+    worker_service_ = std::make_unique<WorkerService>(*worker_, secret_);
+    ABSL_ASSIGN_OR_RETURN(
+        server_,
+        RpcServer::Start(options_.listen, options_.insecure,
+                         {device_service_.get(), worker_service_.get()}));
+    AcceptBatchStreams(*device_service_, server_->loop());
+    return absl::OkStatus();
+  }
+
+  absl::Status Join(StopCheck stopped) {
+    ABSL_ASSIGN_OR_RETURN(internal::v1::RegisterRequest registration,
+                          Registration());
+    auto membership = std::make_unique<Membership>(scheduler_, *worker_,
+                                                   std::move(registration));
+    const absl::Time deadline = MonotonicNow() + options_.join_timeout;
+    absl::Status joined = membership->Join();
+    ABSL_LOG_IF(WARNING, absl::IsUnavailable(joined))
+        << "no scheduler answers at " << options_.scheduler << "; trying for "
+        << options_.join_timeout;
+    for (;
+         absl::IsUnavailable(joined) && MonotonicNow() < deadline && !stopped();
+         joined = membership->Join()) {
+      absl::SleepFor(absl::Milliseconds(100));
+    }
+    ABSL_RETURN_IF_ERROR(InContext(
+        absl::StrCat("cannot join the scheduler at ", options_.scheduler),
+        joined));
+    membership_ = std::move(membership);
+    heartbeat_.Start(kHeartbeatPeriod, [this] { membership_->Beat(); });
+    return absl::OkStatus();
+  }
+
+  const Address& address() const override { return server_->address(); }
+
+ private:
+  absl::StatusOr<internal::v1::RegisterRequest> Registration() const {
+    ABSL_ASSIGN_OR_RETURN(const Address advertised,
+                          AdvertisedAddress(options_.advertise, address()));
+    internal::v1::RegisterRequest registration;
+    registration.set_secret(secret_);
+    registration.set_max_sessions(options_.max_sessions);
+    v1::Worker& info = *registration.mutable_worker();
+    info.set_id(options_.worker.id);
+    info.set_address(advertised.ToString());
+    info.set_version(Version());
+    for (v1::Device& device : worker_->devices()) {
+      *info.add_devices() = std::move(device);
+    }
+    return registration;
+  }
+
+  Options options_;
+  const std::string secret_ = NewSecret();
+  const DataDirectory data_;
+  const std::unique_ptr<DirectoryStore> cache_;
+  Endpoint scheduler_{options_.scheduler};
+  RemoteCluster cluster_{scheduler_};
+  CachingStore blobs_{*cache_, cluster_};
+  Ticker heartbeat_;
+
+  std::unique_ptr<Worker> worker_;
+  std::unique_ptr<DeviceService> device_service_;
+  std::unique_ptr<WorkerService> worker_service_;
+  std::unique_ptr<RpcServer> server_;
+  std::unique_ptr<Membership> membership_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<WorkerServer>> WorkerServer::Start(
+    Options options, StopCheck stopped) {
+  ABSL_RETURN_IF_ERROR(Address::Parse(options.scheduler).status());
+  ABSL_ASSIGN_OR_RETURN(DataDirectory data,
+                        DataDirectory::Open(options.data_dir));
+  ABSL_ASSIGN_OR_RETURN(
+      auto cache, DirectoryStore::Open({.path = data.blobs(),
+                                        .capacity = options.cache_capacity}));
+  auto server = std::make_unique<Server>(std::move(options), std::move(data),
+                                         std::move(cache));
+  ABSL_RETURN_IF_ERROR(server->Listen());
+  ABSL_RETURN_IF_ERROR(server->Join(stopped));
+  return server;
+}
+
+}  // namespace farshore

@@ -1,0 +1,48 @@
+#ifndef FARSHORE_SERVICES_WORKER_WORKER_SERVER_H_
+#define FARSHORE_SERVICES_WORKER_WORKER_SERVER_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "common/limits.h"
+#include "common/wait.h"
+#include "services/address.h"
+#include "worker/worker.h"
+
+namespace farshore {
+
+// A running worker, with its cache and its services. When destroyed, it ends
+// its sessions and leaves the cluster.
+class WorkerServer {
+ public:
+  struct Options {
+    std::string scheduler = kDefaultAddress;
+    std::string listen = "127.0.0.1:0";
+    // HOST or HOST:PORT, where others reach it. Empty: where it listens.
+    std::string advertise;
+    // Allows an address that is not loopback.
+    bool insecure = false;
+    std::filesystem::path data_dir;
+    uint64_t cache_capacity = 16 * kGiB;
+    // On one piece of hardware.
+    uint32_t max_sessions = 32;
+    // How long to wait for a scheduler that is not up yet.
+    absl::Duration join_timeout = absl::Seconds(30);
+    // Start fills in its `id` and `driver_cache`.
+    Worker::Options worker;
+  };
+
+  // Returns once the scheduler has taken the worker in.
+  static absl::StatusOr<std::unique_ptr<WorkerServer>> Start(Options options,
+                                                             StopCheck stopped);
+  virtual ~WorkerServer() = default;
+
+  virtual const Address& address() const = 0;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_SERVICES_WORKER_WORKER_SERVER_H_
