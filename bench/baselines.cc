@@ -1,0 +1,80 @@
+#include "bench/baselines.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "bench/tcp_proxy.h"
+#include "common/limits.h"
+#include "farshore/internal/v1/reports.pb.h"
+#include "worker/helper_process.h"
+
+namespace farshore::bench {
+
+namespace {
+
+// Times the sending of `request_bytes`, until a short answer has come back.
+absl::StatusOr<Samples> TcpExchanges(absl::Duration budget,
+                                     uint64_t request_bytes,
+                                     absl::Duration delay) {
+  constexpr size_t kAnswerBytes = 64;
+  ABSL_ASSIGN_OR_RETURN(const Listener listener, Listener::Open());
+  ABSL_ASSIGN_OR_RETURN(const auto proxy,
+                        TcpProxy::Start(listener.address(), delay));
+  const std::jthread server([&] {
+    const UniqueFd peer = listener.Accept();
+    std::string request(request_bytes, '\0');
+    while (ReceiveAll(peer.get(), request) &&
+           SendAll(peer.get(),
+                   std::string_view(request).substr(0, kAnswerBytes))) {
+    }
+  });
+  const absl::Cleanup stop = [&] { listener.Shutdown(); };
+  ABSL_ASSIGN_OR_RETURN(
+      const UniqueFd socket,
+      ConnectTo(delay > absl::ZeroDuration() ? proxy->address()
+                                             : listener.address()));
+  const std::string request(request_bytes, 'x');
+  std::string answer(kAnswerBytes, '\0');
+  return Sample(budget, [&] {
+    return SendAll(socket.get(), request) && ReceiveAll(socket.get(), answer)
+               ? absl::OkStatus()
+               : absl::UnavailableError("the baseline's connection broke");
+  });
+}
+
+}  // namespace
+
+absl::StatusOr<Samples> TcpRoundTrips(absl::Duration budget,
+                                      absl::Duration delay) {
+  return TcpExchanges(budget, 64, delay);
+}
+
+absl::StatusOr<Samples> TcpCopies(absl::Duration budget, uint64_t bytes) {
+  return TcpExchanges(budget, bytes, absl::ZeroDuration());
+}
+
+absl::StatusOr<std::map<std::string, Samples>> InProcess(
+    absl::Duration budget, const v1::Device& device) {
+  ABSL_ASSIGN_OR_RETURN(const TemporaryDirectory cache,
+                        TemporaryDirectory::Create());
+  Subprocess::Options program =
+      Helpers(cache.path())
+          .Executor({v1::Api_Name(device.api()), device.name(),
+                     absl::FormatDuration(budget), device.architecture()});
+  program.program.replace_filename("farshore-baseline");
+  ABSL_ASSIGN_OR_RETURN(const std::string output,
+                        RunHelper(std::move(program), "", NeverStop));
+  internal::v1::BaselineReport report;
+  if (!report.ParseFromString(output)) {
+    return absl::InternalError("a driver wrote over the baseline's figures");
+  }
+  std::map<std::string, Samples> workloads;
+  for (const auto& [name, samples] : report.workloads()) {
+    workloads[name].assign(samples.seconds().begin(), samples.seconds().end());
+  }
+  return workloads;
+}
+
+}  // namespace farshore::bench

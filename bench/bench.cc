@@ -1,0 +1,395 @@
+#include "bench/bench.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <functional>
+#include <map>
+#include <numeric>
+#include <optional>
+#include <random>
+
+#include "absl/random/random.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
+#include "bench/baselines.h"
+#include "bench/placement.h"
+#include "bench/process_tree.h"
+#include "bench/tcp_proxy.h"
+#include "client/cpp/client.h"
+#include "common/digest.h"
+#include "common/errors.h"
+#include "common/polling.h"
+#include "common/text.h"
+
+namespace farshore::bench {
+
+namespace {
+
+using client::Path;
+
+constexpr absl::Duration kProxyDelay = absl::Milliseconds(10);
+
+struct Unit {
+  std::string_view name;
+  std::function<double(double seconds)> of;
+};
+
+Unit Microseconds() {
+  return {"us", [](double seconds) { return seconds * 1e6; }};
+}
+Unit Milliseconds() {
+  return {"ms", [](double seconds) { return seconds * 1e3; }};
+}
+Unit Throughput(uint64_t bytes) {
+  return {"GB/s", [bytes](double seconds) {
+            return static_cast<double>(bytes) / seconds / 1e9;
+          }};
+}
+
+struct Measured {
+  Unit unit;
+  Samples samples;
+  std::string baseline_name;
+  // May be empty.
+  Samples baseline;
+};
+
+double Quantile(Samples samples, double share) {
+  std::ranges::sort(samples);
+  return samples[static_cast<size_t>(
+                     std::ceil(share * static_cast<double>(samples.size()))) -
+                 1];
+}
+
+void Fill(std::vector<uint64_t>& words) {
+  absl::InsecureBitGen random;
+  std::ranges::generate(words, std::ref(random));
+}
+
+// A session with the benchmark's kernel, which checks that each read has the
+// right count.
+class Counter {
+ public:
+  explicit Counter(client::Session session) : session_(std::move(session)) {
+    const bool cuda = session_.device().api() == v1::API_CUDA;
+    kernel_ = session_.Compile(
+        cuda ? client::Source{v1::LANGUAGE_CUDA, std::string(kCudaKernel),
+                              kKernelName}
+             : client::Source{v1::LANGUAGE_GLSL, std::string(kGlslKernel)});
+  }
+
+  client::Session& session() { return session_; }
+
+  void Launch(client::WorkSink& sink, int launches) const {
+    for (int i = 0; i < launches; ++i) sink.Launch(kernel_, {}, {count_});
+  }
+
+  absl::Status ReadAfter(int launches) {
+    std::array<uint32_t, 1> count{};
+    ABSL_RETURN_IF_ERROR(session_.Read(count_, count));
+    expected_ += launches;
+    return count[0] == expected_ ? absl::OkStatus()
+                                 : absl::DataLossError(absl::StrCat(
+                                       "the device counted ", count[0], " of ",
+                                       expected_, " launches"));
+  }
+
+  absl::Status LaunchAndRead(int launches) {
+    Launch(session_, launches);
+    return ReadAfter(launches);
+  }
+
+ private:
+  client::Session session_;
+  client::Buffer count_ = session_.Allocate(sizeof(uint32_t));
+  client::Program kernel_;
+  uint32_t expected_ = 0;
+};
+
+// One method for each kind of row.
+class Rows {
+ public:
+  Rows(const Options& options, v1::Device device)
+      : options_(options), device_(std::move(device)) {}
+
+  absl::StatusOr<Measured> RoundTrip(Path path) {
+    ABSL_ASSIGN_OR_RETURN(Samples tcp, TcpRoundTrips(budget_));
+    ABSL_ASSIGN_OR_RETURN(client::Session session, Open(device_, path));
+    ABSL_ASSIGN_OR_RETURN(Samples samples,
+                          Sample(budget_, [&] { return session.Sync(); }));
+    return Measured{Microseconds(), std::move(samples), "raw TCP echo",
+                    std::move(tcp)};
+  }
+
+  absl::StatusOr<Measured> Launches(const v1::Device& device, Path path,
+                                    int launches) {
+    ABSL_ASSIGN_OR_RETURN(Samples local,
+                          Local(device, launches == 1 ? "one" : "many"));
+    ABSL_ASSIGN_OR_RETURN(client::Session session, Open(device, path));
+    Counter counter(std::move(session));
+    ABSL_RETURN_IF_ERROR(counter.LaunchAndRead(1));
+    ABSL_ASSIGN_OR_RETURN(Samples samples, Sample(budget_, [&] {
+                            return counter.LaunchAndRead(launches);
+                          }));
+    return Measured{launches == 1 ? Microseconds() : Milliseconds(),
+                    std::move(samples), "in process", std::move(local)};
+  }
+
+  absl::StatusOr<Measured> Graph(const v1::Device& device) {
+    ABSL_ASSIGN_OR_RETURN(Samples local, Local(device, "graph"));
+    ABSL_ASSIGN_OR_RETURN(client::Session session, Open(device, Path::kDirect));
+    Counter counter(std::move(session));
+    client::GraphBuilder builder = counter.session().NewGraph();
+    counter.Launch(builder, kLaunches);
+    const client::Graph graph = counter.session().Record(std::move(builder));
+    ABSL_RETURN_IF_ERROR(counter.ReadAfter(0));
+    ABSL_ASSIGN_OR_RETURN(Samples samples, Sample(budget_, [&] {
+                            counter.session().Run(graph);
+                            return counter.ReadAfter(kLaunches);
+                          }));
+    return Measured{Milliseconds(), std::move(samples), "in process",
+                    std::move(local)};
+  }
+
+  absl::StatusOr<Measured> Copy(bool upload) {
+    const uint64_t bytes = options_.quick ? 64 * kMiB : 256 * kMiB;
+    ABSL_ASSIGN_OR_RETURN(Samples tcp, TcpCopies(budget_, bytes));
+    ABSL_ASSIGN_OR_RETURN(client::Session session,
+                          Open(device_, Path::kDirect));
+    const client::Buffer buffer = session.Allocate(bytes);
+    std::vector<uint64_t> sent(bytes / sizeof(uint64_t));
+    std::vector<uint64_t> received(sent.size());
+    Fill(sent);
+    ABSL_RETURN_IF_ERROR(session.Write(buffer, sent));
+    ABSL_ASSIGN_OR_RETURN(Samples samples, Sample(budget_, [&] {
+                            return upload ? session.Write(buffer, sent)
+                                          : session.Read(buffer, received);
+                          }));
+    ABSL_RETURN_IF_ERROR(session.Read(buffer, received));
+    if (received != sent) {
+      return absl::DataLossError("the buffer came back changed");
+    }
+    return Measured{Throughput(bytes), std::move(samples),
+                    "raw TCP, one connection", std::move(tcp)};
+  }
+
+  absl::StatusOr<Measured> BlobUpload() {
+    const uint64_t bytes = options_.quick ? 64 * kMiB : kGiB;
+    ABSL_ASSIGN_OR_RETURN(const client::Client client,
+                          client::Client::Connect(options_.address));
+    std::vector<uint64_t> words(bytes / sizeof(uint64_t));
+    Measured measured{Throughput(bytes), Samples(3), "SHA-256 on one core"};
+    for (double& seconds : measured.samples) {
+      Fill(words);
+      ABSL_ASSIGN_OR_RETURN(seconds, SecondsFor([&] {
+                              return client.blobs().Upload(words).status();
+                            }));
+      ABSL_ASSIGN_OR_RETURN(measured.baseline.emplace_back(), SecondsFor([&] {
+                              Digest::Of(client::Bytes(words).view());
+                              return absl::OkStatus();
+                            }));
+    }
+    return measured;
+  }
+
+  absl::StatusOr<Measured> FirstResult() {
+    ABSL_ASSIGN_OR_RETURN(Samples local, Local(device_, "open"));
+    ABSL_ASSIGN_OR_RETURN(const client::Client client,
+                          client::Client::Connect(options_.address));
+    Samples samples(options_.quick ? 4 : 10);
+    for (double& seconds : samples) {
+      AwaitWarmPool();
+      std::optional<Counter> counter;
+      ABSL_ASSIGN_OR_RETURN(
+          seconds, SecondsFor([&]() -> absl::Status {
+            ABSL_ASSIGN_OR_RETURN(client::Session session,
+                                  client.Open(RequestFor(device_)));
+            return counter.emplace(std::move(session)).LaunchAndRead(1);
+          }));
+    }
+    // The first may have compiled the kernel.
+    samples.erase(samples.begin());
+    return Measured{Milliseconds(), std::move(samples),
+                    "in process, from no context", std::move(local)};
+  }
+
+  // Over a slow network: the launches, or else a list of the devices'
+  // properties.
+  absl::StatusOr<Measured> Delayed(bool launches) {
+    ABSL_ASSIGN_OR_RETURN(Samples tcp, TcpRoundTrips(budget_ / 4, kProxyDelay));
+    ABSL_ASSIGN_OR_RETURN(const auto proxy,
+                          TcpProxy::Start(options_.address, kProxyDelay));
+    ABSL_ASSIGN_OR_RETURN(
+        const client::Client client,
+        client::Client::Connect(proxy->address(), {.path = Path::kRelay}));
+    ABSL_ASSIGN_OR_RETURN(client::Session session,
+                          client.Open(RequestFor(device_)));
+    Counter counter(std::move(session));
+    ABSL_RETURN_IF_ERROR(counter.LaunchAndRead(1));
+    ABSL_ASSIGN_OR_RETURN(Samples samples, Sample(budget_ / 2, [&] {
+                            return launches ? counter.LaunchAndRead(kLaunches)
+                                            : client.ListDevices().status();
+                          }));
+    return Measured{Milliseconds(), std::move(samples), "raw TCP echo, +10 ms",
+                    std::move(tcp)};
+  }
+
+  static absl::StatusOr<Measured> Placement() {
+    ABSL_ASSIGN_OR_RETURN(Samples tenth, Placements(100));
+    ABSL_ASSIGN_OR_RETURN(Samples samples, Placements(1000));
+    return Measured{Microseconds(), std::move(samples), "a tenth of the size",
+                    std::move(tenth)};
+  }
+
+  // With a session open, so that its executor counts.
+  absl::StatusOr<Measured> IdleCpu() {
+    ABSL_ASSIGN_OR_RETURN(client::Session session,
+                          Open(device_, Path::kDirect));
+    Counter counter(std::move(session));
+    ABSL_RETURN_IF_ERROR(counter.LaunchAndRead(1));
+    AwaitWarmPool();
+    const absl::Duration span = absl::Seconds(options_.quick ? 2 : 10);
+    const absl::Duration before = CpuTimeOfTree(options_.server);
+    absl::SleepFor(span);
+    const double share =
+        absl::FDivDuration(CpuTimeOfTree(options_.server) - before, span);
+    return Measured{{"% of a core", [](double part) { return part * 100; }},
+                    {share},
+                    "one busy core",
+                    {1}};
+  }
+
+ private:
+  static v1::OpenSessionRequest RequestFor(const v1::Device& device) {
+    v1::OpenSessionRequest request;
+    request.mutable_device()->set_id(device.id());
+    return request;
+  }
+
+  // Making a context slows other work on the device, and the contract does not
+  // tell when a worker has replaced a warm executor.
+  void AwaitWarmPool() const {
+    absl::SleepFor(device_.cpu() ? absl::Milliseconds(300)
+                                 : absl::Milliseconds(1200));
+  }
+
+  absl::StatusOr<client::Session> Open(const v1::Device& device,
+                                       Path path) const {
+    ABSL_ASSIGN_OR_RETURN(
+        const client::Client client,
+        client::Client::Connect(options_.address,
+                                {.path = path, .patience = absl::Seconds(2)}));
+    absl::StatusOr<client::Session> session = client.Open(RequestFor(device));
+    AwaitWarmPool();
+    return session;
+  }
+
+  absl::StatusOr<Samples> Local(const v1::Device& device,
+                                const std::string& workload) {
+    if (!local_.contains(device.api())) {
+      AwaitWarmPool();
+      ABSL_ASSIGN_OR_RETURN(local_[device.api()], InProcess(budget_, device));
+    }
+    return local_[device.api()][workload];
+  }
+
+  const Options& options_;
+  const v1::Device device_;
+  const absl::Duration budget_ =
+      options_.quick ? absl::Milliseconds(250) : absl::Seconds(1);
+  std::map<v1::Api, std::map<std::string, Samples>> local_;
+};
+
+internal::v1::BenchReport::Row ToRow(std::string_view name,
+                                     const Measured& measured) {
+  internal::v1::BenchReport::Row row;
+  row.set_name(name);
+  row.set_unit(measured.unit.name);
+  row.set_samples(measured.samples.size());
+  row.set_value(measured.unit.of(Quantile(measured.samples, 0.5)));
+  row.set_p99(measured.unit.of(Quantile(measured.samples, 0.99)));
+  if (measured.baseline.empty()) return row;
+  row.set_baseline_name(measured.baseline_name);
+  row.set_baseline(measured.unit.of(Quantile(measured.baseline, 0.5)));
+  row.set_baseline_p99(measured.unit.of(Quantile(measured.baseline, 0.99)));
+  return row;
+}
+
+}  // namespace
+
+absl::StatusOr<internal::v1::BenchReport> Run(const Options& options) {
+  ABSL_ASSIGN_OR_RETURN(const client::Client client,
+                        client::Client::Connect(options.address));
+  ABSL_ASSIGN_OR_RETURN(std::vector<v1::Device> devices,
+                        client.ListDevices(options.device));
+  if (devices.empty()) {
+    return absl::FailedPreconditionError(
+        "no device of the cluster matches; `farshore devices` lists them");
+  }
+  std::ranges::stable_sort(devices, {}, [](const v1::Device& device) {
+    return std::pair(device.cpu(), device.api());
+  });
+  const v1::Device& device = devices[0];
+
+  Rows rows(options, device);
+  std::vector<
+      std::pair<std::string_view, std::function<absl::StatusOr<Measured>()>>>
+      plan = {
+          {"round_trip", [&] { return rows.RoundTrip(Path::kDirect); }},
+          {"round_trip_relay", [&] { return rows.RoundTrip(Path::kRelay); }},
+          {"launch_and_read",
+           [&] { return rows.Launches(device, Path::kDirect, 1); }},
+          {"launch_and_read_relay",
+           [&] { return rows.Launches(device, Path::kRelay, 1); }},
+          {"1000_launches",
+           [&] { return rows.Launches(device, Path::kDirect, kLaunches); }},
+          {"1000_launches_graph", [&] { return rows.Graph(device); }},
+          {"upload", [&] { return rows.Copy(/*upload=*/true); }},
+          {"download", [&] { return rows.Copy(/*upload=*/false); }},
+          {"blob_upload", [&] { return rows.BlobUpload(); }},
+          {"first_result", [&] { return rows.FirstResult(); }},
+          {"delayed_1000_launches",
+           [&] { return rows.Delayed(/*launches=*/true); }},
+          {"delayed_properties",
+           [&] { return rows.Delayed(/*launches=*/false); }},
+          {"placement", Rows::Placement}};
+  if (const auto vulkan =
+          std::ranges::find(devices, v1::API_VULKAN, &v1::Device::api);
+      vulkan != devices.end()) {
+    plan.emplace_back("1000_launches_vulkan", [&, vulkan] {
+      return rows.Launches(*vulkan, Path::kDirect, kLaunches);
+    });
+    plan.emplace_back("1000_launches_vulkan_graph",
+                      [&, vulkan] { return rows.Graph(*vulkan); });
+  }
+  if (options.server != 0) {
+    plan.emplace_back("idle_cpu", [&] { return rows.IdleCpu(); });
+  }
+
+  std::vector<std::string_view> names;
+  for (const auto& [name, measure] : plan) names.push_back(name);
+  for (const std::string& wanted : options.rows) {
+    if (std::ranges::count(names, wanted) == 0) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("there is no row ", Quoted(wanted), "; the rows are ",
+                       absl::StrJoin(names, ", ")));
+    }
+  }
+
+  internal::v1::BenchReport report;
+  report.set_device(absl::StrCat(device.name(), " (", device.driver(), ")"));
+  report.set_cores(UsableCores());
+  for (const auto& [name, measure] : plan) {
+    if (!options.rows.empty() && std::ranges::count(options.rows, name) == 0) {
+      continue;
+    }
+    const absl::StatusOr<Measured> measured = measure();
+    ABSL_RETURN_IF_ERROR(InContext(name, measured.status()));
+    *report.add_rows() = ToRow(name, *measured);
+  }
+  return report;
+}
+
+}  // namespace farshore::bench

@@ -1,0 +1,86 @@
+// farshore-baseline API DEVICE_NAME BUDGET ARCHITECTURE: the benchmark's work
+// with no Farshore in between. It writes a BaselineReport, empty without that
+// device.
+
+#include <unistd.h>
+
+#include <iostream>
+
+#include "bench/in_process/local_counter.h"
+#include "bench/sampling.h"
+#include "farshore/internal/v1/reports.pb.h"
+#include "worker/compile/compile.h"
+
+namespace farshore::bench {
+
+namespace {
+
+absl::Status Measure(bool cuda, std::string_view name, absl::Duration budget,
+                     std::string_view architecture,
+                     internal::v1::BaselineReport& report) {
+  if (cuda && !NvrtcVersion().ok()) return absl::NotFoundError("no NVRTC");
+  internal::v1::CompileRequest request;
+  request.set_language(cuda ? v1::LANGUAGE_CUDA : v1::LANGUAGE_GLSL);
+  request.set_source(cuda ? kCudaKernel : kGlslKernel);
+  request.set_entry(cuda ? kKernelName : "main");
+  request.set_target(architecture);
+  ABSL_ASSIGN_OR_RETURN(const internal::v1::CompiledProgram kernel,
+                        Compile(request));
+
+  LocalCounter* counter = nullptr;
+  uint32_t expected = 0;
+  const auto check = [&](const absl::StatusOr<uint32_t>& count, int launches) {
+    return !count.ok() || *count == (expected += launches)
+               ? count.status()
+               : absl::DataLossError("the baseline miscounted");
+  };
+  const auto add = [&](const std::string& workload, const Samples& samples) {
+    (*report.mutable_workloads())[workload].mutable_seconds()->Add(
+        samples.begin(), samples.end());
+  };
+  ABSL_ASSIGN_OR_RETURN(const double open, SecondsFor([&]() -> absl::Status {
+                          ABSL_ASSIGN_OR_RETURN(
+                              auto opened,
+                              cuda ? OpenCudaCounter(name, kernel)
+                                   : OpenVulkanCounter(name, kernel));
+                          counter = opened.release();
+                          return check(counter->Launch(1), 1);
+                        }));
+  add("open", {open});
+  for (const int launches : {1, kLaunches}) {
+    ABSL_ASSIGN_OR_RETURN(const Samples samples, Sample(budget, [&] {
+                            return check(counter->Launch(launches), launches);
+                          }));
+    add(launches == 1 ? "one" : "many", samples);
+  }
+  ABSL_ASSIGN_OR_RETURN(const Samples replays, Sample(budget, [&] {
+                          return check(counter->Replay(), kLaunches);
+                        }));
+  add("graph", replays);
+  return absl::OkStatus();
+}
+
+int Main(const std::vector<std::string_view>& args) {
+  absl::Duration budget;
+  if (args.size() != 4 || !absl::ParseDuration(args[2], &budget)) {
+    std::cerr
+        << "farshore-baseline is started by `farshore bench`, not by hand\n";
+    return 2;
+  }
+  internal::v1::BaselineReport report;
+  const absl::Status status = Measure(args[0] == v1::Api_Name(v1::API_CUDA),
+                                      args[1], budget, args[3], report);
+  std::cerr << status.message();
+  return (status.ok() || absl::IsNotFound(status)) &&
+                 report.SerializeToFileDescriptor(STDOUT_FILENO)
+             ? 0
+             : 1;
+}
+
+}  // namespace
+
+}  // namespace farshore::bench
+
+int main(int argc, char** argv) {
+  _exit(farshore::bench::Main({argv + 1, argv + argc}));
+}

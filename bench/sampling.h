@@ -1,0 +1,56 @@
+#ifndef FARSHORE_BENCH_SAMPLING_H_
+#define FARSHORE_BENCH_SAMPLING_H_
+
+#include <chrono>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status_macros.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+
+namespace farshore::bench {
+
+// In seconds.
+using Samples = std::vector<double>;
+
+inline absl::StatusOr<double> SecondsFor(
+    absl::FunctionRef<absl::Status()> work) {
+  const auto start = std::chrono::steady_clock::now();
+  ABSL_RETURN_IF_ERROR(work());
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+// Times `work` over and over for `budget`, and at least five times. A fifth as
+// long before that is warm-up.
+inline absl::StatusOr<Samples> Sample(absl::Duration budget,
+                                      absl::FunctionRef<absl::Status()> work) {
+  Samples samples;
+  for (const auto& [seconds, least] :
+       {std::pair(absl::ToDoubleSeconds(budget) / 5, 1U),
+        std::pair(absl::ToDoubleSeconds(budget), 5U)}) {
+    samples.clear();
+    for (double spent = 0; spent < seconds || samples.size() < least;
+         spent += samples.back()) {
+      ABSL_ASSIGN_OR_RETURN(samples.emplace_back(), SecondsFor(work));
+    }
+  }
+  return samples;
+}
+
+// The work that Farshore and its baselines both do: a kernel that adds 1 to one
+// integer, launched once or kLaunches times, and then a read of that integer.
+inline constexpr int kLaunches = 1000;
+inline constexpr char kKernelName[] = "add_one";
+inline constexpr std::string_view kCudaKernel =
+    R"(extern "C" __global__ void add_one(unsigned* x) { *x += 1; })";
+inline constexpr std::string_view kGlslKernel = R"(#version 450
+layout(local_size_x = 1) in;
+layout(binding = 0) buffer X { uint x; };
+void main() { x += 1; })";
+
+}  // namespace farshore::bench
+
+#endif  // FARSHORE_BENCH_SAMPLING_H_

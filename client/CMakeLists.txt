@@ -1,0 +1,18 @@
+farshore_library(farshore_client
+  SOURCES
+    cpp/batch_pipe.cc cpp/blobs.cc cpp/bulk.cc cpp/client.cc cpp/connections.cc
+    cpp/crew.cc cpp/op_queue.cc cpp/session.cc cpp/work.cc
+  DEPS farshore_rpc)
+add_library(Farshore::client ALIAS farshore_client)
+
+farshore_library(farshore_job
+  SOURCES cli/array.cc cli/job.cc cli/npy.cc cli/png.cc cli/yaml_value.cc
+  DEPS farshore_client PNG::PNG yaml-cpp::yaml-cpp)
+
+add_executable(farshore
+  cli/bench_command.cc cli/blob_commands.cc cli/inspect.cc cli/main.cc cli/output.cc
+  cli/run_job.cc cli/servers.cc)
+target_link_libraries(farshore PRIVATE
+  farshore_bench farshore_job farshore_services CLI11::CLI11 absl::log_initialize)
+# It runs once, and optimising it would take longer than compiling any other file.
+set_property(SOURCE cli/main.cc PROPERTY COMPILE_OPTIONS -O0)

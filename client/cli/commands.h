@@ -1,0 +1,61 @@
+#ifndef FARSHORE_CLIENT_CLI_COMMANDS_H_
+#define FARSHORE_CLIENT_CLI_COMMANDS_H_
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "bench/bench.h"
+#include "farshore/v1/device.pb.h"
+#include "services/scheduler/scheduler_server.h"
+#include "services/worker/worker_server.h"
+
+namespace farshore::cli {
+
+// The subcommands of `farshore`. main.cc has their flags and their help.
+
+// Each runs until SIGINT or SIGTERM.
+struct ServeFlags {
+  SchedulerServer::Options scheduler;
+  uint32_t workers = 1;
+  bool temporary = false;
+  // Passed on to each worker.
+  std::vector<std::string> worker_flags;
+};
+absl::Status Serve(ServeFlags flags);
+absl::Status RunScheduler(const SchedulerServer::Options& options);
+absl::Status RunWorker(WorkerServer::Options options);
+
+struct ClientFlags {
+  // May be empty.
+  std::string address;
+  bool json = false;
+  v1::DeviceSelector device;
+
+  std::string AddressOrDefault() const {
+    return address.empty() ? kDefaultAddress : address;
+  }
+};
+
+absl::Status ShowDevices(const ClientFlags& flags);
+absl::Status ShowStatus(const ClientFlags& flags);
+absl::Status Doctor(const ClientFlags& flags);
+
+absl::Status PutBlob(const ClientFlags& flags,
+                     const std::filesystem::path& file, bool chunked);
+// Without `out`, to standard output.
+absl::Status GetBlob(const ClientFlags& flags, std::string_view name,
+                     const std::filesystem::path& out);
+absl::Status ShowMissingBlobs(const ClientFlags& flags,
+                              const std::vector<std::string>& digests);
+
+// Without an address, these two start a private cluster.
+absl::Status RunJob(const ClientFlags& flags,
+                    const std::filesystem::path& job_file,
+                    const std::filesystem::path& out);
+absl::Status Bench(const ClientFlags& flags, bench::Options options);
+
+}  // namespace farshore::cli
+
+#endif  // FARSHORE_CLIENT_CLI_COMMANDS_H_

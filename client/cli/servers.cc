@@ -1,0 +1,148 @@
+#include <csignal>
+#include <iostream>
+#include <optional>
+#include <utility>
+
+#include "absl/log/absl_log.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "client/cli/commands.h"
+#include "common/clock.h"
+#include "services/server_process.h"
+
+namespace farshore::cli {
+
+namespace {
+
+// Takes SIGINT and SIGTERM. Make it before any thread, so that all inherit
+// that.
+class StopSignal {
+ public:
+  StopSignal() {
+    sigemptyset(&signals_);
+    sigaddset(&signals_, SIGINT);
+    sigaddset(&signals_, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+  }
+
+  // Whether one has come, now or earlier.
+  bool WaitFor(absl::Duration timeout) {
+    const timespec limit = absl::ToTimespec(timeout);
+    came_ = came_ || sigtimedwait(&signals_, nullptr, &limit) > 0;
+    return came_;
+  }
+
+  void Wait() {
+    while (!WaitFor(absl::Hours(1))) {
+    }
+  }
+
+ private:
+  sigset_t signals_{};
+  bool came_ = false;
+};
+
+void AnnounceReady(const Address& address) {
+  std::cout << kReadyLine << address.ToString() << "\n" << std::flush;
+}
+
+// The worker processes of `farshore serve`.
+class LocalWorkers {
+ public:
+  LocalWorkers(const ServeFlags& flags, Address scheduler)
+      : flags_(flags), scheduler_(std::move(scheduler)) {}
+
+  // All stop at once, not one after another.
+  ~LocalWorkers() {
+    for (const ServerProcess& worker : workers_) {
+      worker.process().Signal(SIGTERM);
+    }
+  }
+
+  absl::Status Start() {
+    while (workers_.size() < flags_.workers) {
+      ABSL_ASSIGN_OR_RETURN(ServerProcess worker, StartOne(workers_.size()));
+      workers_.push_back(std::move(worker));
+    }
+    for (ServerProcess& worker : workers_) {
+      if (!worker.AwaitReady().ok()) {
+        return absl::UnavailableError("a worker did not start");
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  void ReplaceDead() {
+    for (size_t index = 0; index < workers_.size(); ++index) {
+      const std::optional<ExitStatus> exit =
+          workers_[index].process().WaitFor(absl::ZeroDuration());
+      if (!exit) continue;
+      ABSL_LOG(WARNING) << "worker " << index << " " << exit->ToString()
+                        << "; starting another";
+      if (absl::StatusOr<ServerProcess> worker = StartOne(index); worker.ok()) {
+        workers_[index] = *std::move(worker);
+      }
+    }
+  }
+
+ private:
+  absl::StatusOr<ServerProcess> StartOne(size_t index) const {
+    const Address scheduler{
+        scheduler_.wildcard() ? "localhost" : scheduler_.host, scheduler_.port};
+    std::vector<std::string> arguments = {
+        "worker",
+        "--scheduler",
+        scheduler.ToString(),
+        "--listen",
+        Address{scheduler_.host}.ToString(),
+        "--data-dir",
+        flags_.scheduler.data_dir / "workers" / absl::StrCat(index)};
+    arguments.insert(arguments.end(), flags_.worker_flags.begin(),
+                     flags_.worker_flags.end());
+    return ServerProcess::Start(std::move(arguments));
+  }
+
+  const ServeFlags& flags_;
+  const Address scheduler_;
+  std::vector<ServerProcess> workers_;
+};
+
+}  // namespace
+
+absl::Status Serve(ServeFlags flags) {
+  StopSignal stop;
+  std::optional<TemporaryDirectory> temporary;
+  if (flags.temporary) {
+    ABSL_ASSIGN_OR_RETURN(TemporaryDirectory folder,
+                          TemporaryDirectory::Create());
+    flags.scheduler.data_dir = temporary.emplace(std::move(folder)).path();
+  }
+  ABSL_ASSIGN_OR_RETURN(const auto scheduler,
+                        SchedulerServer::Start(flags.scheduler));
+  LocalWorkers workers(flags, scheduler->address());
+  ABSL_RETURN_IF_ERROR(workers.Start());
+  AnnounceReady(scheduler->address());
+  while (!stop.WaitFor(absl::Seconds(1))) workers.ReplaceDead();
+  return absl::OkStatus();
+}
+
+absl::Status RunScheduler(const SchedulerServer::Options& options) {
+  StopSignal stop;
+  ABSL_ASSIGN_OR_RETURN(const auto scheduler, SchedulerServer::Start(options));
+  AnnounceReady(scheduler->address());
+  stop.Wait();
+  return absl::OkStatus();
+}
+
+absl::Status RunWorker(WorkerServer::Options options) {
+  StopSignal stop;
+  ABSL_ASSIGN_OR_RETURN(const auto worker,
+                        WorkerServer::Start(std::move(options), [&] {
+                          return stop.WaitFor(absl::ZeroDuration());
+                        }));
+  AnnounceReady(worker->address());
+  stop.Wait();
+  return absl::OkStatus();
+}
+
+}  // namespace farshore::cli

@@ -1,0 +1,105 @@
+#include "client/cli/yaml_value.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_join.h"
+#include "common/errors.h"
+#include "common/file.h"
+#include "common/limits.h"
+
+namespace farshore::cli {
+
+absl::StatusOr<YamlValue> YamlValue::Load(const std::filesystem::path& path) {
+  ABSL_ASSIGN_OR_RETURN(const UniqueFd file, OpenFile(path, O_RDONLY));
+  std::string text(kMaxJobFileBytes + 1, '\0');
+  const absl::StatusOr<size_t> size = ReadUpTo(file.get(), text);
+  ABSL_RETURN_IF_ERROR(InContext(path.native(), size.status()));
+  if (*size > kMaxJobFileBytes) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        path.native(), " is larger than ", FormatBytes(kMaxJobFileBytes)));
+  }
+  text.resize(*size);
+  try {
+    std::vector<YAML::Node> documents = YAML::LoadAll(text);
+    const auto is_content = [](const YAML::Node& node) {
+      return !node.IsNull();
+    };
+    const auto first = std::ranges::find_if(documents, is_content);
+    if (first == documents.end()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(path.native(), " is empty"));
+    }
+    if (const auto second =
+            std::find_if(first + 1, documents.end(), is_content);
+        second != documents.end()) {
+      return YamlValue(*second, path, second->Mark(), "")
+          .Error("the file has a second document");
+    }
+    return YamlValue(*first, path, first->Mark(), path.filename());
+  } catch (const YAML::Exception& error) {
+    return YamlValue(YAML::Node(), path, error.mark, "")
+        .Error(CleanText(error.msg, kKiB));
+  }
+}
+
+absl::StatusOr<std::vector<YamlValue>> YamlValue::Entries() const {
+  if (!node_.IsMap() && !node_.IsNull()) {
+    return Error(Quoted(key_), " needs keys and values, as in {name: value}");
+  }
+  std::vector<YamlValue> entries;
+  absl::flat_hash_set<std::string> seen;
+  for (const auto& entry : node_) {
+    entries.push_back(YamlValue(entry.second, file_, entry.first.Mark(),
+                                entry.first.Scalar()));
+    if (!seen.insert(entries.back().key_).second) {
+      return entries.back().Error("the key ", Quoted(entries.back().key_),
+                                  " comes twice");
+    }
+  }
+  return entries;
+}
+
+absl::Status YamlValue::CheckKeys(
+    absl::Span<const std::string_view> keys) const {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> entries, Entries());
+  for (const YamlValue& entry : entries) {
+    if (std::ranges::find(keys, entry.key_) == keys.end()) {
+      return entry.Error("unknown key ", Quoted(entry.key_), " in ",
+                         Quoted(key_), "; the keys are ",
+                         absl::StrJoin(keys, ", "));
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::optional<YamlValue> YamlValue::Find(std::string_view key) const {
+  if (!node_.IsMap()) return std::nullopt;
+  for (const auto& entry : node_) {
+    if (entry.first.Scalar() == key) {
+      return YamlValue(entry.second, file_, entry.first.Mark(),
+                       std::string(key));
+    }
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<YamlValue> YamlValue::Require(std::string_view key) const {
+  std::optional<YamlValue> value = Find(key);
+  if (!value) return Error(Quoted(key_), " lacks the key ", Quoted(key));
+  return *std::move(value);
+}
+
+absl::StatusOr<std::vector<YamlValue>> YamlValue::Items() const {
+  if (node_.IsMap()) return Error(Quoted(key_), " needs a list, as in [a, b]");
+  std::vector<YamlValue> items;
+  if (node_.IsScalar()) items.push_back(*this);
+  for (const auto& item : node_) {
+    items.push_back(YamlValue(item, file_, item.Mark(), key_));
+  }
+  return items;
+}
+
+}  // namespace farshore::cli

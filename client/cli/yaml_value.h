@@ -1,0 +1,111 @@
+#ifndef FARSHORE_CLIENT_CLI_YAML_VALUE_H_
+#define FARSHORE_CLIENT_CLI_YAML_VALUE_H_
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status_macros.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/types/span.h"
+#include "common/text.h"
+#include "yaml-cpp/yaml.h"
+
+namespace farshore::cli {
+
+// A value in a YAML or JSON file that users write. Every error names the file
+// and the line.
+class YamlValue {
+ public:
+  static absl::StatusOr<YamlValue> Load(const std::filesystem::path& path);
+
+  // FILE:LINE
+  const std::string& where() const { return where_; }
+  // What it stands under, for messages.
+  const std::string& key() const { return key_; }
+  bool IsMap() const { return node_.IsMap(); }
+  bool IsList() const { return node_.IsSequence(); }
+
+  template <typename... Parts>
+  absl::Status Error(const Parts&... message) const {
+    return absl::InvalidArgumentError(absl::StrCat(where_, ": ", message...));
+  }
+
+  // A mapping's values, in the file's order. No key comes twice.
+  absl::StatusOr<std::vector<YamlValue>> Entries() const;
+  // Refuses anything but a mapping with some of `keys`.
+  absl::Status CheckKeys(absl::Span<const std::string_view> keys) const;
+  std::optional<YamlValue> Find(std::string_view key) const;
+  absl::StatusOr<YamlValue> Require(std::string_view key) const;
+
+  // A list's values. A lone scalar counts as a list of one.
+  absl::StatusOr<std::vector<YamlValue>> Items() const;
+
+  template <typename T>
+  absl::StatusOr<T> As() const;
+
+  template <typename T>
+  absl::StatusOr<std::vector<T>> AsList() const {
+    ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> items, Items());
+    std::vector<T> values;
+    for (const YamlValue& item : items) {
+      ABSL_ASSIGN_OR_RETURN(values.emplace_back(), item.As<T>());
+    }
+    return values;
+  }
+
+  // Sets `into` if this mapping has `key`.
+  template <typename T>
+  absl::Status Get(std::string_view key, T& into) const {
+    if (const std::optional<YamlValue> value = Find(key)) {
+      ABSL_ASSIGN_OR_RETURN(into, value->As<T>());
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  YamlValue(const YAML::Node& node, std::string file, const YAML::Mark& mark,
+            std::string key)
+      : node_(node),
+        file_(std::move(file)),
+        where_(absl::StrCat(file_, ":", std::max(mark.line, 0) + 1)),
+        key_(std::move(key)) {}
+
+  // Const, because assigning to a YAML::Node changes the document.
+  const YAML::Node node_;
+  std::string file_;
+  std::string where_;
+  std::string key_;
+};
+
+template <typename T>
+absl::StatusOr<T> YamlValue::As() const {
+  if (!node_.IsScalar()) return Error(Quoted(key_), " needs a single value");
+  const std::string& text = node_.Scalar();
+  if constexpr (std::is_same_v<T, std::string>) {
+    return text;
+  } else if constexpr (std::is_integral_v<T>) {
+    T value = 0;
+    if (text.starts_with("0x") ? absl::SimpleHexAtoi(text, &value)
+                               : absl::SimpleAtoi(text, &value)) {
+      return value;
+    }
+    return Error(Quoted(key_), " needs a whole number from ",
+                 std::numeric_limits<T>::min(), " to ",
+                 std::numeric_limits<T>::max(), ", not ", Quoted(text));
+  } else {
+    T value = 0;
+    if (YAML::convert<T>::decode(node_, value)) return value;
+    return Error(Quoted(key_), " needs a number, not ", Quoted(text));
+  }
+}
+
+}  // namespace farshore::cli
+
+#endif  // FARSHORE_CLIENT_CLI_YAML_VALUE_H_

@@ -1,0 +1,148 @@
+#include "client/cpp/batch_pipe.h"
+
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "common/errors.h"
+#include "farshore/v1/device_service.grpc.pb.h"
+
+namespace farshore::client {
+
+namespace {
+
+constexpr absl::Duration kStepTime = absl::Milliseconds(50);
+// A stream that has lasted this long was a good one, even without a reply.
+constexpr absl::Duration kGoodStream = absl::Seconds(5);
+
+}  // namespace
+
+// Each flag says that an operation is in flight, and its address is that
+// operation's tag.
+struct BatchPipe::Call {
+  grpc::ClientContext context;
+  Endpoint* endpoint = nullptr;
+  absl::Time started = MonotonicNow();
+  std::unique_ptr<
+      grpc::ClientAsyncReaderWriter<v1::StreamRequest, v1::StreamResponse>>
+      stream;
+  v1::StreamResponse response;
+  grpc::Status status;
+  // How many of the unanswered batches this call has been given.
+  size_t sent = 0;
+  bool broken = false;
+
+  bool writing = false;
+  bool reading = false;
+  bool finishing = false;
+
+  bool idle() const { return !writing && !reading && !finishing; }
+  static void* Begin(bool& flag) { return &(flag = true); }
+};
+
+BatchPipe::BatchPipe(Route& route, ReplyHandler on_reply)
+    : route_(route),
+      on_reply_(std::move(on_reply)),
+      backoff_(route.options().patience) {}
+
+BatchPipe::~BatchPipe() {
+  if (call_) call_->context.TryCancel();
+  queue_.Shutdown();
+  void* tag = nullptr;
+  for (bool ok = false; queue_.Next(&tag, &ok);) {
+  }
+}
+
+bool BatchPipe::direct() const {
+  return call_ && route_.IsDirect(*call_->endpoint);
+}
+
+absl::Status BatchPipe::Send(v1::SubmitRequest batch) {
+  while (unanswered_.size() >= kStreamWindowBatches) {
+    ABSL_RETURN_IF_ERROR(Step());
+  }
+  batch.set_session_id(route_.session_id());
+  batch.set_sequence(next_sequence_++);
+  *unanswered_.emplace_back().mutable_batch() = std::move(batch);
+  if (!call_) StartCall();
+  WriteNext();
+  while (!unanswered_.empty() &&
+         (call_->writing || call_->sent < unanswered_.size())) {
+    ABSL_RETURN_IF_ERROR(Step());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status BatchPipe::Drain(absl::FunctionRef<absl::Status()> meanwhile) {
+  while (!unanswered_.empty()) {
+    ABSL_RETURN_IF_ERROR(Step());
+    ABSL_RETURN_IF_ERROR(meanwhile());
+  }
+  return absl::OkStatus();
+}
+
+void BatchPipe::StartCall() {
+  call_ = std::make_unique<Call>();
+  call_->endpoint = &route_.Choose(call_->context);
+  call_->stream =
+      v1::DeviceService::Stub(call_->endpoint->control())
+          .AsyncStream(&call_->context, &queue_, Call::Begin(call_->writing));
+  call_->stream->Read(&call_->response, Call::Begin(call_->reading));
+}
+
+void BatchPipe::WriteNext() {
+  if (call_->writing || call_->broken || call_->sent == unanswered_.size()) {
+    return;
+  }
+  call_->stream->Write(unanswered_[call_->sent++], Call::Begin(call_->writing));
+}
+
+absl::Status BatchPipe::Step() {
+  void* tag = nullptr;
+  bool ok = false;
+  if (NextEvent(queue_, kStepTime, &tag, &ok) !=
+      grpc::CompletionQueue::GOT_EVENT) {
+    return absl::OkStatus();
+  }
+  *static_cast<bool*>(tag) = false;
+  call_->broken |= !ok;
+  if (tag == &call_->reading) {
+    if (ok) return OnReply();
+    call_->stream->Finish(&call_->status, Call::Begin(call_->finishing));
+  }
+  if (call_->idle()) return OnCallOver();
+  WriteNext();
+  return absl::OkStatus();
+}
+
+absl::Status BatchPipe::OnReply() {
+  v1::SubmitResponse& reply = *call_->response.mutable_reply();
+  if (call_->sent == 0 ||
+      reply.sequence() != unanswered_.front().batch().sequence()) {
+    return absl::InternalError(absl::StrCat("the server answered batch ",
+                                            reply.sequence(), " out of turn"));
+  }
+  on_reply_(unanswered_.front().batch(), reply);
+  unanswered_.pop_front();
+  --call_->sent;
+  backoff_.Reset();
+  call_->stream->Read(&call_->response, Call::Begin(call_->reading));
+  return absl::OkStatus();
+}
+
+absl::Status BatchPipe::OnCallOver() {
+  const absl::Status failure =
+      call_->status.ok() ? absl::UnavailableError("the server ended the stream")
+                         : FromGrpc(call_->status);
+  if (MonotonicNow() - call_->started > kGoodStream) backoff_.Reset();
+  if (!route_.ShouldRetry(*call_->endpoint, failure, backoff_)) {
+    return absl::IsUnavailable(failure)
+               ? InContext(absl::StrCat("lost the server at ",
+                                        call_->endpoint->address()),
+                           failure)
+               : failure;
+  }
+  StartCall();
+  return absl::OkStatus();
+}
+
+}  // namespace farshore::client

@@ -1,0 +1,156 @@
+#include "client/cpp/bulk.h"
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+
+#include "absl/status/status_macros.h"
+#include "common/polling.h"
+#include "farshore/v1/device_service.grpc.pb.h"
+
+namespace farshore::client {
+
+namespace {
+
+using Stub = v1::DeviceService::Stub;
+
+// A copy cut into one range for each connection.
+class Shares {
+ public:
+  explicit Shares(uint64_t size)
+      : size_(size), pieces_((size + kPieceBytes - 1) / kPieceBytes) {}
+
+  size_t count() const {
+    static const size_t kMost =
+        std::min<size_t>(Endpoint::kLanes, std::max(UsableCores(), 2));
+    return std::clamp<size_t>(pieces_ / 2, 1, kMost);
+  }
+  uint64_t Start(size_t share) const {
+    return std::min(size_, pieces_ * share / count() * kPieceBytes);
+  }
+
+ private:
+  uint64_t size_;
+  uint64_t pieces_;
+};
+
+absl::Status WithRetries(
+    Crew& crew, Route& route,
+    absl::FunctionRef<absl::Status(Endpoint&, grpc::ClientContext&, Backoff&)>
+        attempt) {
+  for (Backoff backoff(route.options().patience);;) {
+    Crew::Call call(crew);
+    Endpoint& endpoint = route.Choose(call);
+    absl::Status status = attempt(endpoint, call, backoff);
+    if (status.ok() || absl::IsAborted(status) || crew.stopped() ||
+        !route.ShouldRetry(endpoint, status, backoff)) {
+      return status;
+    }
+  }
+}
+
+absl::Status UploadRange(Crew& crew, Route& route, uint64_t bulk,
+                         uint64_t start, std::string_view data) {
+  return WithRetries(
+      crew, route,
+      [&](Endpoint& endpoint, grpc::ClientContext& context, Backoff&) {
+        v1::UploadResponse response;
+        const auto writer =
+            Stub(endpoint.NextLane()).Upload(&context, &response);
+        v1::UploadRequest request;
+        request.set_session_id(route.session_id());
+        request.set_bulk(bulk);
+        int64_t sent = 0;
+        for (std::string_view rest = data; !rest.empty();) {
+          const std::string_view piece = rest.substr(0, kPieceBytes);
+          request.set_offset(start + sent);
+          request.set_data(crew.Borrow(piece));
+          if (!writer->Write(request)) break;
+          rest.remove_prefix(piece.size());
+          sent += std::ssize(piece);
+          crew.Count(std::ssize(piece));
+        }
+        writer->WritesDone();
+        absl::Status status = FromGrpc(writer->Finish());
+        // Nothing tells which pieces of a broken call arrived.
+        if (!status.ok()) crew.Count(-sent);
+        return status;
+      });
+}
+
+absl::Status DownloadRange(Crew& crew, Route& route, uint64_t bulk,
+                           uint64_t start, std::span<char> into) {
+  return WithRetries(
+      crew, route,
+      [&](Endpoint& endpoint, grpc::ClientContext& context,
+          Backoff& backoff) -> absl::Status {
+        v1::DownloadRequest request;
+        request.set_session_id(route.session_id());
+        request.set_bulk(bulk);
+        request.set_offset(start);
+        request.set_size(into.size());
+        const auto reader =
+            Stub(endpoint.NextLane()).Download(&context, request);
+        for (v1::DownloadResponse piece; reader->Read(&piece);) {
+          const size_t size = piece.data().size();
+          if (piece.offset() != start || size > into.size()) {
+            return absl::InternalError(
+                "the server sent another range than was asked for");
+          }
+          char* to = into.data();
+          for (const std::string_view part : piece.data().Chunks()) {
+            to = std::ranges::copy(part, to).out;
+          }
+          start += size;
+          into = into.subspan(size);
+          crew.Count(static_cast<int64_t>(size));
+          backoff.Reset();
+        }
+        ABSL_RETURN_IF_ERROR(FromGrpc(reader->Finish()));
+        return into.empty() ? absl::OkStatus()
+                            : absl::InternalError("the download ended early");
+      });
+}
+
+absl::Status FinishDownload(Crew& crew, Route& route, uint64_t bulk) {
+  return WithRetries(
+      crew, route,
+      [&](Endpoint& endpoint, grpc::ClientContext& context, Backoff&) {
+        v1::FinishDownloadRequest request;
+        request.set_session_id(route.session_id());
+        request.set_bulk(bulk);
+        v1::FinishDownloadResponse response;
+        return FromGrpc(Stub(endpoint.control())
+                            .FinishDownload(&context, request, &response));
+      });
+}
+
+}  // namespace
+
+void StartUpload(Crew& crew, Route& route, uint64_t bulk,
+                 std::string_view data) {
+  const Shares shares(data.size());
+  crew.Start(shares.count(), [=, &crew, &route](size_t share) {
+    const uint64_t start = shares.Start(share);
+    return UploadRange(crew, route, bulk, start,
+                       data.substr(start, shares.Start(share + 1) - start));
+  });
+}
+
+void StartDownload(Crew& crew, Route& route, uint64_t bulk,
+                   std::span<char> into) {
+  const Shares shares(into.size());
+  const auto left = std::make_shared<std::atomic<size_t>>(shares.count());
+  crew.Start(shares.count(), [=, &crew, &route](size_t share) {
+    const uint64_t start = shares.Start(share);
+    absl::Status status =
+        DownloadRange(crew, route, bulk, start,
+                      into.subspan(start, shares.Start(share + 1) - start));
+    // The batch has failed, and its reply says why.
+    if (absl::IsAborted(status)) return absl::OkStatus();
+    return status.ok() && --*left == 0 ? FinishDownload(crew, route, bulk)
+                                       : status;
+  });
+}
+
+}  // namespace farshore::client

@@ -1,0 +1,48 @@
+#ifndef FARSHORE_CLIENT_CPP_BYTES_H_
+#define FARSHORE_CLIENT_CPP_BYTES_H_
+
+#include <ranges>
+#include <span>
+#include <string_view>
+#include <type_traits>
+
+namespace farshore::client {
+
+template <typename Range>
+concept PlainArray =
+    std::ranges::contiguous_range<Range> &&
+    std::is_trivially_copyable_v<std::ranges::range_value_t<Range>>;
+
+// The memory of any vector, array, span or string of plain values, borrowed.
+class Bytes {
+ public:
+  template <PlainArray Range>
+  Bytes(const Range& values)  // NOLINT(google-explicit-constructor)
+      : view_(reinterpret_cast<const char*>(std::ranges::data(values)),
+              std::span(values).size_bytes()) {}
+
+  std::string_view view() const { return view_; }
+
+ private:
+  std::string_view view_;
+};
+
+// Likewise, to be written to.
+class MutableBytes {
+ public:
+  template <PlainArray Range>
+  MutableBytes(
+      Range&&
+          values)  // NOLINT(google-explicit-constructor,bugprone-forwarding-reference-overload)
+      : span_(reinterpret_cast<char*>(std::ranges::data(values)),
+              std::span(values).size_bytes()) {}
+
+  std::span<char> span() const { return span_; }
+
+ private:
+  std::span<char> span_;
+};
+
+}  // namespace farshore::client
+
+#endif  // FARSHORE_CLIENT_CPP_BYTES_H_

@@ -1,0 +1,46 @@
+#ifndef FARSHORE_CLIENT_CPP_CLIENT_H_
+#define FARSHORE_CLIENT_CPP_CLIENT_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/cpp/blobs.h"
+#include "client/cpp/options.h"
+#include "client/cpp/session.h"
+#include "farshore/v1/cluster_service.pb.h"
+#include "farshore/v1/device_service.pb.h"
+
+namespace farshore::client {
+
+// A connection to a cluster. Copies share it, and its sessions may outlive it.
+// Thread-safe.
+class Client {
+ public:
+  // `address` is the scheduler's HOST:PORT. Unavailable if nothing answers
+  // there.
+  static absl::StatusOr<Client> Connect(const std::string& address,
+                                        Options options = {});
+
+  // The errors are those of DeviceService.OpenSession.
+  absl::StatusOr<Session> Open(v1::OpenSessionRequest request = {}) const;
+
+  Blobs blobs() const { return Blobs(connections_); }
+
+  absl::StatusOr<std::vector<v1::Device>> ListDevices(
+      const v1::DeviceSelector& selector = {}) const;
+  absl::StatusOr<v1::ListWorkersResponse> ListWorkers() const;
+  // All pages in one.
+  absl::StatusOr<v1::ListSessionsResponse> ListSessions() const;
+
+ private:
+  explicit Client(std::shared_ptr<Connections> connections)
+      : connections_(std::move(connections)) {}
+
+  std::shared_ptr<Connections> connections_;
+};
+
+}  // namespace farshore::client
+
+#endif  // FARSHORE_CLIENT_CPP_CLIENT_H_

@@ -1,0 +1,79 @@
+#ifndef FARSHORE_CLIENT_CPP_CONNECTIONS_H_
+#define FARSHORE_CLIENT_CPP_CONNECTIONS_H_
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "absl/synchronization/mutex.h"
+#include "client/cpp/backoff.h"
+#include "client/cpp/options.h"
+#include "farshore/v1/device_service.pb.h"
+#include "services/endpoint.h"
+
+namespace farshore::client {
+
+// A worker, and what is known of the way there. Thread-safe.
+class WorkerEndpoint : public Endpoint {
+ public:
+  using Endpoint::Endpoint;
+
+  // Waits a moment for a connection, unless the latest attempt was in vain.
+  bool Reachable();
+
+ private:
+  std::atomic<bool> unreachable_ = false;
+};
+
+// What the sessions of one client share. Thread-safe.
+class Connections {
+ public:
+  Connections(std::string address, Options options);
+
+  const Options& options() const { return options_; }
+  Endpoint& scheduler() { return scheduler_; }
+  std::shared_ptr<WorkerEndpoint> WorkerAt(const std::string& address);
+
+ private:
+  const Options options_;
+  Endpoint scheduler_;
+  absl::Mutex mu_;
+  absl::flat_hash_map<std::string, std::shared_ptr<WorkerEndpoint>> workers_
+      ABSL_GUARDED_BY(mu_);
+};
+
+// Chooses between the direct path and the relay for one session's calls.
+// Thread-safe.
+class Route {
+ public:
+  Route(std::shared_ptr<Connections> connections,
+        const v1::OpenSessionResponse& session);
+
+  const std::string& session_id() const { return session_id_; }
+  const Options& options() const { return connections_->options(); }
+  Endpoint& scheduler() const { return connections_->scheduler(); }
+  bool IsDirect(const Endpoint& endpoint) const {
+    return &endpoint == worker_.get();
+  }
+
+  // Where the next call should go. Gives `context` what that way needs.
+  Endpoint& Choose(grpc::ClientContext& context);
+
+  // Whether to try again after a call to `endpoint` failed. May sleep first.
+  bool ShouldRetry(const Endpoint& endpoint, const absl::Status& failure,
+                   Backoff& backoff);
+
+ private:
+  const std::shared_ptr<Connections> connections_;
+  const std::string session_id_;
+  const std::string credential_;
+  const std::shared_ptr<WorkerEndpoint> worker_;
+  absl::Mutex mu_;
+  absl::Time relay_until_ ABSL_GUARDED_BY(mu_) = absl::InfinitePast();
+};
+
+}  // namespace farshore::client
+
+#endif  // FARSHORE_CLIENT_CPP_CONNECTIONS_H_

@@ -1,0 +1,78 @@
+#include "client/cpp/crew.h"
+
+#include <utility>
+
+namespace farshore::client {
+
+Crew::Call::Call(Crew& crew) : crew_(crew) {
+  const absl::MutexLock lock(crew_.calls_mu_);
+  crew_.calls_.insert(this);
+  if (crew_.stopped_) TryCancel();
+}
+
+Crew::Call::~Call() {
+  const absl::MutexLock lock(crew_.calls_mu_);
+  crew_.calls_.erase(this);
+}
+
+Crew::~Crew() {
+  Stop();
+  for (std::thread& thread : threads_) thread.join();
+  const auto repaid = [this]() ABSL_SHARED_LOCKS_REQUIRED(mu_) {
+    return loans_ == 0;
+  };
+  const absl::MutexLock lock(mu_, absl::Condition(&repaid));
+}
+
+void Crew::Start(size_t threads, std::function<absl::Status(size_t)> work) {
+  work_ = std::move(work);
+  const absl::MutexLock starting(mu_);
+  working_ = threads;
+  for (size_t index = 0; index < threads; ++index) {
+    threads_.emplace_back([this, index] {
+      const absl::Status status = work_(index);
+      {
+        const absl::MutexLock lock(mu_);
+        error_.Update(status);
+        --working_;
+      }
+      if (!status.ok()) Stop();
+    });
+  }
+}
+
+void Crew::Stop() {
+  const absl::MutexLock lock(calls_mu_);
+  stopped_ = true;
+  for (Call* call : calls_) call->TryCancel();
+}
+
+absl::Status Crew::Poll() {
+  if (progress_) progress_(done_, total_);
+  const absl::MutexLock lock(mu_);
+  return error_;
+}
+
+absl::Status Crew::Finish() {
+  const auto finished = [this]() ABSL_SHARED_LOCKS_REQUIRED(mu_) {
+    return working_ == 0;
+  };
+  for (;;) {
+    const bool done = mu_.LockWhenWithTimeout(absl::Condition(&finished),
+                                              absl::Milliseconds(100));
+    mu_.unlock();
+    if (absl::Status status = Poll(); done || !status.ok()) return status;
+  }
+}
+
+absl::Cord Crew::Borrow(std::string_view bytes) {
+  mu_.lock();
+  ++loans_;
+  mu_.unlock();
+  return absl::MakeCordFromExternal(bytes, [this] {
+    const absl::MutexLock lock(mu_);
+    --loans_;
+  });
+}
+
+}  // namespace farshore::client

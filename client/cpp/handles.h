@@ -1,0 +1,97 @@
+#ifndef FARSHORE_CLIENT_CPP_HANDLES_H_
+#define FARSHORE_CLIENT_CPP_HANDLES_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+
+namespace farshore::client {
+
+class OpQueue;
+
+enum class ObjectKind : uint8_t { kBuffer, kProgram, kGraph };
+
+// Names an object without owning it.
+struct ObjectRef {
+  const OpQueue* session = nullptr;
+  uint32_t number = 0;
+
+  // No object has the number 0, so the server refuses another session's object.
+  uint32_t NumberIn(const OpQueue* user) const {
+    return user == session ? number : 0;
+  }
+};
+
+// Owns an object of a session, and frees it. It may outlive the session. Using
+// or destroying it counts as a use of the session, which is not thread-safe.
+class Handle {
+ public:
+  Handle(Handle&& other) noexcept = default;
+  Handle& operator=(Handle&& other) noexcept;
+  ~Handle();
+
+  ObjectRef ref() const { return {queue_.get(), number_}; }
+
+ protected:
+  Handle() = default;
+  Handle(std::shared_ptr<OpQueue> queue, ObjectKind kind);
+
+ private:
+  std::shared_ptr<OpQueue> queue_;
+  ObjectKind kind_ = ObjectKind::kBuffer;
+  uint32_t number_ = 0;
+};
+
+// Some bytes of a buffer.
+struct Range {
+  ObjectRef buffer;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
+
+class Buffer : public Handle {
+ public:
+  Buffer() = default;
+
+  uint64_t size() const { return size_; }
+  // Without `size`, to the end.
+  Range Slice(uint64_t offset,
+              std::optional<uint64_t> size = std::nullopt) const {
+    return {ref(), offset, size.value_or(offset < size_ ? size_ - offset : 0)};
+  }
+  operator Range() const {
+    return Slice(0);
+  }  // NOLINT(google-explicit-constructor)
+
+ private:
+  friend class Session;
+  Buffer(std::shared_ptr<OpQueue> queue, uint64_t size)
+      : Handle(std::move(queue), ObjectKind::kBuffer), size_(size) {}
+
+  uint64_t size_ = 0;
+};
+
+class Program : public Handle {
+ public:
+  Program() = default;
+
+ private:
+  friend class Session;
+  explicit Program(std::shared_ptr<OpQueue> queue)
+      : Handle(std::move(queue), ObjectKind::kProgram) {}
+};
+
+class Graph : public Handle {
+ public:
+  Graph() = default;
+
+ private:
+  friend class Session;
+  explicit Graph(std::shared_ptr<OpQueue> queue)
+      : Handle(std::move(queue), ObjectKind::kGraph) {}
+};
+
+}  // namespace farshore::client
+
+#endif  // FARSHORE_CLIENT_CPP_HANDLES_H_

@@ -1,0 +1,236 @@
+#include "client/cpp/op_queue.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "common/errors.h"
+#include "common/text.h"
+#include "farshore/v1/device_service.grpc.pb.h"
+
+namespace farshore::client {
+
+namespace {
+
+// Few enough that the device starts early, and enough that a batch's own cost
+// is small beside its launches'.
+constexpr int kOpsPerBatch = 128;
+constexpr uint64_t kBatchBytes = kMiB;
+constexpr uint64_t kMaxOpBytes = kMaxMessageBytes - kKiB;
+constexpr absl::Duration kCallTimeout = absl::Seconds(30);
+
+struct Lifetime {
+  ObjectKind kind;
+  uint32_t number;
+  bool begins;
+};
+
+std::optional<Lifetime> LifetimeIn(const v1::Op& op) {
+  switch (op.kind_case()) {
+    case v1::Op::kBufferAlloc:
+      return Lifetime{ObjectKind::kBuffer, op.buffer_alloc().buffer(), true};
+    case v1::Op::kBufferView:
+      return Lifetime{ObjectKind::kBuffer, op.buffer_view().buffer(), true};
+    case v1::Op::kBufferFree:
+      return Lifetime{ObjectKind::kBuffer, op.buffer_free().buffer(), false};
+    case v1::Op::kProgramAlloc:
+      return Lifetime{ObjectKind::kProgram, op.program_alloc().program(), true};
+    case v1::Op::kProgramFree:
+      return Lifetime{ObjectKind::kProgram, op.program_free().program(), false};
+    case v1::Op::kGraphRecord:
+      return Lifetime{ObjectKind::kGraph, op.graph_record().graph(), true};
+    case v1::Op::kGraphFree:
+      return Lifetime{ObjectKind::kGraph, op.graph_free().graph(), false};
+    default:
+      return std::nullopt;
+  }
+}
+
+v1::Op FreeOp(ObjectKind kind, uint32_t number) {
+  v1::Op op;
+  switch (kind) {
+    case ObjectKind::kBuffer:
+      op.mutable_buffer_free()->set_buffer(number);
+      break;
+    case ObjectKind::kProgram:
+      op.mutable_program_free()->set_program(number);
+      break;
+    case ObjectKind::kGraph:
+      op.mutable_graph_free()->set_graph(number);
+      break;
+  }
+  return op;
+}
+
+}  // namespace
+
+OpQueue::OpQueue(std::shared_ptr<Connections> connections,
+                 const v1::OpenSessionResponse& session)
+    : route_(std::move(connections), session),
+      pipe_(std::make_unique<BatchPipe>(
+          route_,
+          [this](const v1::SubmitRequest& batch, v1::SubmitResponse& reply) {
+            OnReply(batch, reply);
+          })) {
+  lease_.Start(std::max(FromProto(session.lease()), kMinLease) / 4,
+               [this] { RenewLease(); });
+}
+
+uint32_t OpQueue::NewNumber(ObjectKind kind) {
+  Numbers& numbers = NumbersOf(kind);
+  if (numbers.spare.empty()) return ++numbers.highest;
+  const uint32_t number = numbers.spare.back();
+  numbers.spare.pop_back();
+  return number;
+}
+
+void OpQueue::Release(ObjectKind kind, uint32_t number) {
+  Numbers& numbers = NumbersOf(kind);
+  // Behind an error, Drop has to see the free in its turn.
+  if (!error_.ok() || numbers.unborn.erase(number) == 0) {
+    Add(FreeOp(kind, number));
+  }
+  numbers.spare.push_back(number);
+}
+
+void OpQueue::Add(v1::Op op) {
+  if (!pipe_) return;
+  const uint64_t bytes = op.ByteSizeLong();
+  if (batch_bytes_ + bytes > kBatchBytes) Flush();
+  if (bytes > kMaxOpBytes) {
+    Fail(Failure(v1::ERROR_REASON_LIMIT_EXCEEDED, "an operation of ",
+                 FormatBytes(bytes), " does not fit in a message of ",
+                 FormatBytes(kMaxMessageBytes)));
+  }
+  batch_bytes_ += bytes;
+  *batch_.add_ops() = std::move(op);
+  if (batch_.ops_size() >= kOpsPerBatch) Flush();
+}
+
+bool OpQueue::SendAlone(v1::Op op, bool exclusive, absl::Duration extra_time) {
+  Flush();
+  const bool sent = error_.ok();
+  Add(std::move(op));
+  batch_.set_exclusive(exclusive);
+  extra_time_ = extra_time;
+  Flush();
+  return sent;
+}
+
+void OpQueue::Fail(const absl::Status& error) {
+  // What was queued before still runs, and its errors come first.
+  Flush();
+  if (pipe_) Break(pipe_->Drain(absl::OkStatus));
+  error_.Update(error);
+}
+
+void OpQueue::Flush(bool even_if_empty) {
+  v1::SubmitRequest batch = std::exchange(batch_, {});
+  const absl::Duration timeout =
+      route_.options().timeout + std::exchange(extra_time_, {});
+  batch_bytes_ = 0;
+  if (!pipe_ || (batch.ops().empty() && !even_if_empty)) return;
+  if (!error_.ok()) {
+    // Drop in order: the batches that are under way come first.
+    Break(pipe_->Drain(absl::OkStatus));
+    for (const v1::Op& op : batch.ops()) Drop(op);
+    return;
+  }
+  batch.set_acknowledged(acknowledged_);
+  if (timeout != kDefaultTimeout) {
+    *batch.mutable_timeout() = ToProto(std::min(timeout, kMaxDuration));
+  }
+  Break(pipe_->Send(std::move(batch)));
+}
+
+absl::StatusOr<v1::OpResult> OpQueue::Sync(
+    absl::FunctionRef<absl::Status()> meanwhile) {
+  Flush();
+  if (pipe_) Break(pipe_->Drain(meanwhile));
+  if (!pipe_) return error_;
+  if (error_.ok()) return std::exchange(result_, {});
+
+  absl::Status error = std::exchange(error_, absl::OkStatus());
+  acknowledged_ = answered_;
+  for (v1::Op& op : std::exchange(dropped_frees_, {})) Add(std::move(op));
+  return error;
+}
+
+void OpQueue::OnReply(const v1::SubmitRequest& batch,
+                      v1::SubmitResponse& reply) {
+  answered_ = reply.sequence();
+  if (!reply.has_error()) {
+    if (error_.ok()) acknowledged_ = answered_;
+    if (!reply.results().empty()) {
+      result_ = std::move(*reply.mutable_results()->rbegin());
+    }
+    return;
+  }
+  error_.Update(ToStatus(reply.error()));
+  for (auto i = static_cast<int>(reply.error().completed_ops());
+       i < batch.ops_size(); ++i) {
+    Drop(batch.ops(i));
+  }
+}
+
+void OpQueue::Drop(const v1::Op& op) {
+  const std::optional<Lifetime> lifetime = LifetimeIn(op);
+  if (!lifetime) return;
+  absl::flat_hash_set<uint32_t>& unborn = NumbersOf(lifetime->kind).unborn;
+  if (lifetime->begins) {
+    unborn.insert(lifetime->number);
+  } else if (unborn.erase(lifetime->number) == 0) {
+    dropped_frees_.push_back(op);
+  }
+}
+
+void OpQueue::Break(const absl::Status& why) {
+  if (why.ok()) return;
+  error_.Update(why);
+  pipe_.reset();
+}
+
+void OpQueue::RenewLease() {
+  v1::GetSessionRequest request;
+  request.set_session_id(route_.session_id());
+  v1::GetSessionResponse response;
+  grpc::ClientContext context;
+  SetTimeout(context, absl::Seconds(5));
+  const Endpoint& endpoint = route_.Choose(context);
+  const absl::Status status =
+      FromGrpc(v1::DeviceService::Stub(endpoint.control())
+                   .GetSession(&context, request, &response));
+  // The next tick is the retry; this only steers it.
+  if (Backoff none(absl::ZeroDuration());
+      !status.ok() && route_.ShouldRetry(endpoint, status, none)) {
+    lease_.Poke();
+  }
+}
+
+absl::Status OpQueue::Close() {
+  if (std::exchange(closed_, true)) return absl::OkStatus();
+  lease_.Stop();
+  error_ = absl::OkStatus();
+  Break(Failure(v1::ERROR_REASON_SESSION_ENDED,
+                "the session has ended: it was closed"));
+
+  v1::CloseSessionRequest request;
+  request.set_session_id(route_.session_id());
+  const auto close = [&](const Endpoint& endpoint,
+                         grpc::ClientContext& context) {
+    SetTimeout(context, kCallTimeout);
+    v1::CloseSessionResponse response;
+    return FromGrpc(v1::DeviceService::Stub(endpoint.control())
+                        .CloseSession(&context, request, &response));
+  };
+  // Through the scheduler, which can then give the device to the next open at
+  // once.
+  grpc::ClientContext relayed;
+  absl::Status status = close(route_.scheduler(), relayed);
+  if (!absl::IsUnavailable(status)) return status;
+  grpc::ClientContext direct;
+  const Endpoint& endpoint = route_.Choose(direct);
+  return route_.IsDirect(endpoint) ? close(endpoint, direct) : status;
+}
+
+}  // namespace farshore::client

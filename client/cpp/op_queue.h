@@ -1,0 +1,86 @@
+#ifndef FARSHORE_CLIENT_CPP_OP_QUEUE_H_
+#define FARSHORE_CLIENT_CPP_OP_QUEUE_H_
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/statusor.h"
+#include "client/cpp/batch_pipe.h"
+#include "client/cpp/handles.h"
+#include "common/ticker.h"
+
+namespace farshore::client {
+
+// Gathers a session's operations into batches, numbers its objects, and keeps
+// its lease. An operation's error waits here until Sync; all that is queued in
+// between is dropped, except that objects are still freed. Not thread-safe.
+class OpQueue {
+ public:
+  OpQueue(std::shared_ptr<Connections> connections,
+          const v1::OpenSessionResponse& session);
+
+  Route& route() { return route_; }
+  bool direct() const { return pipe_ && pipe_->direct(); }
+
+  uint32_t NewNumber(ObjectKind kind);
+  // Frees the object, and keeps its number for another.
+  void Release(ObjectKind kind, uint32_t number);
+  uint64_t NewBulkId() { return ++last_bulk_; }
+
+  void Add(v1::Op op);
+  // Sends `op` as a batch of its own. False if it was dropped instead.
+  bool SendAlone(v1::Op op, bool exclusive, absl::Duration extra_time);
+  void Flush(bool even_if_empty = false);
+  // Stands for an operation that failed before it could be queued.
+  void Fail(const absl::Status& error);
+
+  // Waits for everything, and returns the first error since the last Sync, or
+  // else the last result. See BatchPipe::Drain for `meanwhile`.
+  absl::StatusOr<v1::OpResult> Sync(
+      absl::FunctionRef<absl::Status()> meanwhile = absl::OkStatus);
+
+  // Ends the session without waiting for its work.
+  absl::Status Close();
+
+ private:
+  struct Numbers {
+    uint32_t highest = 0;
+    std::vector<uint32_t> spare;
+    // Handed out for objects whose creation was dropped.
+    absl::flat_hash_set<uint32_t> unborn;
+  };
+
+  void OnReply(const v1::SubmitRequest& batch, v1::SubmitResponse& reply);
+  // Notes that an operation will never run.
+  void Drop(const v1::Op& op);
+  void Break(const absl::Status& why);
+  void RenewLease();
+  Numbers& NumbersOf(ObjectKind kind) {
+    return numbers_[static_cast<size_t>(kind)];
+  }
+
+  Route route_;
+  // Null once the session is of no more use; `error_` then says why, for good.
+  std::unique_ptr<BatchPipe> pipe_;
+  absl::Status error_;
+  bool closed_ = false;
+
+  v1::SubmitRequest batch_;
+  uint64_t batch_bytes_ = 0;
+  absl::Duration extra_time_;
+  uint64_t acknowledged_ = 0;
+  uint64_t answered_ = 0;
+  v1::OpResult result_;
+
+  std::array<Numbers, 3> numbers_;
+  std::vector<v1::Op> dropped_frees_;
+  uint64_t last_bulk_ = 0;
+  Ticker lease_;
+};
+
+}  // namespace farshore::client
+
+#endif  // FARSHORE_CLIENT_CPP_OP_QUEUE_H_

@@ -1,0 +1,35 @@
+#ifndef FARSHORE_CLIENT_CPP_OPTIONS_H_
+#define FARSHORE_CLIENT_CPP_OPTIONS_H_
+
+#include <cstdint>
+#include <functional>
+
+#include "absl/time/time.h"
+#include "common/limits.h"
+
+namespace farshore::client {
+
+// How a session's calls travel.
+enum class Path : uint8_t {
+  // Straight to the worker while it can be reached, else through the scheduler.
+  kAuto,
+  kDirect,
+  kRelay,
+};
+
+struct Options {
+  Path path = Path::kAuto;
+  // How long to keep trying a server that has stopped answering.
+  absl::Duration patience = absl::Seconds(30);
+  // How long one batch may take. Passing it ends the session. Bulk copies get
+  // a further second for each MiB.
+  absl::Duration timeout = kDefaultTimeout;
+};
+
+// Told, on the caller's thread and several times a second, how many bytes of a
+// long transfer are done. May be null.
+using Progress = std::function<void(uint64_t done, uint64_t total)>;
+
+}  // namespace farshore::client
+
+#endif  // FARSHORE_CLIENT_CPP_OPTIONS_H_

@@ -1,0 +1,128 @@
+#ifndef FARSHORE_CLIENT_CPP_SESSION_H_
+#define FARSHORE_CLIENT_CPP_SESSION_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/cpp/blobs.h"
+#include "client/cpp/work.h"
+#include "farshore/v1/device_service.pb.h"
+
+namespace farshore::client {
+
+// See v1::BufferAlloc.
+struct BufferOptions {
+  bool host_visible = false;
+  bool uncached = false;
+  bool uninitialized = false;
+};
+
+// See v1::ProgramAlloc.
+struct Source {
+  v1::Language language = v1::LANGUAGE_UNSPECIFIED;
+  std::string code;
+  std::string entry;
+  std::vector<std::string> options;
+  std::map<std::string, std::string> defines;
+  std::map<std::string, std::string> headers;
+};
+
+struct Timing {
+  // Other sessions pause meanwhile.
+  bool exclusive = true;
+  bool flush_cache = false;
+};
+
+// One device, and the objects on it. Work runs in the order of the calls.
+//
+// Calls that return no status only queue their work, which is sent in batches.
+// A call that waits returns the first error since the last such call; whatever
+// was queued behind that error has not run, and the session goes on. ReasonOf,
+// in common/errors.h, tells the kind of an error.
+//
+// The session is closed when this is destroyed, and its lease is renewed until
+// then. Not thread-safe.
+class Session final : public WorkSink {
+ public:
+  Session(std::shared_ptr<Connections> connections,
+          v1::OpenSessionResponse opened);
+  Session(Session&&) = default;
+  ~Session();
+
+  const std::string& id() const { return opened_.session_id(); }
+  const v1::Device& device() const { return opened_.device(); }
+  // Whether the latest batch went straight to the worker.
+  bool direct() const;
+
+  Buffer Allocate(uint64_t size, BufferOptions options = {});
+  // A buffer that shares `range`'s memory, and keeps it alive.
+  Buffer View(const Range& range);
+  Program Compile(const Source& source);
+
+  // Each writes from the start of `to`, for as long as the data is.
+  // `data` is free again on return. Over 1 MiB, it is a bulk copy, and waits.
+  absl::Status Write(const Range& to, Bytes data, Progress progress = nullptr);
+  // From Blobs::Upload or Store.
+  void Write(const Range& to, const v1::Content& content);
+  // From Export, in any session. The bytes go from worker to worker.
+  void Import(const Range& to, const std::string& ticket);
+
+  // These wait. Read fills `into` from the start of `from`.
+  absl::Status Read(const Range& from, MutableBytes into,
+                    Progress progress = nullptr);
+  template <typename T>
+  absl::StatusOr<std::vector<T>> Read(const Range& from) {
+    std::vector<T> values(from.size / sizeof(T));
+    if (absl::Status status = Read(from, values); !status.ok()) return status;
+    return values;
+  }
+  // Puts the range into the cluster's blob store.
+  absl::StatusOr<v1::Content> Store(const Range& from);
+  // Snapshots the range for one Import, and returns its ticket.
+  absl::StatusOr<std::string> Export(const Range& from);
+
+  GraphBuilder NewGraph() const { return GraphBuilder(session()); }
+  // The graph keeps its buffers and programs alive.
+  Graph Record(GraphBuilder builder);
+  void Run(const Graph& graph, absl::Span<const Replacement> replacements = {});
+
+  // These wait, and return the work's time by the device's own clock.
+  absl::StatusOr<absl::Duration> Time(const Program& program,
+                                      const Shape& shape,
+                                      absl::Span<const Arg> args,
+                                      Timing timing = {});
+  absl::StatusOr<absl::Duration> Time(
+      const Graph& graph, absl::Span<const Replacement> replacements = {},
+      Timing timing = {});
+
+  // Sends what is queued, without waiting for it.
+  void Flush();
+  // Waits for all queued work. It asks the server even if there is none.
+  absl::Status Sync();
+  // Ends the session at once, and returns when its memory is free.
+  absl::Status Close();
+
+ private:
+  void Add(v1::Op op) override;
+  v1::Op RunOp(const Graph& graph,
+               absl::Span<const Replacement> replacements) const;
+  absl::StatusOr<v1::OpResult> Await(v1::Op op);
+  absl::StatusOr<absl::Duration> AwaitTime(v1::Op op, bool exclusive);
+  void SetContent(const std::string& bytes, uint64_t& inline_room,
+                  v1::Content& content);
+
+  Session(std::shared_ptr<OpQueue> queue, Blobs blobs,
+          v1::OpenSessionResponse& opened);
+
+  std::shared_ptr<OpQueue> queue_;
+  Blobs blobs_;
+  v1::OpenSessionResponse opened_;
+};
+
+}  // namespace farshore::client
+
+#endif  // FARSHORE_CLIENT_CPP_SESSION_H_

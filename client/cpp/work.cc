@@ -1,0 +1,94 @@
+#include "client/cpp/work.h"
+
+#include <utility>
+
+#include "absl/log/absl_check.h"
+
+namespace farshore::client {
+
+Arg::Arg(const Range& range) : buffer_(range.buffer) {
+  arg_.set_buffer(0);
+  arg_.set_offset(range.offset);
+  arg_.set_size(range.size);
+}
+
+Arg Arg::Raw(Bytes bytes) {
+  Arg arg;
+  arg.arg_.set_raw(bytes.view());
+  return arg;
+}
+
+void Arg::WriteTo(v1::Arg& arg, const OpQueue* session) const {
+  arg = arg_;
+  if (arg.has_buffer()) arg.set_buffer(buffer_.NumberIn(session));
+}
+
+void Extent::WriteTo(google::protobuf::RepeatedField<uint32_t>& sizes) const {
+  sizes.Add(x);
+  if (y != 1 || z != 1) sizes.Add(y);
+  if (z != 1) sizes.Add(z);
+}
+
+void WorkSink::Fill(const Range& range, Bytes pattern) {
+  v1::Op op;
+  v1::BufferFill& fill = *op.mutable_buffer_fill();
+  fill.set_buffer(range.buffer.NumberIn(session_));
+  fill.set_offset(range.offset);
+  fill.set_size(range.size);
+  fill.set_pattern(pattern.view());
+  Add(std::move(op));
+}
+
+void WorkSink::Copy(const Range& to, const Range& from) {
+  v1::Op op;
+  v1::BufferCopy& copy = *op.mutable_buffer_copy();
+  copy.set_destination(to.buffer.NumberIn(session_));
+  copy.set_destination_offset(to.offset);
+  copy.set_source(from.buffer.NumberIn(session_));
+  copy.set_source_offset(from.offset);
+  copy.set_size(from.size);
+  Add(std::move(op));
+}
+
+void WorkSink::Launch(const Program& program, const Shape& shape,
+                      absl::Span<const Arg> args) {
+  Add(LaunchOp(program, shape, args));
+}
+
+v1::Op WorkSink::LaunchOp(const Program& program, const Shape& shape,
+                          absl::Span<const Arg> args) const {
+  v1::Op op;
+  v1::ProgramExec& exec = *op.mutable_program_exec();
+  exec.set_program(program.ref().NumberIn(session_));
+  shape.groups.WriteTo(*exec.mutable_groups());
+  shape.threads.WriteTo(*exec.mutable_threads());
+  exec.set_shared_memory(shape.shared_memory);
+  for (const Arg& arg : args) arg.WriteTo(*exec.add_args(), session_);
+  return op;
+}
+
+void Replacement::WriteTo(v1::GraphValue& value, const OpQueue* session) const {
+  value.set_parameter(parameter_.index);
+  if (const auto* arg = std::get_if<Arg>(&value_)) {
+    arg->WriteTo(*value.mutable_arg(), session);
+  } else {
+    std::get<Extent>(value_).WriteTo(*value.mutable_sizes());
+  }
+}
+
+Parameter GraphBuilder::NewParameter() {
+  record_.add_parameters();
+  return {static_cast<uint32_t>(record_.parameters_size() - 1)};
+}
+
+v1::GraphSlot& GraphBuilder::NewSlot(Parameter parameter) {
+  ABSL_CHECK(std::cmp_less(parameter.index, record_.parameters_size()))
+      << "the parameter is another graph's";
+  v1::GraphSlot& slot =
+      *record_.mutable_parameters(static_cast<int>(parameter.index))
+           ->add_slots();
+  slot.set_op(record_.ops_size() - 1);
+  return slot;
+}
+
+}  // namespace farshore::client

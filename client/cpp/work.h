@@ -1,0 +1,130 @@
+#ifndef FARSHORE_CLIENT_CPP_WORK_H_
+#define FARSHORE_CLIENT_CPP_WORK_H_
+
+#include <cstdint>
+#include <string_view>
+#include <utility>
+#include <variant>
+
+#include "absl/types/span.h"
+#include "client/cpp/bytes.h"
+#include "client/cpp/handles.h"
+#include "farshore/v1/ops.pb.h"
+
+namespace farshore::client {
+
+// One argument of a launch: a buffer, a range of one, or a scalar of its C++
+// type.
+class Arg {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor)
+  Arg(const Range& range);
+  Arg(const Buffer& buffer) : Arg(buffer.Slice(0)) {}
+  Arg(int32_t value) { arg_.set_i32(value); }
+  Arg(uint32_t value) { arg_.set_u32(value); }
+  Arg(int64_t value) { arg_.set_i64(value); }
+  Arg(uint64_t value) { arg_.set_u64(value); }
+  Arg(float value) { arg_.set_f32(value); }
+  Arg(double value) { arg_.set_f64(value); }
+  // NOLINTEND(google-explicit-constructor)
+
+  // A struct, a vector or any other value, as the kernel lays it out.
+  static Arg Raw(Bytes bytes);
+
+  void WriteTo(v1::Arg& arg, const OpQueue* session) const;
+
+ private:
+  Arg() = default;
+
+  v1::Arg arg_;
+  ObjectRef buffer_;
+};
+
+// Up to three dimensions; a missing one is 1.
+struct Extent {
+  uint32_t x = 1;
+  uint32_t y = 1;
+  uint32_t z = 1;
+
+  void WriteTo(google::protobuf::RepeatedField<uint32_t>& sizes) const;
+};
+
+struct Shape {
+  Extent groups;
+  // Only CUDA uses these two: a shader declares its own.
+  Extent threads;
+  uint32_t shared_memory = 0;
+};
+
+// The work that a session can queue, or a graph record.
+class WorkSink {
+ public:
+  // `pattern` has 1, 2 or 4 bytes. Without it, the range is zeroed.
+  void Fill(const Range& range, Bytes pattern = std::string_view());
+  // Copies all of `from` to the start of `to`.
+  void Copy(const Range& to, const Range& from);
+  void Launch(const Program& program, const Shape& shape,
+              absl::Span<const Arg> args);
+
+ protected:
+  explicit WorkSink(const OpQueue* session) : session_(session) {}
+  ~WorkSink() = default;
+
+  const OpQueue* session() const { return session_; }
+  v1::Op LaunchOp(const Program& program, const Shape& shape,
+                  absl::Span<const Arg> args) const;
+  virtual void Add(v1::Op op) = 0;
+
+ private:
+  const OpQueue* session_;
+};
+
+// Something of a graph that a run can replace.
+struct Parameter {
+  uint32_t index = 0;
+};
+
+// A parameter's value for one run.
+class Replacement {
+ public:
+  Replacement(Parameter parameter, Arg arg)
+      : parameter_(parameter), value_(std::move(arg)) {}
+  Replacement(Parameter parameter, Extent sizes)
+      : parameter_(parameter), value_(sizes) {}
+
+  void WriteTo(v1::GraphValue& value, const OpQueue* session) const;
+
+ private:
+  Parameter parameter_;
+  std::variant<Arg, Extent> value_;
+};
+
+// Collects work for Session::Record. Its buffers and programs must live until
+// then.
+class GraphBuilder final : public WorkSink {
+ public:
+  Parameter NewParameter();
+
+  // Each ties a place in the latest work to `parameter`. For a fill or a copy,
+  // argument 0 is the destination and 1 the source.
+  void BindArg(Parameter parameter, uint32_t arg) {
+    NewSlot(parameter).set_arg(arg);
+  }
+  void BindGroups(Parameter parameter) { NewSlot(parameter).set_groups(true); }
+  void BindThreads(Parameter parameter) {
+    NewSlot(parameter).set_threads(true);
+  }
+
+ private:
+  friend class Session;
+  explicit GraphBuilder(const OpQueue* session) : WorkSink(session) {}
+
+  void Add(v1::Op op) override { *record_.add_ops() = std::move(op); }
+  v1::GraphSlot& NewSlot(Parameter parameter);
+
+  v1::GraphRecord record_;
+};
+
+}  // namespace farshore::client
+
+#endif  // FARSHORE_CLIENT_CPP_WORK_H_
