@@ -1,0 +1,3 @@
+__global__ void scale(const unsigned* x, unsigned* y, unsigned factor) {
+  y[blockIdx.x] = x[blockIdx.x] * factor;
+}
