@@ -357,7 +357,7 @@ absl::StatusOr<internal::v1::BenchReport> Run(const Options& options) {
           {"placement", Rows::Placement}};
   if (const auto vulkan =
           std::ranges::find(devices, v1::API_VULKAN, &v1::Device::api);
-      vulkan != devices.end()) {
+      vulkan != devices.end() && vulkan != devices.begin()) {
     plan.emplace_back("1000_launches_vulkan", [&, vulkan] {
       return rows.Launches(*vulkan, Path::kDirect, kLaunches);
     });

@@ -1,14 +1,12 @@
 #include "bench/process_tree.h"
 
-#include <unistd.h>
-
+#include <ctime>
 #include <filesystem>
 #include <map>
 #include <sstream>
 #include <string>
 
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
 #include "common/file.h"
 
 namespace farshore::bench {
@@ -39,14 +37,11 @@ std::vector<pid_t> ProcessTree(pid_t root) {
 absl::Duration CpuTimeOfTree(pid_t root) {
   absl::Duration total;
   for (const pid_t pid : ProcessTree(root)) {
-    // NAME) and eleven more fields come before the user and system times.
-    const std::string stat =
-        ReadFile(absl::StrCat("/proc/", pid, "/stat")).value_or("");
-    std::istringstream fields(stat.substr(stat.rfind(')') + 1));
-    std::string skipped;
-    for (int i = 0; i < 11; ++i) fields >> skipped;
-    if (int64_t user = 0, system = 0; fields >> user >> system) {
-      total += absl::Seconds(user + system) / sysconf(_SC_CLK_TCK);
+    clockid_t clock = 0;
+    timespec used{};
+    if (clock_getcpuclockid(pid, &clock) == 0 &&
+        clock_gettime(clock, &used) == 0) {
+      total += absl::DurationFromTimespec(used);
     }
   }
   return total;

@@ -37,7 +37,9 @@ endfunction()
 
 set(services
   farshore/v1/blob_service farshore/v1/cluster_service farshore/v1/device_service)
-set(server_services farshore/internal/v1/cluster grpc/health/v1/health)
+set(server_services
+  farshore/internal/v1/cluster grpc/health/v1/health grpc/reflection/v1/reflection
+  grpc/reflection/v1alpha/reflection)
 
 farshore_proto_library(farshore_proto
   PROTOS farshore/v1/batch farshore/v1/device farshore/v1/ops ${services}

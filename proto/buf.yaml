@@ -3,5 +3,5 @@ lint:
   use:
     - STANDARD
   ignore:
-    # Its names are gRPC's, not ours.
-    - grpc/health
+    # Their names are gRPC's, not ours.
+    - grpc

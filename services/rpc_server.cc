@@ -5,52 +5,16 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "common/limits.h"
-#include "grpc/health/v1/health.grpc.pb.h"
-#include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/server_builder.h"
 #include "services/rpc.h"
+#include "services/standard_services.h"
 
 namespace farshore {
 
-// gRPC's own health service uses the callback API, whose threads would take the
-// sockets away from the event loop.
-class RpcServer::Health final : public grpc::health::v1::Health::Service {
- public:
-  using Request = grpc::health::v1::HealthCheckRequest;
-  using Response = grpc::health::v1::HealthCheckResponse;
-
-  grpc::Status Check(grpc::ServerContext*, const Request* request,
-                     Response* response) override {
-    if (!Known(*request)) {
-      return {grpc::StatusCode::NOT_FOUND, "there is no such service"};
-    }
-    response->set_status(Response::SERVING);
-    return grpc::Status::OK;
-  }
-
-  grpc::Status Watch(grpc::ServerContext* context, const Request* request,
-                     grpc::ServerWriter<Response>* writer) override {
-    Response response;
-    response.set_status(Known(*request) ? Response::SERVING
-                                        : Response::SERVICE_UNKNOWN);
-    writer->Write(response);
-    while (!context->IsCancelled()) absl::SleepFor(absl::Milliseconds(200));
-    return grpc::Status::CANCELLED;
-  }
-
- private:
-  static bool Known(const Request& request) {
-    return request.service().empty() ||
-           google::protobuf::DescriptorPool::generated_pool()
-               ->FindServiceByName(request.service());
-  }
-};
-
-RpcServer::RpcServer() : health_(std::make_unique<Health>()) {}
-
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
     const std::string& address, bool insecure,
-    const std::vector<grpc::Service*>& services) {
+    const std::vector<grpc::Service*>& services,
+    std::vector<std::string> listed) {
   ConfigureGrpc();
   auto self = absl::WrapUnique(new RpcServer);
   ABSL_ASSIGN_OR_RETURN(self->address_, Address::Parse(address));
@@ -63,7 +27,6 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
   }
   ABSL_RETURN_IF_ERROR(CheckCanListen(self->address_));
 
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   int port = 0;
   builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port);
@@ -80,7 +43,10 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
                              static_cast<int>(kMaxMessageBytes));
   // Keeps the threads of a bulk copy's calls for the next one.
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
-  builder.RegisterService(self->health_.get());
+  self->standard_services_ = StandardServices(std::move(listed));
+  for (const auto& service : self->standard_services_) {
+    builder.RegisterService(service.get());
+  }
   for (grpc::Service* service : services) builder.RegisterService(service);
   // With this queue, gRPC's idle threads leave the sockets to whoever drives
   // it.

@@ -16,11 +16,12 @@ namespace farshore {
 // loop, and every other call on a thread of its own.
 class RpcServer {
  public:
-  // `services` must outlive the server. Without `insecure`, `address` has to be
-  // a loopback one.
+  // `services` must outlive the server, and `listed` names those that are for
+  // clients. Without `insecure`, `address` has to be a loopback one.
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(
       const std::string& address, bool insecure,
-      const std::vector<grpc::Service*>& services);
+      const std::vector<grpc::Service*>& services,
+      std::vector<std::string> listed);
   // Cancels the calls that are left, and waits for their handlers.
   ~RpcServer();
 
@@ -29,11 +30,10 @@ class RpcServer {
   EventLoop& loop() { return *loop_; }
 
  private:
-  class Health;
-  RpcServer();
+  RpcServer() = default;
 
   Address address_;
-  const std::unique_ptr<Health> health_;
+  std::vector<std::unique_ptr<grpc::Service>> standard_services_;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<EventLoop> loop_;
 };

@@ -26,7 +26,10 @@ class Server final : public SchedulerServer {
     ABSL_ASSIGN_OR_RETURN(
         server_, RpcServer::Start(options.listen, options.insecure,
                                   {&device_relay_, &blob_service_,
-                                   &cluster_service_, &scheduler_service_}));
+                                   &cluster_service_, &scheduler_service_},
+                                  {v1::BlobService::service_full_name(),
+                                   v1::ClusterService::service_full_name(),
+                                   v1::DeviceService::service_full_name()}));
     device_relay_.AcceptStreams(server_->loop());
     ticker_.Start(absl::Milliseconds(100), [this] { scheduler_.Tick(); });
     return absl::OkStatus();

@@ -62,7 +62,8 @@ class Server final : public WorkerServer {
     ABSL_ASSIGN_OR_RETURN(
         server_,
         RpcServer::Start(options_.listen, options_.insecure,
-                         {device_service_.get(), worker_service_.get()}));
+                         {device_service_.get(), worker_service_.get()},
+                         {v1::DeviceService::service_full_name()}));
     AcceptBatchStreams(*device_service_, server_->loop());
     return absl::OkStatus();
   }

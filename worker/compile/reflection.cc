@@ -124,6 +124,9 @@ class Reflector {
         type.size = std::min(SizeOf(type), kHuge);
         break;
       }
+      case Op::OpTypeForwardPointer:
+        ids_[words[0]].size = sizeof(uint64_t);
+        break;
       case Op::OpConstant:
         Define(words[1], op, words.subspan(2));
         break;

@@ -66,7 +66,7 @@ void Completions::SendFirst(const absl::Status& device_state) {
     result.set_op(pending.op);
     result.set_data(pending.data);
     if (!pending.timer) continue;
-    // A later batch's fault takes the timers with it.
+    // On CUDA, a later batch's fault takes the timers with it.
     if (const auto elapsed = pending.timer->Elapsed(); elapsed.ok()) {
       *result.mutable_device_time() = ToProto(*elapsed);
     }

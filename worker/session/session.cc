@@ -101,9 +101,13 @@ WorkerSession::WorkerSession(Options options,
       last_active_(last_supervised_) {
   executor_->staging().memory().polling = PollingAllowed();
   executor_->Attach([this](const ExitStatus& exit) {
-    const std::string why = absl::StrCat("its executor ", exit.ToString());
     Outbox outbox;
     const absl::MutexLock lock(mu_);
+    const std::string why = absl::StrCat(
+        queue_.empty() ? ""
+                       : absl::StrCat("in batch ",
+                                      queue_.front()->request.sequence(), ", "),
+        "its executor ", exit.ToString());
     End(why,
         Refusal(Failure(v1::ERROR_REASON_DEVICE_FAULT,
                         "the session has ended: ", why)),

@@ -186,6 +186,14 @@ void Recording::AddTimestamp(VkQueryPool pool, uint32_t query) {
                       query);
 }
 
+void Recording::AddTimestampCopy(VkQueryPool pool, uint32_t first,
+                                 uint32_t count, const VulkanBuffer& to) {
+  Barrier(kTransfer);
+  vkCmdCopyQueryPoolResults(commands_, pool, first, count, to.handle(),
+                            first * sizeof(uint64_t), sizeof(uint64_t),
+                            VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
+}
+
 void Recording::AddMark(const VulkanBuffer& to, uint64_t mark) {
   Barrier(kTransfer);
   vkCmdUpdateBuffer(commands_, to.handle(), 0, sizeof mark, &mark);

@@ -40,6 +40,9 @@ class Recording {
   absl::StatusOr<const char*> AddRead(const Range& from);
   void AddCall(const Recording& graph);
   void AddTimestamp(VkQueryPool pool, uint32_t query);
+  // Each goes to the 64-bit word of `to` that has its index.
+  void AddTimestampCopy(VkQueryPool pool, uint32_t first, uint32_t count,
+                        const VulkanBuffer& to);
   // Writes `mark` to the start of `to`, and makes all writes visible to the
   // host.
   void AddMark(const VulkanBuffer& to, uint64_t mark);

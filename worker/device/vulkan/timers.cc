@@ -1,6 +1,7 @@
 #include "worker/device/vulkan/timers.h"
 
 #include <array>
+#include <cstring>
 
 #include "absl/status/status_macros.h"
 
@@ -21,16 +22,22 @@ class VulkanTimers::QueryTimer final : public Timer {
     return absl::OkStatus();
   }
 
-  absl::Status Stop() override { return Stamp(1); }
+  // The times are copied out in queue order, because asking the driver for them
+  // can wait for all later work too.
+  absl::Status Stop() override {
+    ABSL_RETURN_IF_ERROR(Stamp(1));
+    ABSL_ASSIGN_OR_RETURN(Recording * recording, timers_.queue_.Current());
+    recording->AddTimestampCopy(queries_.pool, queries_.first, 2,
+                                *queries_.results);
+    return absl::OkStatus();
+  }
 
   absl::StatusOr<absl::Duration> Elapsed() override {
     const VulkanContext& context = timers_.context_;
     std::array<uint64_t, 2> ticks{};
-    ABSL_RETURN_IF_ERROR(CheckVk(
-        vkGetQueryPoolResults(context.device(), queries_.pool, queries_.first,
-                              ticks.size(), sizeof ticks, ticks.data(),
-                              sizeof ticks[0], VK_QUERY_RESULT_64_BIT),
-        "reading a timer"));
+    std::memcpy(ticks.data(),
+                queries_.results->mapped() + (queries_.first * sizeof ticks[0]),
+                sizeof ticks);
     const uint64_t elapsed =
         (ticks[1] - ticks[0]) & (UINT64_MAX >> (64 - context.timestamp_bits()));
     return absl::Nanoseconds(static_cast<double>(elapsed) *
@@ -63,13 +70,17 @@ absl::StatusOr<VulkanTimers::Queries> VulkanTimers::Take() {
         .sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
         .queryType = VK_QUERY_TYPE_TIMESTAMP,
         .queryCount = 256};
+    ABSL_ASSIGN_OR_RETURN(
+        results_.emplace_back(),
+        VulkanBuffer::Create(context_, info.queryCount * sizeof(uint64_t),
+                             MemoryKind::kHost));
     VkQueryPool pool = VK_NULL_HANDLE;
     ABSL_RETURN_IF_ERROR(
         CheckVk(vkCreateQueryPool(context_.device(), &info, nullptr, &pool),
                 "creating timers"));
     pools_.push_back(pool);
     for (uint32_t first = 0; first < info.queryCount; first += 2) {
-      free_.push_back({pool, first});
+      free_.push_back({pool, first, results_.back().get()});
     }
   }
   const Queries queries = free_.back();

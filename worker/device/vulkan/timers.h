@@ -27,6 +27,8 @@ class VulkanTimers {
   struct Queries {
     VkQueryPool pool;
     uint32_t first;
+    // Has a word for each query of the pool.
+    const VulkanBuffer* results;
   };
 
   absl::StatusOr<Queries> Take();
@@ -34,6 +36,7 @@ class VulkanTimers {
   const VulkanContext& context_;
   VulkanQueue& queue_;
   absl::Mutex mu_;
+  std::vector<std::unique_ptr<VulkanBuffer>> results_;
   std::vector<VkQueryPool> pools_ ABSL_GUARDED_BY(mu_);
   std::vector<Queries> free_ ABSL_GUARDED_BY(mu_);
 };

@@ -1,0 +1,37 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+# Tests spend their time waiting for servers, and optimising them would double the
+# build.
+add_compile_options(-O0)
+
+farshore_library(farshore_testing
+  SOURCES support/main.cc support/raw_session.cc support/testing.cc
+  DEPS farshore_bench farshore_job GTest::gmock absl::log_initialize)
+
+# farshore_tests(NAME SOURCES file... DEPS target...)
+function(farshore_tests name)
+  cmake_parse_arguments(arg "" "" "SOURCES;DEPS" ${ARGN})
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE farshore_testing ${arg_DEPS})
+endfunction()
+
+# device_test(NAME FILTER [PROPERTY VALUE]...)
+function(device_test name filter)
+  add_test(NAME ${name} COMMAND farshore-device-tests --gtest_filter=${filter} --gtest_fail_if_no_test_selected)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1800 ${ARGN})
+endfunction()
+
+farshore_tests(farshore-device-tests
+  SOURCES
+    conformance/buffers_test.cc conformance/conformance.cc conformance/examples_test.cc
+    conformance/graphs_test.cc conformance/isolation_test.cc conformance/order_test.cc
+    conformance/programs_test.cc conformance/soak_test.cc
+  DEPS farshore_compile)
+device_test(conformance.lavapipe Cpu/* ENVIRONMENT FARSHORE_POLL=0)
+device_test(conformance.lavapipe.polling Cpu/* ENVIRONMENT FARSHORE_POLL=1)
+device_test(conformance.lavapipe.event_engine Cpu/* ENVIRONMENT GRPC_EXPERIMENTS=)
+device_test(conformance.gpu Gpu/Conformance.* LABELS gpu)
+device_test(soak.short Short/* LABELS memory)
+device_test(soak.long Long/* LABELS "long\;memory")
+device_test(soak.gpu Gpu/Soak.* LABELS gpu)

@@ -1,0 +1,104 @@
+#include "tests/conformance/conformance.h"
+
+#include <map>
+
+#include "absl/base/no_destructor.h"
+#include "absl/strings/str_format.h"
+#include "bench/process_tree.h"
+
+namespace farshore {
+
+namespace {
+
+std::map<std::string, ServerProcess>& Clusters() {
+  static absl::NoDestructor<std::map<std::string, ServerProcess>> clusters;
+  return *clusters;
+}
+
+}  // namespace
+
+void Conformance::TearDownTestSuite() {
+  for (const auto& [target, server] : Clusters()) {
+    server.process().Signal(SIGTERM);
+    EXPECT_TRUE(server.process().Wait().ok())
+        << server.process().Wait().ToString();
+  }
+  Clusters().clear();
+}
+
+const ServerProcess& Conformance::cluster() {
+  if (!Clusters().contains(GetParam())) {
+    std::vector<std::string> environment;
+    if (GetParam() == "lavapipe") {
+      environment.emplace_back("FARSHORE_VULKAN_VALIDATION=1");
+    }
+    Clusters().emplace(GetParam(),
+                       StartPrivateCluster({"--workers", "2", "--devices",
+                                            DevicesFlag(GetParam())},
+                                           EnvironmentWith(environment))
+                           .value());
+  }
+  return Clusters().at(GetParam());
+}
+
+client::Client Conformance::Connect(client::Options options) {
+  return client::Client::Connect(cluster().address(), options).value();
+}
+
+v1::OpenSessionRequest Conformance::Request(std::string_view fields) {
+  auto request = Parse<v1::OpenSessionRequest>(fields);
+  request.mutable_device()->set_id(device().id());
+  return request;
+}
+
+std::string Conformance::SpinOps(uint32_t milliseconds) {
+  const client::Extent groups = SpinGroups(device());
+  return absl::StrFormat(
+      "ops { buffer_alloc { buffer: 9 size: 8 } } "
+      "ops { program_exec { program: 1 groups: [%d, %d] args { buffer: 9 } "
+      "args { u32: %d } timed: true } } "
+      "ops { buffer_free { buffer: 9 } } ",
+      groups.x, groups.y, milliseconds);
+}
+
+namespace {
+
+TEST_P(Conformance, RunsOnTheDeviceThatItNames) {
+  const client::Session session = Open();
+  const v1::Device& opened = session.device();
+  EXPECT_EQ(opened.api(), cuda() ? v1::API_CUDA : v1::API_VULKAN);
+  EXPECT_EQ(opened.cpu(), GetParam() == "lavapipe");
+  EXPECT_GT(opened.memory(), 0);
+  EXPECT_EQ(opened.limits().max_groups_size(), 3);
+  EXPECT_GE(opened.limits().max_threads_per_group(), 128);
+  EXPECT_THAT(
+      opened.languages(),
+      testing::Contains(cuda() ? v1::LANGUAGE_CUDA : v1::LANGUAGE_GLSL));
+}
+
+TEST_P(Conformance, OnlyExecutorsLoadDriversAndTheyHaveNoGrpc) {
+  const client::Session session = Open();
+  int with_driver = 0;
+  for (const pid_t pid : bench::ProcessTree(cluster().process().pid())) {
+    const std::string maps =
+        ReadFile(absl::StrCat("/proc/", pid, "/maps")).value_or("");
+    const auto has = [&](std::string_view name) {
+      return maps.find(name) != std::string::npos;
+    };
+    if (!has(cuda() ? "libcuda.so" : "libvulkan")) continue;
+    EXPECT_TRUE(has("farshore-executor"));
+    EXPECT_FALSE(has("libgrpc"));
+    with_driver +=
+        !session.device().cpu() || has("libVkLayer_khronos_validation") ? 1 : 0;
+  }
+  EXPECT_GT(with_driver, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, Conformance, testing::Values("lavapipe"),
+                         TargetName);
+INSTANTIATE_TEST_SUITE_P(Gpu, Conformance, testing::Values("cuda", "vulkan"),
+                         TargetName);
+
+}  // namespace
+
+}  // namespace farshore

@@ -1,0 +1,52 @@
+#ifndef FARSHORE_TESTS_CONFORMANCE_CONFORMANCE_H_
+#define FARSHORE_TESTS_CONFORMANCE_CONFORMANCE_H_
+
+#include <optional>
+#include <string>
+
+#include "client/cpp/client.h"
+#include "services/server_process.h"
+#include "tests/support/raw_session.h"
+
+namespace farshore {
+
+// The one suite that every back end passes. Its parameter is "lavapipe", "cuda"
+// or "vulkan". A missing device fails it: without a GPU, pass
+// --gtest_filter=Cpu/*.
+class Conformance : public testing::TestWithParam<std::string> {
+ public:
+  static void TearDownTestSuite();
+
+ protected:
+  // Two workers with the device under test, shared by the tests. Lavapipe runs
+  // under the validation layer, whose first complaint ends the session.
+  static const ServerProcess& cluster();
+  static client::Client Connect(client::Options options = {});
+  static v1::Device device() { return Connect().ListDevices().value().at(0); }
+  static bool cuda() { return GetParam() == "cuda"; }
+
+  // A request for the first worker's device, with `fields` in text format.
+  static v1::OpenSessionRequest Request(std::string_view fields = "");
+  static client::Session Open(std::string_view fields = "") {
+    return Connect().Open(Request(fields)).value();
+  }
+  static RawSession OpenRaw(std::string_view fields = "") {
+    return {cluster().address(), Request(fields)};
+  }
+
+  // A launch of kSpin as program 1, in text format. It uses buffer 9.
+  static std::string SpinOps(uint32_t milliseconds);
+};
+
+// What `farshore serve --devices` calls a parameter's device.
+inline std::string DevicesFlag(const std::string& target) {
+  return target == "lavapipe" ? "cpu" : target;
+}
+
+inline std::string TargetName(const testing::TestParamInfo<std::string>& info) {
+  return info.param;
+}
+
+}  // namespace farshore
+
+#endif  // FARSHORE_TESTS_CONFORMANCE_CONFORMANCE_H_

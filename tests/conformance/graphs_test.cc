@@ -1,0 +1,122 @@
+#include "tests/conformance/conformance.h"
+
+namespace farshore {
+
+namespace {
+
+using client::Buffer;
+using client::Graph;
+using client::GraphBuilder;
+using client::Parameter;
+using client::Program;
+using client::Session;
+
+TEST_P(Conformance, AGraphRunsOnlyWhenAskedAndAsOftenAsAsked) {
+  Session session = Open();
+  const Program affine = session.Compile(kAffine.For(session.device()));
+  const Buffer x = session.Allocate(8);
+  const Buffer y = session.Allocate(8);
+  GraphBuilder builder = session.NewGraph();
+  builder.Launch(affine, {.groups = {2}}, {x, 2U, 1U});
+  builder.Copy(y, x);
+  builder.Fill(y.Slice(5, 1), std::string("\1"));
+  builder.Launch(affine, {}, {y, 10U, 0U});
+  const Graph graph = session.Record(std::move(builder));
+  const Graph empty = session.Record(session.NewGraph());
+  session.Run(empty);
+  EXPECT_THAT(session.Read<uint32_t>(x).value(), ElementsAre(0, 0));
+
+  session.Run(graph);
+  session.Run(graph);
+  EXPECT_GT(session.Time(graph).value(), absl::ZeroDuration());
+  EXPECT_THAT(session.Read<uint32_t>(y).value(), ElementsAre(70, 256 + 7));
+}
+
+TEST_P(Conformance, AReplacementHoldsForOneRun) {
+  Session session = Open();
+  const Program affine = session.Compile(kAffine.For(session.device()));
+  const Buffer x = session.Allocate(12);
+  const Buffer y = session.Allocate(12);
+  const Buffer copy = session.Allocate(12);
+  GraphBuilder builder = session.NewGraph();
+  const Parameter target = builder.NewParameter();
+  const Parameter plus = builder.NewParameter();
+  const Parameter groups = builder.NewParameter();
+  builder.Launch(affine, {}, {x, 10U, 1U});
+  builder.BindArg(target, 0);
+  builder.BindArg(plus, 2);
+  builder.BindGroups(groups);
+  builder.Copy(copy, x);
+  builder.BindArg(target, 1);
+  const Graph graph = session.Record(std::move(builder));
+
+  // None of these waits for the one before.
+  session.Run(graph, {{plus, 2U}});
+  session.Run(graph, {{plus, 3U}, {groups, client::Extent{2}}});
+  session.Run(graph, {{groups, client::Extent{0}}});
+  session.Run(graph);
+  session.Run(graph, {{target, y}, {groups, client::Extent{3}}});
+  EXPECT_THAT(session.Read<uint32_t>(x).value(), ElementsAre(231, 3, 0));
+  EXPECT_THAT(session.Read<uint32_t>(copy).value(), ElementsAre(1, 1, 1));
+
+  session.Run(graph, {{plus, 1.0}});
+  EXPECT_TRUE(Fails(session.Sync(), v1::ERROR_REASON_INVALID_REQUEST,
+                    "a scalar of 4 bytes"));
+  session.Run(graph, {{target, y.Slice(0, 8)}});
+  EXPECT_TRUE(
+      Fails(session.Sync(), v1::ERROR_REASON_OUT_OF_RANGE, "needs 12 bytes"));
+  session.Run(graph, {{target, copy}});
+  EXPECT_TRUE(
+      Fails(session.Sync(), v1::ERROR_REASON_INVALID_REQUEST, "overlap"));
+  session.Run(graph);
+  EXPECT_THAT(session.Read<uint32_t>(copy).value(), ElementsAre(2311, 3, 0));
+}
+
+TEST_P(Conformance, AGraphKeepsItsBuffersAndProgramsAlive) {
+  Session session = Open("memory: 1000000");
+  const Buffer result = session.Allocate(4);
+  Graph graph;
+  {
+    const Program affine = session.Compile(kAffine.For(session.device()));
+    const Buffer state = session.Allocate(400'000);
+    GraphBuilder builder = session.NewGraph();
+    builder.Launch(affine, {}, {state, 1U, 7U});
+    builder.Copy(result, state.Slice(0, 4));
+    graph = session.Record(std::move(builder));
+  }
+  // It takes the freed number, and would take the memory if that were free.
+  const Buffer other = session.Allocate(400'000);
+  session.Fill(other, std::string("\xFF"));
+  session.Run(graph);
+  session.Run(graph);
+  EXPECT_THAT(session.Read<uint32_t>(result).value(), ElementsAre(14));
+  EXPECT_THAT(session.Read<uint32_t>(other.Slice(0, 4)).value(),
+              ElementsAre(UINT32_MAX));
+
+  Buffer third = session.Allocate(400'000);
+  EXPECT_TRUE(Fails(session.Sync(), v1::ERROR_REASON_OUT_OF_MEMORY));
+  graph = {};
+  third = session.Allocate(400'000);
+  EXPECT_OK(session.Sync());
+}
+
+TEST_P(Conformance, BadGraphsAreRefusedAndGraphsAreCounted) {
+  Session session = Open();
+  const Program affine = session.Compile(kAffine.For(session.device()));
+  GraphBuilder builder = session.NewGraph();
+  const Buffer x = session.Allocate(4);
+  builder.Launch(affine, {}, {x});
+  session.Record(std::move(builder));
+  EXPECT_TRUE(Fails(session.Sync(), v1::ERROR_REASON_BAD_ARGUMENTS,
+                    "the graph's op 0"));
+
+  std::vector<Graph> graphs(kMaxGraphs);
+  for (Graph& graph : graphs) graph = session.Record(session.NewGraph());
+  ASSERT_OK(session.Sync());
+  session.Record(session.NewGraph());
+  EXPECT_TRUE(Fails(session.Sync(), kResourceExhausted, "at most 4096 graphs"));
+}
+
+}  // namespace
+
+}  // namespace farshore

@@ -1,0 +1,53 @@
+#!/usr/bin/env bash
+# Makes a relocatable archive of the programs and the device tests. Run by ./dev.
+# Usage: bundle.sh BUILD_DIR TOOLCHAIN_PREFIX [--full]
+set -euo pipefail
+
+build=$1 toolchain=$2 name=farshore
+case ${3:-} in
+  "") full=false ;;
+  --full) full=true name=farshore-full ;;
+  *) echo "dev: unknown flag for bundle: $3" >&2 && exit 2 ;;
+esac
+root=$(dirname "${BASH_SOURCE[0]}")/..
+stage=$(mktemp -d "$build/bundle.XXXXXX")
+trap 'rm -rf "$stage"' EXIT
+bundle=$stage/farshore
+
+# Copies the toolchain's libraries that these files need. The C library and the
+# GPU drivers are the machine's own.
+add_libraries_of() {
+  ldd "$@" | awk -v prefix="$toolchain" 'index($3, prefix) == 1 { print $3 }' |
+    xargs -r realpath --no-symlinks | sort -u | xargs -r cp --dereference --update --target-directory "$bundle/lib"
+}
+
+mkdir -p "$bundle"/{bin,lib,examples}
+cp "$build"/bin/farshore{,-executor,-compiler,-baseline,-example,-device-tests} "$bundle/bin"
+cp -r "$root/examples" "$bundle/examples/files"
+cp "$root/LICENSE" "$bundle"
+add_libraries_of "$bundle"/bin/*
+
+if $full; then
+  cuda=$toolchain/targets/x86_64-linux
+  loaded=("$toolchain/lib/libvulkan_lvp.so" "$cuda"/lib/libnvrtc.so.13.* "$cuda"/lib/libnvrtc-builtins.so.13.?)
+  cp --dereference "${loaded[@]}" "$bundle/lib"
+  (cd "$bundle/lib" && ln -s libnvrtc.so.13.* libnvrtc.so.13)
+  add_libraries_of "${loaded[@]}"
+  cp -r --dereference "$cuda/include" "$bundle/include"
+  mkdir -p "$bundle/share/vulkan/icd.d"
+  sed -E 's|"[^"]*/(libvulkan_lvp.so)"|"../../../lib/\1"|' \
+    "$toolchain"/share/vulkan/icd.d/lvp_icd*.json >"$bundle/share/vulkan/icd.d/lvp_icd.json"
+fi
+
+for file in "$bundle"/bin/* "$bundle"/lib/*; do
+  [[ ! -L $file ]] || continue
+  chmod u+w "$file"
+  # NVIDIA's licence has its libraries passed on as they are.
+  [[ $file != */libnvrtc* ]] || continue
+  "$toolchain/bin/x86_64-conda-linux-gnu-strip" --strip-unneeded "$file"
+  # shellcheck disable=SC2016 # The loader expands it.
+  patchelf --force-rpath --set-rpath '$ORIGIN/../lib' "$file"
+done
+
+tar -C "$stage" -czf "$build/$name.tar.gz" farshore
+echo "wrote $build/$name.tar.gz ($(du -h "$build/$name.tar.gz" | cut -f1))"

@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Runs every linter, and fails if any complains. Run by ./dev.
+# Usage: lint.sh BUILD_DIR TOOLCHAIN_PREFIX [--fix] [FILE.cc...]
+set -euo pipefail
+
+build=$1 toolchain=$2
+shift 2
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+files() { git ls-files --cached --others --exclude-standard "$@" | xargs -r ls -d 2>/dev/null; }
+mapfile -t code < <(files '*.cc' '*.h')
+mapfile -t scripts < <(files '*.sh' dev .ci/run)
+
+if [[ ${1:-} == --fix ]]; then
+  shift
+  clang-format -i "${code[@]}"
+  buf format --write proto
+fi
+if (($# > 0)); then sources=("$@"); else mapfile -t sources < <(files '*.cc'); fi
+
+status=0
+clang-format --dry-run --Werror "${code[@]}" || status=1
+buf lint proto || status=1
+buf format --diff --exit-code proto || status=1
+shellcheck --external-sources "${scripts[@]}" || status=1
+
+# Clang has to read the same standard library as GCC does.
+target=x86_64-conda-linux-gnu
+printf '%s\0' "${sources[@]}" | xargs -0 -n 1 -P "$(nproc)" \
+  clang-tidy --quiet -p "$build" --extra-arg=--gcc-toolchain="$toolchain" \
+  --extra-arg=--sysroot="$toolchain/$target/sysroot" --extra-arg=-Wthread-safety \
+  --extra-arg=-Wno-error || status=1
+exit "$status"
