@@ -5,17 +5,23 @@
 namespace farshore {
 
 void Ticker::Start(absl::Duration period, std::function<void()> tick) {
-  thread_ = std::thread([this, period, tick = std::move(tick)] {
+  SetPeriod(period);
+  thread_ = std::thread([this, tick = std::move(tick)] {
     const auto due = [this]() ABSL_SHARED_LOCKS_REQUIRED(mu_) {
       return poked_ || stopped_;
     };
     for (;; tick()) {
       const absl::MutexLock lock(mu_);
-      mu_.AwaitWithTimeout(absl::Condition(&due), period);
+      mu_.AwaitWithTimeout(absl::Condition(&due), period_);
       if (stopped_) return;
       poked_ = false;
     }
   });
+}
+
+void Ticker::SetPeriod(absl::Duration period) {
+  const absl::MutexLock lock(mu_);
+  period_ = period;
 }
 
 void Ticker::Poke() {

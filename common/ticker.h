@@ -17,6 +17,9 @@ class Ticker {
 
   // Call it once. The first tick comes after `period`.
   void Start(absl::Duration period, std::function<void()> tick);
+  // For the waits that start from now on.
+  void SetPeriod(absl::Duration period);
+
   // Makes the next tick come now.
   void Poke();
   // Returns when no tick is running.
@@ -24,6 +27,7 @@ class Ticker {
 
  private:
   absl::Mutex mu_;
+  absl::Duration period_ ABSL_GUARDED_BY(mu_);
   bool poked_ ABSL_GUARDED_BY(mu_) = false;
   bool stopped_ ABSL_GUARDED_BY(mu_) = false;
   std::thread thread_;

@@ -53,13 +53,3 @@ farshore_proto_library(farshore_grpc GRPC PROTOS ${services}
   DEPS farshore_proto gRPC::grpc++)
 farshore_proto_library(farshore_internal_grpc GRPC PROTOS ${server_services}
   DEPS farshore_internal_proto farshore_grpc)
-
-set(service_config farshore/v1/service_config.json)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${service_config})
-file(READ ${service_config} service_config_json)
-file(CONFIGURE OUTPUT ${generated}/farshore/v1/service_config.h CONTENT [[
-#pragma once
-namespace farshore::v1 {
-inline constexpr char kServiceConfig[] = R"(@service_config_json@)";
-}
-]] @ONLY)

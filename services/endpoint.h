@@ -18,10 +18,8 @@ class Endpoint {
   // One connection moves under 2 GB/s, so large data is spread over this many.
   static constexpr size_t kLanes = 8;
 
-  // `service_config` is for control().
-  explicit Endpoint(std::string address, const char* service_config = nullptr)
-      : address_(std::move(address)),
-        control_(Dial(address_, service_config)) {}
+  explicit Endpoint(std::string address)
+      : address_(std::move(address)), control_(Dial(address_)) {}
 
   const std::string& address() const { return address_; }
 

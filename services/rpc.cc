@@ -14,32 +14,65 @@
 
 namespace farshore {
 
+namespace {
+
+// A peer that answers no ping is given up after the sum of these.
+constexpr absl::Duration kPingPeriod = absl::Seconds(10);
+constexpr absl::Duration kPingTimeout = absl::Seconds(20);
+
+// gRPC allocates its receive buffers as it goes, and glibc would give each back
+// to the system, so that a bulk copy spends most of its time on page faults.
+// Once it has seen a large block freed, glibc keeps up to twice that much.
+// Unlike mallopt, this leaves a program's own settings alone.
+void KeepFreedMemory() {
+  void* volatile block = std::malloc(16 * kMiB);
+  std::free(block);
+}
+
+int Milliseconds(absl::Duration duration) {
+  return static_cast<int>(absl::ToInt64Milliseconds(duration));
+}
+
+}  // namespace
+
 void ConfigureGrpc() {
   static absl::once_flag once;
   absl::call_once(once, [] {
     setenv("GRPC_EXPERIMENTS", "-event_engine_client,-event_engine_listener",
            /*overwrite=*/0);
+    KeepFreedMemory();
   });
 }
 
-std::shared_ptr<grpc::Channel> Dial(const std::string& address,
-                                    const char* service_config) {
+std::vector<std::pair<std::string, int>> ConnectionSettings() {
+  return {// Each filter that is left out saves time on every message.
+          {GRPC_ARG_MINIMAL_STACK, 1},
+          {GRPC_ARG_ENABLE_CHANNELZ, 0},
+          {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, kMaxMessageBytes},
+          // A fixed window bounds what a fast sender can make its peer hold,
+          // and lets a
+          // new connection send a whole batch in its first round trip.
+          {GRPC_ARG_HTTP2_BDP_PROBE, 0},
+          {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kMaxMessageBytes},
+          {GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kMaxMessageBytes},
+          {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
+          {GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+           Milliseconds(kPingPeriod / 2)}};
+}
+
+std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
   ConfigureGrpc();
-  const auto milliseconds = [](absl::Duration d) {
-    return static_cast<int>(absl::ToInt64Milliseconds(d));
-  };
   grpc::ChannelArguments arguments;
+  for (const auto& [name, value] : ConnectionSettings()) {
+    arguments.SetInt(name, value);
+  }
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, milliseconds(kPingPeriod));
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, milliseconds(kPingTimeout));
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  // A long batch should not wait for a window update in its first round trip.
-  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kMaxMessageBytes);
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, service_config ? 1 : 0);
-  if (service_config) arguments.SetServiceConfigJSON(service_config);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, Milliseconds(kPingPeriod));
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, Milliseconds(kPingTimeout));
+  // Callers retry by themselves, since they may switch paths.
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   // A proxy's loopback is another machine's.
   if (const auto parsed = Address::Parse(address);
       parsed.ok() && parsed->loopback()) {

@@ -3,6 +3,8 @@
 
 #include <memory>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
@@ -18,20 +20,17 @@ namespace farshore {
 // The metadata that carries a session's or a worker's secret.
 inline constexpr char kCredentialKey[] = "farshore-credential";
 
-// A peer that answers no ping is given up after the sum of these.
-inline constexpr absl::Duration kPingPeriod = absl::Seconds(10);
-inline constexpr absl::Duration kPingTimeout = absl::Seconds(20);
-
 // Lets the thread that waits for a message read it too. gRPC's event engine
 // would hand each one between threads, at ten times the cost. This only has an
 // effect before the process first uses gRPC, and if GRPC_EXPERIMENTS is unset.
 // Nothing but speed depends on it.
 void ConfigureGrpc();
 
-// A channel with a connection of its own, made on first use. `service_config`
-// turns gRPC's retries on.
-std::shared_ptr<grpc::Channel> Dial(const std::string& address,
-                                    const char* service_config = nullptr);
+// The channel arguments that clients and servers share.
+std::vector<std::pair<std::string, int>> ConnectionSettings();
+
+// A channel with a connection of its own, made on first use. It does not retry.
+std::shared_ptr<grpc::Channel> Dial(const std::string& address);
 
 // False as soon as an attempt to connect has failed, or at `deadline`.
 bool AwaitConnected(grpc::Channel& channel, absl::Time deadline);

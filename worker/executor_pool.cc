@@ -36,9 +36,12 @@ std::unique_ptr<ExecutorProcess> ExecutorPool::TakeWarm() {
   return executor;
 }
 
-void ExecutorPool::Refill() {
+bool ExecutorPool::Refill() {
   const absl::MutexLock lock(mu_);
-  if (started_.size() >= warm_ || MonotonicNow() < next_refill_) return;
+  bool all_paused = true;
+  for (const auto& executor : started_) all_paused &= executor->PauseIfReady();
+  if (started_.size() >= warm_) return all_paused;
+  if (MonotonicNow() < next_refill_) return false;
   if (auto executor = ExecutorProcess::Start(helpers_, device_);
       executor.ok()) {
     started_.push_back(*std::move(executor));
@@ -46,6 +49,7 @@ void ExecutorPool::Refill() {
     ABSL_LOG(WARNING) << "no warm executor: " << executor.status().message();
     next_refill_ = MonotonicNow() + kRetryDelay;
   }
+  return false;
 }
 
 }  // namespace farshore

@@ -22,8 +22,11 @@ class ExecutorPool {
   // Blocks until an executor has the device open.
   absl::StatusOr<std::unique_ptr<ExecutorProcess>> Take();
 
-  // Starts an executor if one is missing. Call it often.
-  void Refill();
+  // Starts an executor if one is missing, and pauses those that are ready. Call
+  // it
+  // often, until it returns true: then the pool is full, and all in it are
+  // paused.
+  bool Refill();
 
  private:
   std::unique_ptr<ExecutorProcess> TakeWarm();

@@ -72,7 +72,14 @@ ExecutorProcess::ExecutorProcess(std::unique_ptr<Subprocess> process,
 
 ExecutorProcess::~ExecutorProcess() { Kill(); }
 
+bool ExecutorProcess::PauseIfReady() {
+  if (!replies_.SleepUntilReadable(absl::ZeroDuration())) return false;
+  process_->Signal(SIGSTOP);
+  return true;
+}
+
 absl::Status ExecutorProcess::AwaitReady() {
+  process_->Signal(SIGCONT);
   if (!replies_.SleepUntilReadable(kStartTimeout)) {
     return absl::InternalError(
         absl::StrCat("the driver did not start within ", kStartTimeout));

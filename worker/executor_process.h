@@ -30,6 +30,10 @@ class ExecutorProcess {
   // Kills the executor, and returns when it is gone and every handler has run.
   ~ExecutorProcess();
 
+  // A driver's threads wake many times a second, even with nothing to do. This
+  // stops them until AwaitReady. False if the device is still opening.
+  bool PauseIfReady();
+
   // Blocks until the device is open. Call it once.
   absl::Status AwaitReady();
 

@@ -14,8 +14,11 @@
 namespace farshore {
 namespace {
 
-// How late a timeout or the end of a lease may be noticed.
+// How late a timeout may be noticed.
 constexpr absl::Duration kSupervisionPeriod = absl::Milliseconds(50);
+// The period while nothing runs. Each wake-up counts towards an idle worker's
+// load.
+constexpr absl::Duration kCalmPeriod = absl::Milliseconds(500);
 // A busy session polls on two cores. Half are left for the rest of the machine.
 constexpr int kCoresPerPollingSession = 4;
 
@@ -101,8 +104,10 @@ absl::Status Worker::StartSession(const internal::v1::SessionSpec& spec) {
                              .gate = slot->gate,
                              .resources = resources_,
                              .host_memory = options_.executor_memory,
-                             .on_released = on_change_},
+                             .on_released = on_change_,
+                             .on_woken = [this] { supervisor_.Poke(); }},
       *std::move(executor));
+  supervisor_.Poke();
   return absl::OkStatus();
 }
 
@@ -179,7 +184,10 @@ void Worker::Supervise() {
   for (const auto& session : sessions) {
     session->Supervise(now, PollingAllowed() && busy <= kMaxPolling);
   }
-  for (DeviceSlot& slot : slots_) slot.pool.Refill();
+  bool calm = true;
+  for (const auto& session : sessions) calm &= session->Doze(now - kCalmPeriod);
+  for (DeviceSlot& slot : slots_) calm &= slot.pool.Refill();
+  supervisor_.SetPeriod(calm ? kCalmPeriod : kSupervisionPeriod);
   exports_.DropExpired(now);
 
   const absl::MutexLock lock(mu_);

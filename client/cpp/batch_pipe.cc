@@ -30,12 +30,13 @@ struct BatchPipe::Call {
   // How many of the unanswered batches this call has been given.
   size_t sent = 0;
   bool broken = false;
+  bool read_all = false;
 
   bool writing = false;
   bool reading = false;
   bool finishing = false;
 
-  bool idle() const { return !writing && !reading && !finishing; }
+  bool over() const { return read_all && !writing && !finishing; }
   static void* Begin(bool& flag) { return &(flag = true); }
 };
 
@@ -64,7 +65,7 @@ absl::Status BatchPipe::Send(v1::SubmitRequest batch) {
   batch.set_sequence(next_sequence_++);
   *unanswered_.emplace_back().mutable_batch() = std::move(batch);
   if (!call_) StartCall();
-  WriteNext();
+  Proceed();
   while (!unanswered_.empty() &&
          (call_->writing || call_->sent < unanswered_.size())) {
     ABSL_RETURN_IF_ERROR(Step());
@@ -86,14 +87,17 @@ void BatchPipe::StartCall() {
   call_->stream =
       v1::DeviceService::Stub(call_->endpoint->control())
           .AsyncStream(&call_->context, &queue_, Call::Begin(call_->writing));
-  call_->stream->Read(&call_->response, Call::Begin(call_->reading));
 }
 
-void BatchPipe::WriteNext() {
-  if (call_->writing || call_->broken || call_->sent == unanswered_.size()) {
-    return;
+void BatchPipe::Proceed() {
+  Call& call = *call_;
+  if (!call.writing && !call.broken && call.sent < unanswered_.size()) {
+    call.stream->Write(unanswered_[call.sent++], Call::Begin(call.writing));
   }
-  call_->stream->Write(unanswered_[call_->sent++], Call::Begin(call_->writing));
+  // Starting a read takes microseconds, so it waits until the server has work.
+  if (!call.reading && !call.read_all && !unanswered_.empty()) {
+    call.stream->Read(&call.response, Call::Begin(call.reading));
+  }
 }
 
 absl::Status BatchPipe::Step() {
@@ -105,12 +109,14 @@ absl::Status BatchPipe::Step() {
   }
   *static_cast<bool*>(tag) = false;
   call_->broken |= !ok;
-  if (tag == &call_->reading) {
-    if (ok) return OnReply();
+  if (tag == &call_->reading && ok) {
+    ABSL_RETURN_IF_ERROR(OnReply());
+  } else if (tag == &call_->reading) {
+    call_->read_all = true;
     call_->stream->Finish(&call_->status, Call::Begin(call_->finishing));
   }
-  if (call_->idle()) return OnCallOver();
-  WriteNext();
+  if (call_->over()) ABSL_RETURN_IF_ERROR(OnCallOver());
+  Proceed();
   return absl::OkStatus();
 }
 
@@ -125,7 +131,6 @@ absl::Status BatchPipe::OnReply() {
   unanswered_.pop_front();
   --call_->sent;
   backoff_.Reset();
-  call_->stream->Read(&call_->response, Call::Begin(call_->reading));
   return absl::OkStatus();
 }
 

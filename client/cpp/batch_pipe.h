@@ -42,7 +42,8 @@ class BatchPipe {
   // Waits a while for one event, and acts on it.
   absl::Status Step();
   void StartCall();
-  void WriteNext();
+  // Starts whatever can start.
+  void Proceed();
   absl::Status OnReply();
   absl::Status OnCallOver();
 

@@ -30,6 +30,16 @@ absl::Status WithRetries(
   }
 }
 
+absl::Status AskMissing(Crew& crew, Connections& connections,
+                        const v1::FindMissingRequest& question,
+                        v1::FindMissingResponse& answer) {
+  return WithRetries(
+      crew, connections, [&](grpc::ClientContext& context, Backoff&) {
+        return FromGrpc(Stub(connections.scheduler().control())
+                            .FindMissing(&context, question, &answer));
+      });
+}
+
 // Each thread hashes a few chunks, asks which are missing and sends those, so
 // the hashing, the network and the server's disk all work at once.
 class ChunkUpload {
@@ -80,11 +90,7 @@ class ChunkUpload {
       question.add_digests(chunks_[i].digest.Hex());
     }
     v1::FindMissingResponse answer;
-    ABSL_RETURN_IF_ERROR(WithRetries(
-        crew_, connections_, [&](grpc::ClientContext& context, Backoff&) {
-          return FromGrpc(Stub(connections_.scheduler().control())
-                              .FindMissing(&context, question, &answer));
-        }));
+    ABSL_RETURN_IF_ERROR(AskMissing(crew_, connections_, question, answer));
     for (size_t i = first; i < end; ++i) {
       if (std::ranges::count(answer.missing(), chunks_[i].digest.Hex()) > 0 &&
           Claim(chunks_[i].digest)) {
@@ -248,10 +254,8 @@ absl::StatusOr<std::vector<std::string>> Blobs::FindMissing(
     v1::FindMissingRequest request;
     request.mutable_digests()->Add(page.begin(), page.end());
     v1::FindMissingResponse response;
-    grpc::ClientContext context;
-    ABSL_RETURN_IF_ERROR(
-        FromGrpc(Stub(connections_->scheduler().control())
-                     .FindMissing(&context, request, &response)));
+    Crew crew(0, nullptr);
+    ABSL_RETURN_IF_ERROR(AskMissing(crew, *connections_, request, response));
     missing.insert(missing.end(), response.missing().begin(),
                    response.missing().end());
   }

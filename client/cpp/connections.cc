@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "farshore/v1/service_config.h"
-
 namespace farshore::client {
 
 namespace {
@@ -24,7 +22,7 @@ bool WorkerEndpoint::Reachable() {
 }
 
 Connections::Connections(std::string address, Options options)
-    : options_(options), scheduler_(std::move(address), v1::kServiceConfig) {}
+    : options_(options), scheduler_(std::move(address)) {}
 
 std::shared_ptr<WorkerEndpoint> Connections::WorkerAt(
     const std::string& address) {

@@ -12,9 +12,10 @@ namespace farshore::client {
 
 namespace {
 
-// Few enough that the device starts early, and enough that a batch's own cost
-// is small beside its launches'.
-constexpr int kOpsPerBatch = 128;
+// After a wait the device is idle, so the first batch is short, to start it
+// early. Later ones double, until a batch's own cost is small beside its work.
+constexpr int kFirstBatchOps = 16;
+constexpr int kFullBatchOps = 256;
 constexpr uint64_t kBatchBytes = kMiB;
 constexpr uint64_t kMaxOpBytes = kMaxMessageBytes - kKiB;
 constexpr absl::Duration kCallTimeout = absl::Seconds(30);
@@ -104,7 +105,9 @@ void OpQueue::Add(v1::Op op) {
   }
   batch_bytes_ += bytes;
   *batch_.add_ops() = std::move(op);
-  if (batch_.ops_size() >= kOpsPerBatch) Flush();
+  if (batch_.ops_size() < std::max(batch_ops_, kFirstBatchOps)) return;
+  batch_ops_ = std::min(2 * batch_.ops_size(), kFullBatchOps);
+  Flush();
 }
 
 bool OpQueue::SendAlone(v1::Op op, bool exclusive, absl::Duration extra_time) {
@@ -146,6 +149,7 @@ void OpQueue::Flush(bool even_if_empty) {
 absl::StatusOr<v1::OpResult> OpQueue::Sync(
     absl::FunctionRef<absl::Status()> meanwhile) {
   Flush();
+  batch_ops_ = 0;
   if (pipe_) Break(pipe_->Drain(meanwhile));
   if (!pipe_) return error_;
   if (error_.ok()) return std::exchange(result_, {});

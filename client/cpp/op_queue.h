@@ -70,6 +70,8 @@ class OpQueue {
 
   v1::SubmitRequest batch_;
   uint64_t batch_bytes_ = 0;
+  // How many operations fill the batch; 0 after a wait.
+  int batch_ops_ = 0;
   absl::Duration extra_time_;
   uint64_t acknowledged_ = 0;
   uint64_t answered_ = 0;

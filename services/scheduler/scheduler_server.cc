@@ -31,7 +31,7 @@ class Server final : public SchedulerServer {
                                    v1::ClusterService::service_full_name(),
                                    v1::DeviceService::service_full_name()}));
     device_relay_.AcceptStreams(server_->loop());
-    ticker_.Start(absl::Milliseconds(100), [this] { scheduler_.Tick(); });
+    ticker_.Start(absl::Milliseconds(250), [this] { scheduler_.Tick(); });
     return absl::OkStatus();
   }
 

@@ -29,6 +29,7 @@ bool Completions::Poll() {
 void Completions::HandOff() {
   const absl::MutexLock lock(mu_);
   handed_off_ = !pending_.empty();
+  if (handed_off_) hand_off_.Signal();
 }
 
 bool Completions::idle() {
@@ -46,7 +47,8 @@ void Completions::AwaitIdle() {
 
 void Completions::Watch() {
   for (;;) {
-    mu_.LockWhen(absl::Condition(&handed_off_));
+    mu_.lock();
+    while (!handed_off_) hand_off_.Wait(&mu_);
     const uint64_t mark = pending_.front().mark;
     mu_.unlock();
     const absl::Status state = device_.Wait(mark);

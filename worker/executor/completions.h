@@ -58,7 +58,9 @@ class Completions {
   Pipe& replies_ ABSL_GUARDED_BY(mu_);
   std::deque<PendingReply> pending_ ABSL_GUARDED_BY(mu_);
   // Implies that something is pending.
-  bool handed_off_ = false;
+  bool handed_off_ ABSL_GUARDED_BY(mu_) = false;
+  // Waiting on a Condition would slow every unlock.
+  absl::CondVar hand_off_;
 };
 
 }  // namespace farshore

@@ -155,6 +155,7 @@ absl::Status WorkerSession::Submit(v1::SubmitRequest request,
   }
   Enqueue(std::move(request), bytes, std::move(done));
   Advance(outbox);
+  if (std::exchange(dozing_, false)) options_.on_woken();
   return absl::OkStatus();
 }
 
@@ -269,7 +270,9 @@ void WorkerSession::Start(const std::shared_ptr<Batch>& batch) {
   batch->fed = !batch->needs_feeder &&
                (!Check(*batch, {}) || batch->request.ops().empty() ||
                 TrySendWhole(batch));
-  if (!batch->fed) feeding_ = batch;
+  if (batch->fed) return;
+  feeding_ = batch;
+  own_work_.Signal();
 }
 
 bool WorkerSession::Check(Batch& batch, const BatchContents& contents) {
@@ -300,11 +303,9 @@ bool WorkerSession::TrySendWhole(const std::shared_ptr<Batch>& batch) {
 }
 
 void WorkerSession::RunOwnThread() {
-  const auto has_work = [this]() ABSL_SHARED_LOCKS_REQUIRED(mu_) {
-    return feeding_ || !end_reason_.empty();
-  };
   for (;;) {
-    mu_.LockWhen(absl::Condition(&has_work));
+    mu_.lock();
+    while (!feeding_ && end_reason_.empty()) own_work_.Wait(&mu_);
     const std::shared_ptr<Batch> batch = feeding_;
     mu_.unlock();
     if (!batch) break;
@@ -427,6 +428,7 @@ void WorkerSession::End(std::string_view why,
                         std::optional<v1::BatchError> error, Outbox& outbox) {
   if (!end_reason_.empty()) return;
   end_reason_ = why;
+  own_work_.Signal();
   ABSL_LOG_IF(INFO, error) << "session " << spec().session_id()
                            << " has ended: " << why;
   executor_->Kill();
@@ -456,6 +458,12 @@ void WorkerSession::Close(std::string_view why) {
 
 void WorkerSession::AwaitReleased() {
   absl::call_once(joined_, [this] { own_thread_.join(); });
+}
+
+bool WorkerSession::Doze(absl::Time idle_since) {
+  const absl::MutexLock lock(mu_);
+  dozing_ = queue_.empty() && last_active_ < idle_since;
+  return dozing_;
 }
 
 void WorkerSession::RenewLease() {

@@ -44,6 +44,8 @@ class WorkerSession {
     uint64_t host_memory = 0;
     // Called once the session has ended and its executor is gone.
     std::function<void()> on_released;
+    // Called, with a lock held, for the first batch after Doze.
+    std::function<void()> on_woken;
   };
 
   WorkerSession(Options options, std::unique_ptr<ExecutorProcess> executor);
@@ -71,6 +73,11 @@ class WorkerSession {
   // Enforces the timeout, the lease and the host-memory budget, and says
   // whether to poll. Call it often, from one thread.
   void Supervise(absl::Time now, bool polling);
+
+  // True if the session has been idle since then. Until its next batch, it
+  // needs
+  // Supervise only for its lease.
+  bool Doze(absl::Time idle_since);
 
   absl::Time last_active();
   // Nothing while the session lives.
@@ -166,6 +173,10 @@ class WorkerSession {
   std::string end_reason_ ABSL_GUARDED_BY(mu_);
   std::optional<absl::Time> released_at_ ABSL_GUARDED_BY(mu_);
 
+  bool dozing_ ABSL_GUARDED_BY(mu_) = false;
+
+  // Waiting on a Condition would slow every unlock.
+  absl::CondVar own_work_;
   std::thread own_thread_;
   absl::once_flag joined_;
 };

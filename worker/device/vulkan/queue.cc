@@ -12,6 +12,7 @@ namespace farshore {
 namespace {
 
 constexpr size_t kMaxInFlight = 16;
+constexpr uint64_t kProbePeriodNanoseconds = 100'000'000;
 
 }  // namespace
 
@@ -26,6 +27,11 @@ absl::StatusOr<std::unique_ptr<VulkanQueue>> VulkanQueue::Create(
   ABSL_RETURN_IF_ERROR(CheckVk(
       vkCreateSemaphore(context.device(), &info, nullptr, &self->timeline_),
       "creating a semaphore"));
+  const VkFenceCreateInfo fence{.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO,
+                                .flags = VK_FENCE_CREATE_SIGNALED_BIT};
+  ABSL_RETURN_IF_ERROR(
+      CheckVk(vkCreateFence(context.device(), &fence, nullptr, &self->probe_),
+              "creating a fence"));
   ABSL_ASSIGN_OR_RETURN(
       self->mark_,
       VulkanBuffer::Create(context, sizeof(uint64_t), MemoryKind::kHost));
@@ -35,6 +41,7 @@ absl::StatusOr<std::unique_ptr<VulkanQueue>> VulkanQueue::Create(
 
 VulkanQueue::~VulkanQueue() {
   vkQueueWaitIdle(context_.queue());
+  vkDestroyFence(context_.device(), probe_, nullptr);
   vkDestroySemaphore(context_.device(), timeline_, nullptr);
 }
 
@@ -97,8 +104,20 @@ absl::Status VulkanQueue::Submit(uint64_t mark) {
                           .pCommandBuffers = &commands,
                           .signalSemaphoreCount = 1,
                           .pSignalSemaphores = &timeline_};
+  const absl::MutexLock lock(submit_mu_);
   return CheckVk(vkQueueSubmit(context_.queue(), 1, &info, VK_NULL_HANDLE),
                  "submitting work");
+}
+
+// NVIDIA's driver lets a wait for a semaphore go on for ever after a fault. It
+// does tell a fence.
+VkResult VulkanQueue::Probe() {
+  const absl::MutexLock lock(submit_mu_);
+  const VkResult state = vkWaitForFences(context_.device(), 1, &probe_, VK_TRUE,
+                                         kProbePeriodNanoseconds / 100);
+  if (state != VK_SUCCESS) return state == VK_TIMEOUT ? VK_SUCCESS : state;
+  vkResetFences(context_.device(), 1, &probe_);
+  return vkQueueSubmit(context_.queue(), 0, nullptr, probe_);
 }
 
 bool VulkanQueue::Reached(uint64_t mark) {
@@ -133,8 +152,11 @@ absl::Status VulkanQueue::Wait(uint64_t mark) {
                                  .semaphoreCount = 1,
                                  .pSemaphores = &timeline_,
                                  .pValues = &mark};
-  const VkResult result =
-      vkWaitSemaphores(context_.device(), &info, UINT64_MAX);
+  VkResult result = VK_SUCCESS;
+  while ((result = vkWaitSemaphores(context_.device(), &info,
+                                    kProbePeriodNanoseconds)) == VK_TIMEOUT &&
+         (result = Probe()) == VK_SUCCESS) {
+  }
   if (Reached(mark)) return absl::OkStatus();
   return Failure(v1::ERROR_REASON_DEVICE_FAULT,
                  CheckVk(result == VK_SUCCESS ? VK_ERROR_DEVICE_LOST : result,

@@ -49,11 +49,17 @@ class VulkanQueue {
   explicit VulkanQueue(const VulkanContext& context) : context_(context) {}
 
   absl::Status Submit(uint64_t mark);
+  // Asks whether the device is lost.
+  VkResult Probe();
 
   const VulkanContext& context_;
   VkSemaphore timeline_ = VK_NULL_HANDLE;
   std::unique_ptr<VulkanBuffer> mark_;
   Submission current_;
+
+  // Guards the queue and the probe.
+  absl::Mutex submit_mu_;
+  VkFence probe_ = VK_NULL_HANDLE;
 
   absl::Mutex mu_;
   std::deque<Submission> in_flight_ ABSL_GUARDED_BY(mu_);
