@@ -45,10 +45,8 @@ void ConfigureGrpc() {
 }
 
 std::vector<std::pair<std::string, int>> ConnectionSettings() {
-  return {// Each filter that is left out saves time on every message.
-          {GRPC_ARG_MINIMAL_STACK, 1},
-          {GRPC_ARG_ENABLE_CHANNELZ, 0},
-          {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, kMaxMessageBytes},
+  return {{GRPC_ARG_ENABLE_CHANNELZ, 0},
+
           // A fixed window bounds what a fast sender can make its peer hold,
           // and lets a
           // new connection send a whole batch in its first round trip.
@@ -66,6 +64,9 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
   for (const auto& [name, value] : ConnectionSettings()) {
     arguments.SetInt(name, value);
   }
+  // Saves time on every message. Servers cannot have it: it drops the size
+  // limit.
+  arguments.SetInt(GRPC_ARG_MINIMAL_STACK, 1);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);

@@ -22,6 +22,20 @@ function(device_test name filter)
   set_tests_properties(${name} PROPERTIES TIMEOUT 1800 ${ARGN})
 endfunction()
 
+farshore_tests(farshore-unit-tests
+  SOURCES
+    unit/array_files_test.cc unit/common_test.cc unit/compile_test.cc unit/job_test.cc
+    unit/scheduler_test.cc unit/storage_test.cc
+  DEPS farshore_compile)
+gtest_discover_tests(farshore-unit-tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+
+farshore_tests(farshore-cluster-tests
+  SOURCES
+    cluster/command_line_test.cc cluster/contract_test.cc cluster/network_test.cc
+    cluster/processes_test.cc)
+target_compile_definitions(farshore-cluster-tests PRIVATE FARSHORE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+gtest_discover_tests(farshore-cluster-tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+
 farshore_tests(farshore-device-tests
   SOURCES
     conformance/buffers_test.cc conformance/conformance.cc conformance/examples_test.cc

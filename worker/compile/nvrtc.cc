@@ -20,15 +20,17 @@ namespace fs = std::filesystem;
 
 constexpr const char* kLibrary = "libnvrtc.so.13";
 
-#define FARSHORE_NVRTC_FUNCTIONS(X)                                   \
-  X(nvrtcAddNameExpression)                                           \
-  X(nvrtcCompileProgram)                                              \
-  X(nvrtcCreateProgram)                                               \
-  X(nvrtcDestroyProgram)                                              \
-  X(nvrtcGetCUBIN)                                                    \
-  X(nvrtcGetCUBINSize)                                                \
-  X(nvrtcGetErrorString) X(nvrtcGetLoweredName) X(nvrtcGetProgramLog) \
-      X(nvrtcGetProgramLogSize) X(nvrtcGetPTX) X(nvrtcGetPTXSize)
+#define FARSHORE_NVRTC_FUNCTIONS(X)                              \
+  X(nvrtcAddNameExpression)                                      \
+  X(nvrtcCompileProgram)                                         \
+  X(nvrtcCreateProgram)                                          \
+  X(nvrtcDestroyProgram)                                         \
+  X(nvrtcGetCUBIN)                                               \
+  X(nvrtcGetCUBINSize)                                           \
+  X(nvrtcGetErrorString)                                         \
+  X(nvrtcGetLoweredName)                                         \
+  X(nvrtcGetProgramLog) X(nvrtcGetProgramLogSize) X(nvrtcGetPTX) \
+      X(nvrtcGetPTXSize)
 
 struct Nvrtc {
 #define FARSHORE_DECLARE(name) \
@@ -98,8 +100,9 @@ std::vector<std::string> Options(const Nvrtc& nvrtc,
 
 absl::Status CompileError(const std::string& entry, std::string_view log) {
   // NVRTC reports a wrong name as an error in a file of its own making.
-  const bool wrong_entry = absl::StrContains(log, "__nv_name_map") &&
-                           !absl::StrContains(log, "): error: expected");
+  const std::string_view to_first_error = log.substr(0, log.find("error: "));
+  const bool wrong_entry = to_first_error.substr(to_first_error.rfind('\n') + 1)
+                               .starts_with("__nv_name_map");
   return absl::InvalidArgumentError(absl::StrCat(
       wrong_entry
           ? absl::StrCat("the program has no entry point ", Quoted(entry))

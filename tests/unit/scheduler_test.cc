@@ -1,0 +1,215 @@
+// The scheduler in a simulation: its workers and its clock are fakes.
+
+#include "scheduler/scheduler.h"
+
+#include <atomic>
+#include <future>
+#include <random>
+
+#include "tests/support/testing.h"
+
+namespace farshore {
+
+namespace {
+
+class FakeWorker final : public WorkerLink {
+ public:
+  absl::Status StartSession(const internal::v1::SessionSpec&) override {
+    return outcome;
+  }
+  absl::Status outcome;
+};
+
+class Scheduling : public testing::Test {
+ protected:
+  using Opened = absl::StatusOr<v1::OpenSessionResponse>;
+
+  // One piece of hardware with 100 bytes, as a device for each of `devices`.
+  std::shared_ptr<FakeWorker> Join(
+      const std::string& id,
+      const std::vector<std::string>& devices = {"api: API_CUDA"},
+      std::string_view more = "") {
+    auto request = Parse<internal::v1::RegisterRequest>(
+        absl::StrCat("max_sessions: 4 ", more));
+    request.mutable_worker()->set_id(id);
+    request.mutable_worker()->set_address(id + ":1");
+    for (const std::string& text : devices) {
+      v1::Device& device = *request.mutable_worker()->add_devices() =
+          Parse<v1::Device>(text + " memory: 100");
+      device.set_id(absl::StrCat(id, "/", device.api()));
+      device.set_worker(id);
+    }
+    auto link = std::make_shared<FakeWorker>();
+    scheduler_.Register(request, link);
+    return link;
+  }
+
+  Opened Open(std::string_view text = "") {
+    return scheduler_.Open(kDefaultTenant, Parse<v1::OpenSessionRequest>(text),
+                           NeverStop);
+  }
+  std::string WorkerFor(std::string_view text = "") {
+    return Open(text).value().device().worker();
+  }
+  uint32_t Queued() {
+    return scheduler_.ListSessions(kDefaultTenant, {}).queued();
+  }
+
+  // Returns once the open is in the queue.
+  std::future<Opened> Queue(const std::string& text) {
+    const uint32_t before = Queued();
+    auto opened = std::async(std::launch::async, [this, text] {
+      return Open(text + " wait { seconds: 5 }");
+    });
+    EXPECT_TRUE(Eventually([&] { return Queued() > before; }));
+    return opened;
+  }
+
+  void Pass(int seconds) {
+    seconds_ += seconds;
+    scheduler_.Tick();
+  }
+
+  std::atomic<int> seconds_ = 0;
+  Scheduler scheduler_{[this] { return absl::FromUnixSeconds(seconds_); }};
+};
+
+TEST_F(Scheduling, ASelectorPicksAndAMismatchListsWhatThereIs) {
+  Join("a", {"api: API_CUDA name: 'NVIDIA H100' architecture: 'sm_90'"});
+  Join("b",
+       {"api: API_VULKAN name: 'Radeon' labels { key: 'rack' value: '7' }"});
+  EXPECT_EQ(WorkerFor("device { name: 'h100' }"), "a");
+  EXPECT_EQ(WorkerFor("device { architecture: 'sm_90' }"), "a");
+  EXPECT_EQ(WorkerFor("device { api: API_VULKAN }"), "b");
+  EXPECT_EQ(WorkerFor("device { labels { key: 'rack' value: '7' } }"), "b");
+  EXPECT_TRUE(
+      Fails(Open("device { api: API_VULKAN name: 'h100' } wait { seconds: 5 }"),
+            kFailedPrecondition, "the cluster has NVIDIA H100"));
+}
+
+TEST_F(Scheduling, SessionsSpreadOverGpusBeforeAnyGoesToACpu) {
+  Join("cpu", {"api: API_VULKAN cpu: true"});
+  Join("a");
+  Join("b");
+  std::string order;
+  for (int i = 0; i < 9; ++i) order += WorkerFor();
+  EXPECT_EQ(order, "ababababcpu");
+}
+
+TEST_F(Scheduling, BudgetsAndExclusivenessCoverBothApisOfOneGpu) {
+  Join("a", {"api: API_CUDA", "api: API_VULKAN"});
+  const std::string first =
+      Open("device { api: API_CUDA } memory: 60").value().session_id();
+  EXPECT_TRUE(Fails(Open("device { api: API_VULKAN } memory: 41"),
+                    kResourceExhausted, "set `wait`"));
+  EXPECT_TRUE(Fails(Open("memory: 101 wait { seconds: 5 }"), kResourceExhausted,
+                    "largest matching device"));
+  EXPECT_TRUE(Fails(Open("exclusive: true"), kResourceExhausted));
+  scheduler_.SessionClosed(first);
+  ASSERT_OK(Open("device { api: API_VULKAN } exclusive: true"));
+  EXPECT_TRUE(Fails(Open("device { api: API_CUDA }"), kResourceExhausted));
+}
+
+TEST_F(Scheduling, AWaitingOpenIsNotStarvedByLaterOnes) {
+  Join("a");
+  const std::string first = Open().value().session_id();
+  auto exclusive = Queue("exclusive: true");
+  auto later = Queue("");
+  scheduler_.SessionClosed(first);
+  const std::string second = exclusive.get().value().session_id();
+  EXPECT_EQ(Queued(), 1);
+  scheduler_.SessionClosed(second);
+  EXPECT_OK(later.get());
+}
+
+TEST_F(Scheduling, AWaitEndsAtItsDeadlineOrWhenAWorkerJoins) {
+  auto overdue = Queue("");
+  Pass(4);
+  auto served = Queue("");
+  Pass(2);
+  EXPECT_TRUE(Fails(overdue.get(), kResourceExhausted, "no workers"));
+  Join("a");
+  EXPECT_OK(served.get());
+}
+
+TEST_F(Scheduling, ASilentWorkerIsLostWithItsSessions) {
+  Join("a");
+  const std::string id = Open().value().session_id();
+  const auto beat = Parse<internal::v1::HeartbeatRequest>(
+      absl::StrCat("worker: 'a' sessions { session_id: '", id, "' }"));
+  Pass(7);
+  ASSERT_OK(scheduler_.Heartbeat(beat));
+  Pass(7);
+  EXPECT_OK(scheduler_.Find(kDefaultTenant, id));
+  EXPECT_TRUE(Fails(scheduler_.Find("other", id), kNotFound));
+  Pass(2);
+  EXPECT_TRUE(Fails(scheduler_.Find(kDefaultTenant, id), kFailedPrecondition,
+                    "silent"));
+
+  // Clients may have heard that the session ended, so it does not come back.
+  EXPECT_TRUE(Fails(scheduler_.Heartbeat(beat), kNotFound));
+  Join("a", {"api: API_CUDA"},
+       absl::StrCat("sessions { session_id: '", id,
+                    "' tenant: 'default' device: 'a/1' }"));
+  EXPECT_THAT(scheduler_.Heartbeat(beat).value().abandoned(), ElementsAre(id));
+  Pass(601);
+  EXPECT_TRUE(Fails(scheduler_.Find(kDefaultTenant, id), kNotFound));
+}
+
+TEST_F(Scheduling, AnOpenPassesOverAWorkerThatIsGone) {
+  Join("a")->outcome = absl::UnavailableError("refused");
+  Join("b");
+  EXPECT_EQ(WorkerFor(), "b");
+  EXPECT_EQ(scheduler_.ListWorkers().workers_size(), 1);
+}
+
+TEST_F(Scheduling, RandomOpensAndClosesNeverOverbookAndPagesListAll) {
+  for (const char* id : {"a", "b", "c"}) {
+    Join(id, {"api: API_CUDA", "api: API_VULKAN"});
+  }
+  std::mt19937 random(3);
+  std::vector<std::string> living;
+  int refused = 0;
+  for (int step = 0; step < 2000; ++step) {
+    if (random() % 5 < 2 && !living.empty()) {
+      std::swap(living[random() % living.size()], living.back());
+      scheduler_.SessionClosed(living.back());
+      living.pop_back();
+    } else if (const Opened opened = Open(
+                   absl::StrCat("memory: ", random() % 60,
+                                " exclusive: ", random() % 8 == 0 ? 1 : 0));
+               opened.ok()) {
+      living.push_back(opened->session_id());
+    } else {
+      ++refused;
+    }
+
+    std::map<std::string, std::vector<v1::Session>> by_worker;
+    size_t listed = 0;
+    auto request = Parse<v1::ListSessionsRequest>("page_size: 2");
+    do {
+      const v1::ListSessionsResponse page =
+          scheduler_.ListSessions(kDefaultTenant, request);
+      for (const v1::Session& session : page.sessions()) {
+        by_worker[session.worker()].push_back(session);
+      }
+      listed += page.sessions_size();
+      request.set_page_token(page.next_page_token());
+    } while (!request.page_token().empty());
+    ASSERT_EQ(listed, living.size());
+    for (const auto& [worker, sessions] : by_worker) {
+      uint64_t memory = 0;
+      for (const v1::Session& session : sessions) {
+        memory += session.memory_budget();
+        ASSERT_LE(sessions.size(), session.exclusive() ? 1 : 4);
+      }
+      ASSERT_LE(memory, 100);
+    }
+  }
+  EXPECT_GT(refused, 100);
+  EXPECT_LT(refused, 1000);
+}
+
+}  // namespace
+
+}  // namespace farshore

@@ -1,0 +1,144 @@
+#include <future>
+
+#include "common/file.h"
+#include "storage/caching_store.h"
+#include "storage/data_directory.h"
+#include "storage/directory_store.h"
+#include "storage/program_index.h"
+#include "storage/resumable_writes.h"
+#include "tests/support/testing.h"
+
+namespace farshore {
+
+namespace {
+
+constexpr uint64_t kBlock = 4 * kKiB;
+
+class Storage : public testing::Test {
+ protected:
+  std::unique_ptr<DirectoryStore> OpenStore(const std::string& name,
+                                            uint64_t blocks) const {
+    return DirectoryStore::Open(
+               {.path = folder_.path() / name, .capacity = blocks * kBlock})
+        .value();
+  }
+
+  Digest Put(std::string_view data) const {
+    return store_->Put(tenant_, absl::Cord(data)).value();
+  }
+  bool Has(std::string_view data) const {
+    return store_->Find(tenant_, Digest::Of(data)).has_value();
+  }
+  absl::StatusOr<std::string> Read(BlobStore& store,
+                                   std::string_view data) const {
+    return ReadWholeBlob(store, tenant_, Digest::Of(data), kGiB);
+  }
+
+  const Tenant tenant_ = "a";
+  const TemporaryDirectory folder_ = TemporaryDirectory::Create().value();
+  std::unique_ptr<DirectoryStore> store_ = OpenStore("store", 3);
+};
+
+TEST_F(Storage, BlobsBelongToTheirTenantAndOutliveTheStore) {
+  const Digest digest = Put("kept");
+  auto unfinished =
+      store_->StartWrite(tenant_, Digest::Of("cut off"), 7).value();
+  ASSERT_OK(unfinished->Append(absl::Cord("cut")));
+  // As after a crash: the first store has not cleaned up.
+  const auto reopened = OpenStore("store", 3);
+  EXPECT_EQ(Read(*reopened, "kept").value(), "kept");
+  EXPECT_EQ(Read(*reopened, "").value(), "");
+  EXPECT_TRUE(Fails(Read(*reopened, "cut off"), kNotFound));
+  EXPECT_FALSE(reopened->Find("b", digest));
+  EXPECT_TRUE(std::filesystem::is_empty(folder_.path() / "store/.incoming"));
+}
+
+TEST_F(Storage, AWrongDigestStoresNothing) {
+  EXPECT_TRUE(Fails(
+      store_->PutVerified(tenant_, Digest::Of("right"), absl::Cord("wrong")),
+      kInvalidArgument, "wrong digest"));
+  const auto writer =
+      store_->StartWrite(tenant_, Digest::Of("right"), 5).value();
+  ASSERT_OK(writer->Append(absl::Cord("wrong")));
+  EXPECT_TRUE(Fails(writer->Commit(), kInvalidArgument, "wrong digest"));
+  EXPECT_FALSE(Has("right") || Has("wrong"));
+}
+
+TEST_F(Storage, EvictionTakesTheLeastRecentlyUsedThatNobodyHolds) {
+  const Digest held = Put("held");
+  const BlobHold hold = store_->Hold(tenant_, {&held, 1}).value();
+  Put("used");
+  Put("unused");
+  EXPECT_TRUE(Has("used"));
+  Put("new");
+  EXPECT_FALSE(Has("unused"));
+
+  // What cannot fit evicts nothing.
+  EXPECT_TRUE(Fails(store_->Put(tenant_, absl::Cord(RandomBytes(3 * kBlock))),
+                    kResourceExhausted));
+  EXPECT_TRUE(Has("held") && Has("used") && Has("new"));
+}
+
+TEST_F(Storage, AWriteResumesWhereItStopped) {
+  ResumableWrites writes(*store_);
+  const auto open = [&] {
+    return writes.Open(tenant_, Digest::Of("abcdef"), 6).value();
+  };
+  ASSERT_OK(open().Add(0, absl::Cord("abc")));
+  EXPECT_FALSE(Has("abcdef"));
+  EXPECT_TRUE(Fails(open().Add(4, absl::Cord("ef")), kFailedPrecondition));
+  EXPECT_EQ(open().committed(), 3);
+  ASSERT_OK(open().Add(2, absl::Cord("cdef")));
+  EXPECT_EQ(Read(*store_, "abcdef").value(), "abcdef");
+  EXPECT_TRUE(open().complete());
+}
+
+TEST_F(Storage, ACacheKeepsWhatFitsAndPassesTheRestThrough) {
+  const auto cache = OpenStore("cache", 1);
+  CachingStore caching(*cache, *store_);
+  for (const std::string& data :
+       {std::string("small"), RandomBytes(2 * kBlock)}) {
+    const Digest digest = Put(data);
+    EXPECT_EQ(Read(caching, data).value(), data);
+    EXPECT_EQ(cache->Find(tenant_, digest).has_value(), data == "small");
+  }
+  Put(RandomBytes(3 * kBlock));
+  ASSERT_FALSE(Has("small"));
+  EXPECT_EQ(Read(caching, "small").value(), "small");
+}
+
+TEST_F(Storage, OneCallerCompilesAProgramAndTheNextFindsIt) {
+  DirectoryProgramIndex index(folder_.path() / "programs", *store_);
+  const Digest key = Digest::Of("source");
+  auto first = index.Claim(tenant_, key, NeverStop).value();
+  EXPECT_FALSE(first->found());
+  EXPECT_TRUE(
+      Fails(index.Claim(tenant_, key, [] { return true; }), kCancelled));
+  auto second = std::async(std::launch::async, [&] {
+    return index.Claim(tenant_, key, NeverStop).value()->found();
+  });
+  ASSERT_OK(first->Publish(Put("code")));
+  first.reset();
+  EXPECT_EQ(second.get(), Digest::Of("code"));
+
+  Put(RandomBytes(3 * kBlock));
+  EXPECT_FALSE(index.Claim(tenant_, key, NeverStop).value()->found());
+}
+
+TEST_F(Storage, ADataFolderHasOneOwnerAndAVersion) {
+  const std::filesystem::path path = folder_.path() / "data";
+  {
+    const DataDirectory owner = DataDirectory::Open(path).value();
+    EXPECT_TRUE(
+        Fails(DataDirectory::Open(path), kFailedPrecondition, "in use"));
+  }
+  EXPECT_EQ(ReadFile(path / "FORMAT").value(), "farshore-data 1\n");
+  EXPECT_OK(DataDirectory::Open(path));
+  ASSERT_OK(WriteFile(path / "FORMAT", "farshore-data 2\n"));
+  EXPECT_TRUE(
+      Fails(DataDirectory::Open(path), kFailedPrecondition, "farshore-data 2"));
+}
+
+}  // namespace
+
+}  // namespace farshore
