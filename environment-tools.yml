@@ -9,5 +9,6 @@ dependencies:
   - grpcurl=1.9
   - buf=1.66
   - clang-tools=22.1
+  - clang-22=22.1  # for the headers that clang-tidy needs
   - shellcheck=0.11
   - patchelf=0.19

@@ -20,7 +20,6 @@ dependencies:
   - yaml-cpp=0.8
   - libpng=1.6
   - zlib=1.3
-  - indicators=2.3
   - gtest=1.18
   # Vulkan, with lavapipe for machines without a GPU
   - libvulkan-headers=1.4.341

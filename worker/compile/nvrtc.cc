@@ -20,17 +20,13 @@ namespace fs = std::filesystem;
 
 constexpr const char* kLibrary = "libnvrtc.so.13";
 
-#define FARSHORE_NVRTC_FUNCTIONS(X)                              \
-  X(nvrtcAddNameExpression)                                      \
-  X(nvrtcCompileProgram)                                         \
-  X(nvrtcCreateProgram)                                          \
-  X(nvrtcDestroyProgram)                                         \
-  X(nvrtcGetCUBIN)                                               \
-  X(nvrtcGetCUBINSize)                                           \
-  X(nvrtcGetErrorString)                                         \
-  X(nvrtcGetLoweredName)                                         \
-  X(nvrtcGetProgramLog) X(nvrtcGetProgramLogSize) X(nvrtcGetPTX) \
-      X(nvrtcGetPTXSize)
+// clang-format off
+#define FARSHORE_NVRTC_FUNCTIONS(X)                                          \
+  X(nvrtcAddNameExpression) X(nvrtcCompileProgram) X(nvrtcCreateProgram)     \
+  X(nvrtcDestroyProgram) X(nvrtcGetCUBIN) X(nvrtcGetCUBINSize)               \
+  X(nvrtcGetErrorString) X(nvrtcGetLoweredName) X(nvrtcGetProgramLog)        \
+  X(nvrtcGetProgramLogSize) X(nvrtcGetPTX) X(nvrtcGetPTXSize)
+// clang-format on
 
 struct Nvrtc {
 #define FARSHORE_DECLARE(name) \

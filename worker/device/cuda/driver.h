@@ -12,34 +12,26 @@ namespace farshore {
 
 // cuda.h maps most of these names to versioned ones, here and where they are
 // used.
-#define FARSHORE_CUDA_FUNCTIONS(X)                                            \
-  X(cuCtxSetCurrent)                                                          \
-  X(cuDeviceGet)                                                              \
-  X(cuDeviceGetAttribute)                                                     \
-  X(cuDeviceGetCount)                                                         \
-  X(cuDeviceGetDefaultMemPool)                                                \
-  X(cuDeviceGetName)                                                          \
-  X(cuDeviceGetUuid) X(cuDevicePrimaryCtxRetain) X(cuDeviceTotalMem)          \
-      X(cuDriverGetVersion) X(cuEventCreate) X(cuEventDestroy) X(             \
-          cuEventElapsedTime) X(cuEventRecord) X(cuFuncGetAttribute)          \
-          X(cuFuncGetParamInfo) X(cuFuncLoad) X(cuFuncSetAttribute) X(        \
-              cuGetErrorName) X(cuGetErrorString) X(cuGraphDestroy)           \
-              X(cuGraphExecDestroy) X(cuGraphExecKernelNodeSetParams) X(      \
-                  cuGraphInstantiate) X(cuGraphLaunch) X(cuInit)              \
-                  X(cuLaunchKernel) X(cuMemAllocAsync) X(cuMemFreeAsync) X(   \
-                      cuMemFreeHost) X(cuMemHostAlloc)                        \
-                      X(cuMemHostGetDevicePointer) X(cuMemHostRegister) X(    \
-                          cuMemPoolSetAttribute) X(cuMemPoolTrimTo)           \
-                          X(cuMemcpyAsync) X(cuMemcpyDtoHAsync) X(            \
-                              cuMemcpyHtoDAsync) X(cuMemsetD16Async)          \
-                              X(cuMemsetD32Async) X(cuMemsetD8Async) X(       \
-                                  cuModuleGetFunction) X(cuModuleLoadDataEx)  \
-                                  X(cuModuleUnload) X(cuStreamBeginCapture)   \
-                                      X(cuStreamCreate) X(cuStreamEndCapture) \
-                                          X(cuStreamGetCaptureInfo)           \
-                                              X(cuStreamQuery)                \
-                                                  X(cuStreamSynchronize)      \
-                                                      X(cuStreamWriteValue64)
+// clang-format off
+#define FARSHORE_CUDA_FUNCTIONS(X)                                           \
+  X(cuCtxSetCurrent) X(cuDeviceGet) X(cuDeviceGetAttribute)                  \
+  X(cuDeviceGetCount) X(cuDeviceGetDefaultMemPool) X(cuDeviceGetName)        \
+  X(cuDeviceGetUuid) X(cuDevicePrimaryCtxRetain) X(cuDeviceTotalMem)         \
+  X(cuDriverGetVersion) X(cuEventCreate) X(cuEventDestroy)                   \
+  X(cuEventElapsedTime) X(cuEventRecord) X(cuFuncGetAttribute)               \
+  X(cuFuncGetParamInfo) X(cuFuncLoad) X(cuFuncSetAttribute)                  \
+  X(cuGetErrorName) X(cuGetErrorString) X(cuGraphDestroy)                    \
+  X(cuGraphExecDestroy) X(cuGraphExecKernelNodeSetParams)                    \
+  X(cuGraphInstantiate) X(cuGraphLaunch) X(cuInit) X(cuLaunchKernel)         \
+  X(cuMemAllocAsync) X(cuMemFreeAsync) X(cuMemFreeHost) X(cuMemHostAlloc)    \
+  X(cuMemHostGetDevicePointer) X(cuMemHostRegister) X(cuMemPoolSetAttribute) \
+  X(cuMemPoolTrimTo) X(cuMemcpyAsync) X(cuMemcpyDtoHAsync)                   \
+  X(cuMemcpyHtoDAsync) X(cuMemsetD16Async) X(cuMemsetD32Async)               \
+  X(cuMemsetD8Async) X(cuModuleGetFunction) X(cuModuleLoadDataEx)            \
+  X(cuModuleUnload) X(cuStreamBeginCapture) X(cuStreamCreate)                \
+  X(cuStreamEndCapture) X(cuStreamGetCaptureInfo) X(cuStreamQuery)           \
+  X(cuStreamSynchronize) X(cuStreamWriteValue64)
+// clang-format on
 
 // The CUDA driver, loaded at run time so that one build runs with or without
 // it.
