@@ -28,9 +28,9 @@ function(farshore_proto_library name)
   target_include_directories(${name} SYSTEM PUBLIC ${generated})
   target_link_libraries(${name} PUBLIC ${arg_DEPS})
   target_compile_options(${name} PRIVATE -w)
+  # Generated messages share private names, so only stubs can be compiled together.
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${arg_GRPC})
   if(arg_GRPC)
-    # The stubs are glue: parse gRPC's headers once for all, and optimise little.
-    set_target_properties(${name} PROPERTIES UNITY_BUILD ON)
     target_compile_options(${name} PRIVATE -O1)
   endif()
 endfunction()

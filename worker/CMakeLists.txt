@@ -14,6 +14,9 @@ farshore_library(farshore_device
     device/vulkan/physical_device.cc device/vulkan/program.cc device/vulkan/queue.cc
     device/vulkan/recording.cc device/vulkan/timers.cc device/vulkan/vulkan_device.cc
   DEPS farshore_common farshore_internal_proto Vulkan::Vulkan ${CMAKE_DL_LIBS})
+# These define a macro before they include a header.
+set_property(SOURCE device/vulkan/memory_allocator.cc device/vulkan/program.cc
+  PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(farshore_device SYSTEM PUBLIC ${CUDA_INCLUDE_DIR} ${VMA_INCLUDE_DIR})
 
 add_executable(farshore-executor
