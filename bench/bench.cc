@@ -265,6 +265,8 @@ class Rows {
   static v1::OpenSessionRequest RequestFor(const v1::Device& device) {
     v1::OpenSessionRequest request;
     request.mutable_device()->set_id(device.id());
+    // An interrupted run soon gives its sessions back.
+    request.mutable_lease()->set_seconds(30);
     return request;
   }
 
@@ -369,6 +371,7 @@ absl::StatusOr<internal::v1::BenchReport> Run(const Options& options) {
   }
 
   std::vector<std::string_view> names;
+  names.reserve(plan.size());
   for (const auto& [name, measure] : plan) names.push_back(name);
   for (const std::string& wanted : options.rows) {
     if (std::ranges::count(names, wanted) == 0) {

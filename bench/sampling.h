@@ -32,9 +32,10 @@ inline absl::StatusOr<Samples> Sample(absl::Duration budget,
        {std::pair(absl::ToDoubleSeconds(budget) / 5, 1U),
         std::pair(absl::ToDoubleSeconds(budget), 5U)}) {
     samples.clear();
-    for (double spent = 0; spent < seconds || samples.size() < least;
-         spent += samples.back()) {
+    double spent = 0;
+    while (spent < seconds || samples.size() < least) {
       ABSL_ASSIGN_OR_RETURN(samples.emplace_back(), SecondsFor(work));
+      spent += samples.back();
     }
   }
   return samples;

@@ -12,6 +12,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "common/errors.h"
 #include "common/random.h"
 
 namespace farshore {
@@ -114,7 +115,9 @@ absl::Status WriteAll(int fd, std::string_view data) {
 }
 
 absl::Status WriteFile(const fs::path& path, std::string_view data) {
-  return WriteFile(path, [&](int fd) { return WriteAll(fd, data); });
+  return WriteFile(path, [&](int fd) {
+    return InContext(path.native(), WriteAll(fd, data));
+  });
 }
 
 absl::Status WriteFile(const fs::path& path,
@@ -133,7 +136,7 @@ absl::Status WriteFile(const fs::path& path,
                         OpenFile(partial, O_WRONLY | O_CREAT | O_EXCL),
                         _.SetPrepend() << path.native() << ": ");
   const absl::Cleanup remove = [&] { unlink(partial.c_str()); };
-  ABSL_RETURN_IF_ERROR(write(fd.get())).SetPrepend() << path.native() << ": ";
+  ABSL_RETURN_IF_ERROR(write(fd.get()));
   return Rename(partial, path);
 }
 

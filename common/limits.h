@@ -42,6 +42,10 @@ inline constexpr size_t kMaxQueuedBatches = 256;
 inline constexpr uint64_t kMaxQueuedBytes = 128 * kMiB;
 inline constexpr size_t kMaxKeptReplies = 1024;
 inline constexpr uint64_t kMaxKeptReplyBytes = 64 * kMiB;
+inline constexpr uint64_t kMaxKeptReplyBytesOnceEnded = 16 * kKiB;
+// Streams and waiting calls, and resends of one unanswered batch.
+inline constexpr size_t kMaxCallsPerSession = 64;
+inline constexpr size_t kMaxResends = 1024;
 inline constexpr size_t kMaxUploadGaps = 65536;
 inline constexpr absl::Duration kDefaultLease = absl::Minutes(5);
 inline constexpr absl::Duration kMinLease = absl::Seconds(1);
@@ -60,6 +64,8 @@ inline constexpr uint64_t kMaxManifestBytes = 64 * kMiB;
 inline constexpr uint64_t kMaxJobFileBytes = 4 * kMiB;
 
 // The cluster.
+// Calls on one server, other than streams of batches.
+inline constexpr int kMaxServerThreads = 4096;
 inline constexpr size_t kMaxQueuedOpens = 1024;
 inline constexpr size_t kMaxRequestIdBytes = 128;
 inline constexpr uint32_t kMaxPageSize = 1000;

@@ -93,7 +93,8 @@ struct ChildPlan {
 }
 
 pid_t Spawn(ChildPlan& plan) {
-  const pid_t pid = vfork();
+  // posix_spawn cannot set a death signal.
+  const pid_t pid = vfork();  // NOLINT(bugprone-unsafe-functions)
   if (pid == 0) BecomeChild(plan);
   if (pid < 0) plan.error = errno;
   return pid;

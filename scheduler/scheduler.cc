@@ -16,6 +16,13 @@
 namespace farshore {
 namespace {
 
+constexpr size_t kSessionIdBytes = 8;
+
+absl::Status NotSettled() {
+  return absl::UnavailableError(
+      "the scheduler has just restarted, and its workers are not back yet");
+}
+
 absl::Status CheckOpen(const v1::OpenSessionRequest& request) {
   // Ignoring a field of a later release would drop what the client asked for.
   if (!request.unknown_fields().empty() ||
@@ -107,8 +114,14 @@ absl::StatusOr<internal::v1::HeartbeatResponse> Scheduler::Heartbeat(
 void Scheduler::Tick() {
   const absl::MutexLock lock(mu_);
   const absl::Time now = clock_();
+  // A stall of the scheduler itself is no worker's silence.
+  const absl::Duration stall =
+      now - std::exchange(last_tick_, now) - kHeartbeatPeriod;
   std::vector<std::string> silent;
-  for (const auto& [id, worker] : workers_) {
+  for (auto& [id, worker] : workers_) {
+    if (stall > absl::ZeroDuration()) {
+      worker.last_heard = std::min(now, worker.last_heard + stall);
+    }
     if (now - worker.last_heard > kWorkerSilence) silent.push_back(id);
   }
   for (const std::string& id : silent) {
@@ -177,7 +190,7 @@ absl::StatusOr<std::string> Scheduler::Place(Waiter& waiter,
           kMaxQueuedOpens, " opens are waiting already; try later"));
     }
     queue_.push_back(&waiter);
-    const absl::Status waited = AwaitUnlessStopped(
+    absl::Status waited = AwaitUnlessStopped(
         mu_, [&] { return waiter.outcome.has_value(); }, stopped);
     if (!waiter.outcome) {
       queue_.remove(&waiter);
@@ -200,10 +213,8 @@ void Scheduler::TryPlace(Waiter& waiter) {
   const RequestKey key(waiter.tenant, request.request_id());
   if (const auto earlier = by_request_.find(key);
       earlier != by_request_.end()) {
-    const std::optional<v1::OpenSessionRequest>& first =
-        sessions_.at(earlier->second)->request;
-    if (first &&
-        google::protobuf::util::MessageDifferencer::Equals(*first, request)) {
+    if (google::protobuf::util::MessageDifferencer::Equals(
+            sessions_.at(earlier->second)->spec.request(), request)) {
       waiter.outcome = earlier->second;
     } else {
       waiter.outcome = absl::AlreadyExistsError(
@@ -217,6 +228,10 @@ void Scheduler::TryPlace(Waiter& waiter) {
   const absl::StatusOr<Candidate> place = placement_.Choose(request, will_wait);
   if (absl::IsUnavailable(place.status())) {
     if (will_wait) return;
+    if (workers_.empty() && clock_() < settled_at_) {
+      waiter.outcome = NotSettled();
+      return;
+    }
     waiter.outcome = absl::ResourceExhaustedError(absl::StrCat(
         place.status().message(),
         request.has_wait()
@@ -230,7 +245,7 @@ void Scheduler::TryPlace(Waiter& waiter) {
   }
 
   internal::v1::SessionSpec spec;
-  spec.set_session_id(RandomHex(8));
+  spec.set_session_id(RandomHex(kSessionIdBytes));
   spec.set_tenant(waiter.tenant);
   spec.set_credential(NewSecret());
   spec.set_device(place->device->id());
@@ -238,16 +253,13 @@ void Scheduler::TryPlace(Waiter& waiter) {
   spec.set_exclusive(request.exclusive());
   *spec.mutable_lease() =
       request.has_lease() ? request.lease() : ToProto(kDefaultLease);
-  SessionRecord& session = AddSession(spec, *place);
-  if (!request.request_id().empty()) {
-    session.request = request;
-    by_request_[key] = spec.session_id();
-  }
+  if (!request.request_id().empty()) *spec.mutable_request() = request;
+  AddSession(spec, *place);
   waiter.outcome = spec.session_id();
 }
 
-Scheduler::SessionRecord& Scheduler::AddSession(
-    const internal::v1::SessionSpec& spec, const Candidate& place) {
+void Scheduler::AddSession(const internal::v1::SessionSpec& spec,
+                           const Candidate& place) {
   SessionRecord& session =
       *(sessions_[spec.session_id()] = std::make_unique<SessionRecord>());
   session.spec = spec;
@@ -260,7 +272,10 @@ Scheduler::SessionRecord& Scheduler::AddSession(
   session.state.set_exclusive(spec.exclusive());
   place.hardware->Add(session.demand());
   workers_.at(place.device->worker()).sessions.insert(spec.session_id());
-  return session;
+  if (spec.has_request()) {
+    by_request_.try_emplace({spec.tenant(), spec.request().request_id()},
+                            spec.session_id());
+  }
 }
 
 void Scheduler::EndSession(SessionRecord& session, std::string reason) {
@@ -271,15 +286,15 @@ void Scheduler::EndSession(SessionRecord& session, std::string reason) {
   ended_.emplace_back(clock_(), session.spec.session_id());
 }
 
-void Scheduler::ForgetRequest(SessionRecord& session) {
-  if (session.request) {
-    by_request_.erase(
-        RequestKey(session.spec.tenant(), session.request->request_id()));
+void Scheduler::ForgetRequest(const SessionRecord& session) {
+  const auto it = by_request_.find(
+      RequestKey(session.spec.tenant(), session.spec.request().request_id()));
+  if (it != by_request_.end() && it->second == session.spec.session_id()) {
+    by_request_.erase(it);
   }
-  session.request.reset();
 }
 
-void Scheduler::RemoveWorker(std::string id, std::string_view why) {
+void Scheduler::RemoveWorker(const std::string& id, std::string_view why) {
   ABSL_LOG(INFO) << "worker " << id << " is gone: " << why;
   const absl::flat_hash_set<std::string> lost = workers_.at(id).sessions;
   for (const std::string& session_id : lost) {
@@ -287,6 +302,7 @@ void Scheduler::RemoveWorker(std::string id, std::string_view why) {
     session.worker_lost = true;
     EndSession(session, absl::StrCat("its worker ", id, " was lost: ", why));
   }
+  workers_.at(id).link->Abandon();
   placement_.RemoveWorker(id);
   workers_.erase(id);
 }
@@ -300,6 +316,10 @@ absl::StatusOr<Route> Scheduler::Find(const Tenant& tenant,
 absl::StatusOr<Route> Scheduler::RouteOf(const Tenant& tenant,
                                          const std::string& session_id) {
   const auto it = sessions_.find(session_id);
+  if (it == sessions_.end() && session_id.size() == 2 * kSessionIdBytes &&
+      clock_() < settled_at_) {
+    return NotSettled();
+  }
   if (it == sessions_.end() || it->second->spec.tenant() != tenant) {
     return absl::NotFoundError(
         absl::StrCat("there is no session ", Quoted(session_id)));

@@ -15,6 +15,7 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "common/clock.h"
+#include "common/limits.h"
 #include "common/tenant.h"
 #include "common/wait.h"
 #include "farshore/internal/v1/cluster.pb.h"
@@ -29,6 +30,9 @@ class WorkerLink {
 
   // Blocks until the session runs. Unavailable means that the worker is gone.
   virtual absl::Status StartSession(const internal::v1::SessionSpec& spec) = 0;
+
+  // The worker is lost: calls that wait for it should end. It must not block.
+  virtual void Abandon() {}
 };
 
 // Where a session's calls go.
@@ -43,7 +47,12 @@ struct Route {
 // register. Thread-safe.
 class Scheduler {
  public:
-  explicit Scheduler(Clock clock) : clock_(std::move(clock)) {}
+  // If it has `restarted`, workers get a while to come back. Until then, what
+  // it does not know is Unavailable, not absent.
+  explicit Scheduler(Clock clock, bool restarted = false)
+      : clock_(std::move(clock)),
+        last_tick_(clock_()),
+        settled_at_(restarted ? last_tick_ + kWorkerSilence : last_tick_) {}
 
   // Replaces any worker with the same id or address.
   void Register(const internal::v1::RegisterRequest& request,
@@ -91,8 +100,6 @@ class Scheduler {
     Candidate place;
     v1::Session state;
     bool worker_lost = false;
-    // The open that made it, if that had a `request_id`.
-    std::optional<v1::OpenSessionRequest> request;
 
     bool ended() const { return !state.end_reason().empty(); }
     Demand demand() const;
@@ -114,13 +121,13 @@ class Scheduler {
   void ServeQueue() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   // Sets the waiter's outcome, unless it has to wait on.
   void TryPlace(Waiter& waiter) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
-  SessionRecord& AddSession(const internal::v1::SessionSpec& spec,
-                            const Candidate& place)
+  void AddSession(const internal::v1::SessionSpec& spec, const Candidate& place)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   void EndSession(SessionRecord& session, std::string reason)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
-  void ForgetRequest(SessionRecord& session) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
-  void RemoveWorker(std::string id, std::string_view why)
+  void ForgetRequest(const SessionRecord& session)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  void RemoveWorker(const std::string& id, std::string_view why)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   absl::StatusOr<Route> RouteOf(const Tenant& tenant,
                                 const std::string& session_id)
@@ -128,6 +135,8 @@ class Scheduler {
 
   const Clock clock_;
   absl::Mutex mu_;
+  absl::Time last_tick_ ABSL_GUARDED_BY(mu_);
+  const absl::Time settled_at_;
   Placement placement_ ABSL_GUARDED_BY(mu_);
   absl::btree_map<std::string, WorkerRecord> workers_ ABSL_GUARDED_BY(mu_);
   absl::btree_map<std::string, std::unique_ptr<SessionRecord>> sessions_

@@ -72,6 +72,7 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, Milliseconds(kPingPeriod));
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, Milliseconds(kPingTimeout));
+  arguments.SetInt("grpc.http2.ping_timeout_ms", Milliseconds(kPingTimeout));
   // Callers retry by themselves, since they may switch paths.
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   // A proxy's loopback is another machine's.
@@ -93,6 +94,13 @@ bool AwaitConnected(grpc::Channel& channel, absl::Time deadline) {
       return false;
     }
   }
+}
+
+void SleepServingSockets(absl::Duration time) {
+  grpc::CompletionQueue empty;
+  void* tag = nullptr;
+  bool ok = false;
+  empty.AsyncNext(&tag, &ok, absl::ToChronoTime(absl::Now() + time));
 }
 
 void SetTimeout(grpc::ClientContext& context, absl::Duration timeout) {

@@ -35,6 +35,10 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& address);
 // False as soon as an attempt to connect has failed, or at `deadline`.
 bool AwaitConnected(grpc::Channel& channel, absl::Time deadline);
 
+// Sleeps, but reads the process's sockets meanwhile. Without the event engine,
+// a channel only reconnects while some thread does.
+void SleepServingSockets(absl::Duration time);
+
 void SetTimeout(grpc::ClientContext& context, absl::Duration timeout);
 
 // Like `queue.AsyncNext`, but polls first where there are cores to spare.

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "common/limits.h"
+#include "grpcpp/resource_quota.h"
 #include "grpcpp/server_builder.h"
 #include "services/rpc.h"
 #include "services/standard_services.h"
@@ -35,6 +36,8 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
   }
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  builder.SetResourceQuota(
+      grpc::ResourceQuota().SetMaxThreads(kMaxServerThreads));
   // Keeps the threads of a bulk copy's calls for the next one.
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
   self->standard_services_ = StandardServices(std::move(listed));

@@ -37,7 +37,8 @@ absl::StatusOr<DataDirectory> DataDirectory::Open(
         absl::StrCat(path.native(), " has the format ", Quoted(format),
                      ", and this release reads ", Quoted(kFormat)));
   }
-  return DataDirectory(std::filesystem::absolute(path), std::move(file));
+  return DataDirectory(std::filesystem::absolute(path), std::move(file),
+                       !contents.empty());
 }
 
 }  // namespace farshore

@@ -44,7 +44,8 @@ farshore_tests(farshore-device-tests
   DEPS farshore_compile)
 device_test(conformance.lavapipe Cpu/* ENVIRONMENT FARSHORE_POLL=0)
 device_test(conformance.lavapipe.polling Cpu/* ENVIRONMENT FARSHORE_POLL=1)
-device_test(conformance.lavapipe.event_engine Cpu/* ENVIRONMENT GRPC_EXPERIMENTS=)
+device_test(conformance.lavapipe.event_engine Cpu/*
+  ENVIRONMENT GRPC_EXPERIMENTS=event_engine_client,event_engine_listener)
 device_test(conformance.gpu Gpu/Conformance.* LABELS gpu)
 device_test(soak.short Short/* LABELS memory)
 device_test(soak.long Long/* LABELS "long\;memory")

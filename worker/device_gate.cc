@@ -21,7 +21,7 @@ absl::StatusOr<DeviceGate::Pass> DeviceGate::Enter(Access access,
     return place == waiting_.begin() &&
            (access == Access::kExclusive ? inside_ == 0 : !exclusive_);
   };
-  const absl::Status waited = AwaitUnlessStopped(mu_, my_turn, stopped);
+  absl::Status waited = AwaitUnlessStopped(mu_, my_turn, stopped);
   waiting_.erase(place);
   if (!waited.ok()) return waited;
   return Admit(access);

@@ -49,7 +49,7 @@ absl::StatusOr<std::string> Exports::Add(
     used_ += Cost(size);
   }
   absl::Cord data;
-  const absl::Status filled = fill([&](const absl::Cord& piece) {
+  absl::Status filled = fill([&](const absl::Cord& piece) {
     // A copy, since the piece borrows a staging slot.
     data.Append(std::string(piece));
     return absl::OkStatus();

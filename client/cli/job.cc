@@ -200,6 +200,7 @@ class JobReader {
         ABSL_RETURN_IF_ERROR(ReadCompileSettings(*variant, source));
       }
       ABSL_ASSIGN_OR_RETURN(source.code, ReadNamedFile(*variant));
+      ABSL_ASSIGN_OR_RETURN(program.files.emplace_back(), FileNameIn(*variant));
       program.sources.push_back(std::move(source));
     }
     return program.sources.empty()

@@ -22,6 +22,8 @@ struct Job {
     std::string where;
     // The first that a device takes is used.
     std::vector<client::Source> sources;
+    // For each source.
+    std::vector<std::string> files;
   };
 
   struct Buffer {

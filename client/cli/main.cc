@@ -85,7 +85,10 @@ class CommandLine {
                                  ? absl::LogSeverityAtLeast::kInfo
                                  : absl::LogSeverityAtLeast::kWarning);
     absl::EnableLogPrefix(server_ && !quiet_);
-    const absl::Status status = action_();
+    absl::Status status = action_();
+    if (!std::cout.flush()) {
+      status.Update(absl::DataLossError("cannot write to standard output"));
+    }
     if (!status.ok()) std::cerr << "farshore: " << status.message() << "\n";
     return status.ok() ? 0 : 1;
   }
@@ -332,8 +335,7 @@ class CommandLine {
 
 }  // namespace farshore::cli
 
-int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only
-                                   // for a mistake in the flags' definitions
+int main(int argc, char** argv) {
   absl::InitializeLog();
   farshore::ConfigureGrpc();
   farshore::cli::RaiseFileLimit();

@@ -43,7 +43,11 @@ absl::StatusOr<Header> ParseHeader(std::string_view text) try {
   Header header;
   header.fortran_order = dict["fortran_order"].as<bool>();
   header.layout.shape = dict["shape"].as<std::vector<uint64_t>>();
-  const std::string descr = dict["descr"].as<std::string>("a structure");
+  if (dict["descr"].IsSequence()) {
+    return absl::InvalidArgumentError(
+        "its dtype has fields, and is not a plain number");
+  }
+  const auto descr = dict["descr"].as<std::string>();
   header.big_endian = descr.starts_with('>');
   const std::string_view code =
       std::string_view(descr).substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
@@ -124,8 +128,11 @@ absl::StatusOr<Array> DecodeNpy(std::string file) {
   if (file.size() < *bytes) {
     return CutOff(file.size(), *bytes, header.layout.ToString());
   }
-  // NumPy, too, reads the first array of a file that has more.
-  file.resize(*bytes);
+  if (file.size() > *bytes) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("it has ", file.size() - *bytes, " bytes after its ",
+                     header.layout.ToString(), "; save one array to a file"));
+  }
   Array array{std::move(header.layout), std::move(file)};
   if (header.big_endian) SwapByteOrder(array);
   if (header.fortran_order) FromFortranOrder(array);

@@ -1,14 +1,18 @@
 #include <algorithm>
 #include <iostream>
 #include <optional>
+#include <thread>
 #include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "absl/synchronization/mutex.h"
 #include "client/cli/commands.h"
 #include "client/cli/job.h"
 #include "client/cli/output.h"
+#include "client/cli/stop_signal.h"
 #include "client/cpp/client.h"
 #include "common/clock.h"
 #include "common/errors.h"
@@ -23,6 +27,40 @@ namespace {
 
 // How long a job queues for a device.
 constexpr absl::Duration kDeviceWait = absl::Minutes(10);
+
+// How long a run that is killed keeps its device.
+constexpr absl::Duration kRunLease = absl::Seconds(30);
+
+// On SIGINT or SIGTERM, ends the run's session before the process, so that its
+// kernel does not go on. Make it before any other thread.
+class Interruption {
+ public:
+  void Closes(const std::string& address, const std::string& session_id) {
+    const absl::MutexLock lock(mu_);
+    address_ = address;
+    session_id_ = session_id;
+  }
+
+ private:
+  void Watch(const std::stop_token& done) {
+    while (!signal_.WaitFor(absl::Milliseconds(20))) {
+      if (done.stop_requested()) return;
+    }
+    const absl::MutexLock lock(mu_);
+    if (!session_id_.empty()) {
+      const auto client =
+          client::Client::Connect(address_, {.patience = absl::ZeroDuration()});
+      if (client.ok()) client->CloseSession(session_id_).IgnoreError();
+    }
+    signal_.Deliver();
+  }
+
+  StopSignal signal_;
+  absl::Mutex mu_;
+  std::string address_ ABSL_GUARDED_BY(mu_);
+  std::string session_id_ ABSL_GUARDED_BY(mu_);
+  std::jthread watcher_{[this](const std::stop_token& done) { Watch(done); }};
+};
 
 // Narrows the selector to the one API that runs all the programs, if only one
 // does.
@@ -48,6 +86,7 @@ absl::StatusOr<client::Session> OpenOrQueue(
     const client::Client& client, const v1::DeviceSelector& selector) {
   v1::OpenSessionRequest request;
   *request.mutable_device() = selector;
+  *request.mutable_lease() = ToProto(kRunLease);
   if (auto session = client.Open(request);
       !absl::IsResourceExhausted(session.status())) {
     return session;
@@ -98,7 +137,12 @@ class Task {
                        "doctor` on its machine says why"));
     }
     programs_[name] = session_.Compile(*source);
-    return session_.Sync();
+    absl::Status status = session_.Sync();
+    if (ReasonOf(status) != v1::ERROR_REASON_COMPILE_FAILED) return status;
+    // The compilers never learn the file's name, which would split their cache.
+    const std::string& file = program.files[source - program.sources.begin()];
+    return absl::InvalidArgumentError(absl::StrReplaceAll(
+        status.message(), {{"program.cu", file}, {"program.comp", file}}));
   }
 
   absl::Status Allocate(const std::string& name, const Job::Buffer& buffer) {
@@ -170,6 +214,7 @@ absl::Status Execute(const ClientFlags& flags, const Job& job,
   ABSL_RETURN_IF_ERROR(ChooseApi(job, selector));
   if (!job.outputs.empty()) ABSL_RETURN_IF_ERROR(CreateDirectories(out));
 
+  Interruption interruption;
   std::optional<ServerProcess> cluster;
   if (flags.address.empty()) {
     ABSL_ASSIGN_OR_RETURN(cluster, StartPrivateCluster({"--warm", "0"}));
@@ -179,6 +224,7 @@ absl::Status Execute(const ClientFlags& flags, const Job& job,
       client::Client::Connect(cluster ? cluster->address() : flags.address,
                               {.timeout = job.timeout}));
   ABSL_ASSIGN_OR_RETURN(client::Session session, OpenOrQueue(client, selector));
+  if (!cluster) interruption.Closes(flags.address, session.id());
   report.set_device(session.device().id());
   if (!flags.json) {
     std::cout << "running on " << session.device().name() << ", through "

@@ -7,40 +7,12 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/commands.h"
-#include "common/clock.h"
+#include "client/cli/stop_signal.h"
 #include "services/server_process.h"
 
 namespace farshore::cli {
 
 namespace {
-
-// Takes SIGINT and SIGTERM. Make it before any thread, so that all inherit
-// that.
-class StopSignal {
- public:
-  StopSignal() {
-    sigemptyset(&signals_);
-    sigaddset(&signals_, SIGINT);
-    sigaddset(&signals_, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
-  }
-
-  // Whether one has come, now or earlier.
-  bool WaitFor(absl::Duration timeout) {
-    const timespec limit = absl::ToTimespec(timeout);
-    came_ = came_ || sigtimedwait(&signals_, nullptr, &limit) > 0;
-    return came_;
-  }
-
-  void Wait() {
-    while (!WaitFor(absl::Hours(1))) {
-    }
-  }
-
- private:
-  sigset_t signals_{};
-  bool came_ = false;
-};
 
 void AnnounceReady(const Address& address) {
   std::cout << kReadyLine << address.ToString() << "\n" << std::flush;

@@ -2,6 +2,7 @@
 #define FARSHORE_CLIENT_CLI_YAML_VALUE_H_
 
 #include <filesystem>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -102,7 +103,8 @@ absl::StatusOr<T> YamlValue::As() const {
   } else {
     T value = 0;
     if (YAML::convert<T>::decode(node_, value)) return value;
-    return Error(Quoted(key_), " needs a number, not ", Quoted(text));
+    return Error(Quoted(key_), " needs a number of at most ",
+                 std::numeric_limits<T>::max(), ", not ", Quoted(text));
   }
 }
 

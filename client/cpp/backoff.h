@@ -7,6 +7,7 @@
 #include "absl/status/status.h"
 #include "absl/time/clock.h"
 #include "common/clock.h"
+#include "services/rpc.h"
 
 namespace farshore::client {
 
@@ -24,7 +25,7 @@ class Backoff {
     }
     failing_since_ = std::min(failing_since_, MonotonicNow());
     if (MonotonicNow() - failing_since_ >= patience_) return false;
-    absl::SleepFor(pause_);
+    SleepServingSockets(pause_);
     pause_ = std::min(2 * pause_, kLongestPause);
     return true;
   }

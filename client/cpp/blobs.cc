@@ -16,7 +16,7 @@ namespace farshore::client {
 
 namespace {
 
-using Stub = v1::BlobService::Stub;
+using BlobStub = v1::BlobService::Stub;
 
 absl::Status WithRetries(
     Crew& crew, const Connections& connections,
@@ -35,7 +35,7 @@ absl::Status AskMissing(Crew& crew, Connections& connections,
                         v1::FindMissingResponse& answer) {
   return WithRetries(
       crew, connections, [&](grpc::ClientContext& context, Backoff&) {
-        return FromGrpc(Stub(connections.scheduler().control())
+        return FromGrpc(BlobStub(connections.scheduler().control())
                             .FindMissing(&context, question, &answer));
       });
 }
@@ -108,7 +108,7 @@ class ChunkUpload {
     return WithRetries(
         crew_, connections_, [&](grpc::ClientContext& context, Backoff&) {
           v1::PutResponse response;
-          return FromGrpc(Stub(connections_.scheduler().NextLane())
+          return FromGrpc(BlobStub(connections_.scheduler().NextLane())
                               .Put(&context, request, &response));
         });
   }
@@ -129,7 +129,7 @@ absl::StatusOr<v1::WriteResponse> WriteFrom(Crew& crew, Endpoint& scheduler,
                                             v1::WriteRequest piece,
                                             std::string_view rest) {
   v1::WriteResponse response;
-  const auto writer = Stub(scheduler.NextLane()).Write(&context, &response);
+  const auto writer = BlobStub(scheduler.NextLane()).Write(&context, &response);
   const uint64_t start = piece.offset();
   do {
     piece.set_data(crew.Borrow(rest.substr(0, kPieceBytes)));
@@ -225,7 +225,7 @@ absl::Status Blobs::DownloadBlob(
   for (Backoff backoff(connections_->options().patience);;) {
     grpc::ClientContext context;
     const auto reader =
-        Stub(connections_->scheduler().NextLane()).Read(&context, request);
+        BlobStub(connections_->scheduler().NextLane()).Read(&context, request);
     for (v1::ReadResponse piece; reader->Read(&piece); backoff.Reset()) {
       for (const std::string_view part : piece.data().Chunks()) {
         hasher.Update(part);

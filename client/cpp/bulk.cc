@@ -12,7 +12,7 @@ namespace farshore::client {
 
 namespace {
 
-using Stub = v1::DeviceService::Stub;
+using DeviceStub = v1::DeviceService::Stub;
 
 // A copy cut into one range for each connection.
 class Shares {
@@ -56,7 +56,7 @@ absl::Status UploadRange(Crew& crew, Route& route, uint64_t bulk,
       [&](Endpoint& endpoint, grpc::ClientContext& context, Backoff&) {
         v1::UploadResponse response;
         const auto writer =
-            Stub(endpoint.NextLane()).Upload(&context, &response);
+            DeviceStub(endpoint.NextLane()).Upload(&context, &response);
         v1::UploadRequest request;
         request.set_session_id(route.session_id());
         request.set_bulk(bulk);
@@ -90,7 +90,7 @@ absl::Status DownloadRange(Crew& crew, Route& route, uint64_t bulk,
         request.set_offset(start);
         request.set_size(into.size());
         const auto reader =
-            Stub(endpoint.NextLane()).Download(&context, request);
+            DeviceStub(endpoint.NextLane()).Download(&context, request);
         for (v1::DownloadResponse piece; reader->Read(&piece);) {
           const size_t size = piece.data().size();
           if (piece.offset() != start || size > into.size()) {
@@ -120,7 +120,7 @@ absl::Status FinishDownload(Crew& crew, Route& route, uint64_t bulk) {
         request.set_session_id(route.session_id());
         request.set_bulk(bulk);
         v1::FinishDownloadResponse response;
-        return FromGrpc(Stub(endpoint.control())
+        return FromGrpc(DeviceStub(endpoint.control())
                             .FinishDownload(&context, request, &response));
       });
 }

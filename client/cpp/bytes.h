@@ -13,11 +13,13 @@ concept PlainArray =
     std::ranges::contiguous_range<Range> &&
     std::is_trivially_copyable_v<std::ranges::range_value_t<Range>>;
 
+// NOLINTBEGIN(google-explicit-constructor)
+
 // The memory of any vector, array, span or string of plain values, borrowed.
 class Bytes {
  public:
   template <PlainArray Range>
-  Bytes(const Range& values)  // NOLINT(google-explicit-constructor)
+  Bytes(const Range& values)
       : view_(reinterpret_cast<const char*>(std::ranges::data(values)),
               std::span(values).size_bytes()) {}
 
@@ -31,9 +33,7 @@ class Bytes {
 class MutableBytes {
  public:
   template <PlainArray Range>
-  MutableBytes(
-      Range&&
-          values)  // NOLINT(google-explicit-constructor,bugprone-forwarding-reference-overload)
+  MutableBytes(Range&& values)
       : span_(reinterpret_cast<char*>(std::ranges::data(values)),
               std::span(values).size_bytes()) {}
 
@@ -42,6 +42,8 @@ class MutableBytes {
  private:
   std::span<char> span_;
 };
+
+// NOLINTEND(google-explicit-constructor)
 
 }  // namespace farshore::client
 

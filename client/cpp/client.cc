@@ -65,6 +65,13 @@ absl::StatusOr<Session> Client::Open(v1::OpenSessionRequest request) const {
   return Session(connections_, std::move(opened));
 }
 
+absl::Status Client::CloseSession(const std::string& id) const {
+  v1::CloseSessionRequest request;
+  request.set_session_id(id);
+  return Ask(*connections_, &v1::DeviceService::Stub::CloseSession, request)
+      .status();
+}
+
 absl::StatusOr<std::vector<v1::Device>> Client::ListDevices(
     const v1::DeviceSelector& selector) const {
   v1::ListDevicesRequest request;

@@ -26,6 +26,9 @@ class Client {
   // The errors are those of DeviceService.OpenSession.
   absl::StatusOr<Session> Open(v1::OpenSessionRequest request = {}) const;
 
+  // Ends a session, even while another thread waits on it.
+  absl::Status CloseSession(const std::string& id) const;
+
   Blobs blobs() const { return Blobs(connections_); }
 
   absl::StatusOr<std::vector<v1::Device>> ListDevices(

@@ -4,19 +4,8 @@
 
 namespace farshore::client {
 
-Crew::Call::Call(Crew& crew) : crew_(crew) {
-  const absl::MutexLock lock(crew_.calls_mu_);
-  crew_.calls_.insert(this);
-  if (crew_.stopped_) TryCancel();
-}
-
-Crew::Call::~Call() {
-  const absl::MutexLock lock(crew_.calls_mu_);
-  crew_.calls_.erase(this);
-}
-
 Crew::~Crew() {
-  Stop();
+  calls_.Cancel();
   for (std::thread& thread : threads_) thread.join();
   const auto repaid = [this]() ABSL_SHARED_LOCKS_REQUIRED(mu_) {
     return loans_ == 0;
@@ -36,15 +25,9 @@ void Crew::Start(size_t threads, std::function<absl::Status(size_t)> work) {
         error_.Update(status);
         --working_;
       }
-      if (!status.ok()) Stop();
+      if (!status.ok()) calls_.Cancel();
     });
   }
-}
-
-void Crew::Stop() {
-  const absl::MutexLock lock(calls_mu_);
-  stopped_ = true;
-  for (Call* call : calls_) call->TryCancel();
 }
 
 absl::Status Crew::Poll() {

@@ -9,12 +9,11 @@
 #include <thread>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "absl/strings/cord.h"
 #include "absl/synchronization/mutex.h"
 #include "client/cpp/options.h"
-#include "grpcpp/client_context.h"
+#include "services/call_group.h"
 
 namespace farshore::client {
 
@@ -25,11 +24,10 @@ class Crew {
   // One call's context, cancelled when the crew stops.
   class Call : public grpc::ClientContext {
    public:
-    explicit Call(Crew& crew);
-    ~Call();
+    explicit Call(Crew& crew) : member_(crew.calls_, *this) {}
 
    private:
-    Crew& crew_;
+    CallGroup::Member member_;
   };
 
   Crew(uint64_t total_bytes, Progress progress)
@@ -45,23 +43,19 @@ class Crew {
   // Waits for all the work, reporting progress.
   absl::Status Finish();
 
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return calls_.cancelled(); }
   void Count(int64_t bytes) { done_ += bytes; }
   // Wraps the caller's memory without a copy.
   absl::Cord Borrow(std::string_view bytes);
 
  private:
-  void Stop() ABSL_LOCKS_EXCLUDED(mu_);
-
   const uint64_t total_;
   const Progress progress_;
   std::atomic<uint64_t> done_ = 0;
-  std::atomic<bool> stopped_ = false;
+  CallGroup calls_;
   std::function<absl::Status(size_t)> work_;
   std::vector<std::thread> threads_;
 
-  absl::Mutex calls_mu_ ABSL_ACQUIRED_BEFORE(mu_);
-  absl::flat_hash_set<Call*> calls_ ABSL_GUARDED_BY(calls_mu_);
   absl::Mutex mu_;
   absl::Status error_ ABSL_GUARDED_BY(mu_);
   size_t working_ ABSL_GUARDED_BY(mu_) = 0;

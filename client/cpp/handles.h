@@ -60,9 +60,8 @@ class Buffer : public Handle {
               std::optional<uint64_t> size = std::nullopt) const {
     return {ref(), offset, size.value_or(offset < size_ ? size_ - offset : 0)};
   }
-  operator Range() const {
-    return Slice(0);
-  }  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  operator Range() const { return Slice(0); }
 
  private:
   friend class Session;

@@ -55,7 +55,7 @@ Handle::~Handle() {
   if (queue_) queue_->Release(kind_, number_);
 }
 
-Session::Session(std::shared_ptr<Connections> connections,
+Session::Session(const std::shared_ptr<Connections>& connections,
                  v1::OpenSessionResponse opened)
     : Session(std::make_shared<OpQueue>(connections, opened),
               Blobs(connections), opened) {}

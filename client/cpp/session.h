@@ -48,7 +48,7 @@ struct Timing {
 // then. Not thread-safe.
 class Session final : public WorkSink {
  public:
-  Session(std::shared_ptr<Connections> connections,
+  Session(const std::shared_ptr<Connections>& connections,
           v1::OpenSessionResponse opened);
   Session(Session&&) = default;
   ~Session();

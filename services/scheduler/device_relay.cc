@@ -4,7 +4,6 @@
 
 #include "absl/status/status_macros.h"
 #include "grpcpp/generic/generic_stub.h"
-#include "services/scheduler/worker_connection.h"
 
 namespace farshore {
 
@@ -53,8 +52,8 @@ class DeviceRelay::StreamCall
     ABSL_ASSIGN_OR_RETURN(
         onward_, service_.Follow(context_, first.batch().session_id()));
     worker_ =
-        grpc::GenericStub(WorkerConnection::EndpointOf(onward_.route).control())
-            .PrepareCall(onward_.context.get(),
+        grpc::GenericStub(onward_->endpoint().control())
+            .PrepareCall(onward_->context(),
                          "/farshore.v1.DeviceService/Stream", use_.queue());
     worker_->StartCall(Tag(started_));
     return absl::OkStatus();
@@ -77,7 +76,7 @@ class DeviceRelay::StreamCall
   }
 
   void OnReplyWritten(bool ok) {
-    if (!ok) onward_.context->TryCancel();
+    if (!ok) onward_->context()->TryCancel();
     worker_->Read(&reply_, Tag(reply_read_));
   }
 
@@ -99,8 +98,9 @@ class DeviceRelay::StreamCall
   EventLoop::Operation batch_written_{[this](bool ok) { OnBatchWritten(ok); }};
   EventLoop::Operation reply_read_{[this](bool ok) { OnReplyRead(ok); }};
   EventLoop::Operation reply_written_{[this](bool ok) { OnReplyWritten(ok); }};
-  EventLoop::Operation worker_finished_{
-      [this](bool) { client_.Finish(status_, Tag(finished_)); }};
+  EventLoop::Operation worker_finished_{[this](bool) {
+    client_.Finish(onward_->Outcome(status_), Tag(finished_));
+  }};
   EventLoop::Operation half_closed_;
   EventLoop::Operation finished_;
 };
@@ -111,12 +111,10 @@ void DeviceRelay::AcceptStreams(EventLoop& loop) {
 
 absl::StatusOr<DeviceRelay::Onward> DeviceRelay::Follow(
     const grpc::ServerContext& context, const std::string& session_id) {
-  Onward onward;
-  ABSL_ASSIGN_OR_RETURN(onward.route,
+  ABSL_ASSIGN_OR_RETURN(const Route route,
                         scheduler_.Find(kDefaultTenant, session_id));
-  onward.context = grpc::ClientContext::FromServerContext(context);
-  onward.context->AddMetadata(kCredentialKey, onward.route.credential);
-  return onward;
+  return std::make_unique<WorkerConnection::Call>(
+      route, grpc::ClientContext::FromServerContext(context));
 }
 
 template <typename Request, typename Response>
@@ -127,8 +125,9 @@ grpc::Status DeviceRelay::Relay(
     Response* response) {
   const absl::StatusOr<Onward> onward = Follow(context, request.session_id());
   if (!onward.ok()) return ToGrpc(onward.status());
-  Stub worker(WorkerConnection::EndpointOf(onward->route).control());
-  return (worker.*method)(onward->context.get(), request, response);
+  const WorkerConnection::Call& call = **onward;
+  Stub worker(call.endpoint().control());
+  return call.Outcome((worker.*method)(call.context(), request, response));
 }
 
 grpc::Status DeviceRelay::ListDevices(grpc::ServerContext*,
@@ -182,13 +181,13 @@ grpc::Status DeviceRelay::Upload(grpc::ServerContext* context,
   if (!reader->Read(&range)) return grpc::Status::OK;
   const absl::StatusOr<Onward> onward = Follow(*context, range.session_id());
   if (!onward.ok()) return ToGrpc(onward.status());
+  const WorkerConnection::Call& call = **onward;
   const auto writer =
-      Stub(WorkerConnection::EndpointOf(onward->route).NextLane())
-          .Upload(onward->context.get(), response);
+      Stub(call.endpoint().NextLane()).Upload(call.context(), response);
   while (writer->Write(range) && reader->Read(&range)) {
   }
   writer->WritesDone();
-  return writer->Finish();
+  return call.Outcome(writer->Finish());
 }
 
 grpc::Status DeviceRelay::Download(
@@ -196,13 +195,13 @@ grpc::Status DeviceRelay::Download(
     grpc::ServerWriter<v1::DownloadResponse>* writer) {
   const absl::StatusOr<Onward> onward = Follow(*context, request->session_id());
   if (!onward.ok()) return ToGrpc(onward.status());
+  const WorkerConnection::Call& call = **onward;
   const auto reader =
-      Stub(WorkerConnection::EndpointOf(onward->route).NextLane())
-          .Download(onward->context.get(), *request);
+      Stub(call.endpoint().NextLane()).Download(call.context(), *request);
   for (v1::DownloadResponse piece; reader->Read(&piece);) {
-    if (!writer->Write(piece)) onward->context->TryCancel();
+    if (!writer->Write(piece)) call.context()->TryCancel();
   }
-  return reader->Finish();
+  return call.Outcome(reader->Finish());
 }
 
 }  // namespace farshore

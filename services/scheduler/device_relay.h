@@ -7,6 +7,7 @@
 #include "farshore/v1/device_service.grpc.pb.h"
 #include "scheduler/scheduler.h"
 #include "services/event_loop.h"
+#include "services/scheduler/worker_connection.h"
 
 namespace farshore {
 
@@ -48,12 +49,9 @@ class DeviceRelay final : public v1::DeviceService::WithRawMethod_Stream<
  private:
   class StreamCall;
 
-  // The second leg of a call. It ends when the first is cancelled.
-  struct Onward {
-    Route route;
-    std::unique_ptr<grpc::ClientContext> context;
-  };
+  using Onward = std::unique_ptr<WorkerConnection::Call>;
 
+  // Prepares the second leg of a call. It ends when the first is cancelled.
   absl::StatusOr<Onward> Follow(const grpc::ServerContext& context,
                                 const std::string& session_id);
 

@@ -17,9 +17,9 @@ namespace farshore {
 
 namespace {
 
-class Server final : public SchedulerServer {
+class RunningScheduler final : public SchedulerServer {
  public:
-  Server(DataDirectory data, std::unique_ptr<DirectoryStore> blobs)
+  RunningScheduler(DataDirectory data, std::unique_ptr<DirectoryStore> blobs)
       : data_(std::move(data)), blobs_(std::move(blobs)) {}
 
   absl::Status Listen(const Options& options) {
@@ -41,7 +41,7 @@ class Server final : public SchedulerServer {
   const DataDirectory data_;
   const std::unique_ptr<DirectoryStore> blobs_;
   DirectoryProgramIndex programs_{data_.programs(), *blobs_};
-  Scheduler scheduler_{MonotonicNow};
+  Scheduler scheduler_{MonotonicNow, data_.used_before()};
 
   DeviceRelay device_relay_{scheduler_};
   BlobService blob_service_{*blobs_};
@@ -62,7 +62,8 @@ absl::StatusOr<std::unique_ptr<SchedulerServer>> SchedulerServer::Start(
   ABSL_ASSIGN_OR_RETURN(
       auto blobs, DirectoryStore::Open({.path = data.blobs(),
                                         .capacity = options.blob_capacity}));
-  auto server = std::make_unique<Server>(std::move(data), std::move(blobs));
+  auto server =
+      std::make_unique<RunningScheduler>(std::move(data), std::move(blobs));
   ABSL_RETURN_IF_ERROR(server->Listen(options));
   return server;
 }

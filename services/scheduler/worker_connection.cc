@@ -6,6 +6,21 @@
 
 namespace farshore {
 
+WorkerConnection::Call::Call(const Route& route,
+                             std::unique_ptr<grpc::ClientContext> context)
+    : worker_(std::static_pointer_cast<WorkerConnection>(route.link)),
+      context_(std::move(context)),
+      member_(worker_->calls_, *context_) {
+  context_->AddMetadata(kCredentialKey, route.credential);
+}
+
+grpc::Status WorkerConnection::Outcome(const grpc::Status& status) const {
+  return status.ok() || !calls_.cancelled()
+             ? status
+             : grpc::Status(grpc::StatusCode::UNAVAILABLE,
+                            "the worker was lost");
+}
+
 absl::Status WorkerConnection::Connect() {
   if (AwaitConnected(*endpoint_.control(), absl::Now() + absl::Seconds(5))) {
     return absl::OkStatus();
@@ -18,13 +33,14 @@ absl::Status WorkerConnection::Connect() {
 absl::Status WorkerConnection::StartSession(
     const internal::v1::SessionSpec& spec) {
   grpc::ClientContext context;
+  const CallGroup::Member member(calls_, context);
   context.AddMetadata(kCredentialKey, secret_);
   internal::v1::StartSessionRequest request;
   *request.mutable_spec() = spec;
   internal::v1::StartSessionResponse response;
   const absl::Status status =
-      FromGrpc(internal::v1::WorkerService::Stub(endpoint_.control())
-                   .StartSession(&context, request, &response));
+      FromGrpc(Outcome(internal::v1::WorkerService::Stub(endpoint_.control())
+                           .StartSession(&context, request, &response)));
   return absl::IsUnauthenticated(status)
              ? absl::UnavailableError("another worker has its address")
              : status;

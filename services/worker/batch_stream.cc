@@ -41,6 +41,9 @@ class BatchStream : public std::enable_shared_from_this<BatchStream> {
   void OnRead(bool ok) {
     const absl::Status taken =
         ok ? Take(*request_.mutable_batch()) : absl::OkStatus();
+    // A broken stream may wait long for its replies, and must not keep out the
+    // next.
+    if (!ok) pass_.reset();
     const absl::MutexLock lock(mu_);
     reading_ = false;
     if (!ok || !taken.ok()) outcome_ = taken;
@@ -51,6 +54,7 @@ class BatchStream : public std::enable_shared_from_this<BatchStream> {
     if (!session_) {
       ABSL_ASSIGN_OR_RETURN(session_,
                             service_.SessionFor(context_, batch.session_id()));
+      ABSL_ASSIGN_OR_RETURN(pass_, session_->AdmitCall());
     } else if (!batch.session_id().empty() &&
                batch.session_id() != session_->spec().session_id()) {
       return absl::InvalidArgumentError(
@@ -115,6 +119,7 @@ class BatchStream : public std::enable_shared_from_this<BatchStream> {
       &context_};
   v1::StreamRequest request_;
   std::shared_ptr<WorkerSession> session_;
+  WorkerSession::CallPass pass_;
 
   absl::Mutex mu_;
   std::deque<Owed> owed_ ABSL_GUARDED_BY(mu_);

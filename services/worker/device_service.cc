@@ -29,6 +29,15 @@ grpc::Status DeviceService::WithSession(
   return ToGrpc(session.ok() ? use(**session) : session.status());
 }
 
+grpc::Status DeviceService::WaitOnSession(
+    const grpc::ServerContext& context, const std::string& id,
+    absl::FunctionRef<absl::Status(WorkerSession&)> use) {
+  return WithSession(context, id, [&](WorkerSession& session) {
+    const auto pass = session.AdmitCall();
+    return pass.ok() ? use(session) : pass.status();
+  });
+}
+
 grpc::Status DeviceService::ListDevices(grpc::ServerContext* context,
                                         const v1::ListDevicesRequest* request,
                                         v1::ListDevicesResponse* response) {
@@ -58,7 +67,7 @@ grpc::Status DeviceService::GetSession(grpc::ServerContext* context,
 grpc::Status DeviceService::Submit(grpc::ServerContext* context,
                                    const v1::SubmitRequest* request,
                                    v1::SubmitResponse* response) {
-  return WithSession(
+  return WaitOnSession(
       *context, request->session_id(),
       [&](WorkerSession& session) -> absl::Status {
         v1::SubmitRequest batch = *request;
@@ -89,28 +98,28 @@ grpc::Status DeviceService::Upload(
     v1::UploadResponse*) {
   v1::UploadRequest range;
   if (!reader->Read(&range)) return grpc::Status::OK;
-  return WithSession(*context, range.session_id(),
-                     [&](WorkerSession& session) -> absl::Status {
-                       do {
-                         ABSL_RETURN_IF_ERROR(session.bulk().Upload(
-                             range.bulk(), range.offset(), range.data(),
-                             [&] { return context->IsCancelled(); }));
-                       } while (reader->Read(&range));
-                       return absl::OkStatus();
-                     });
+  return WaitOnSession(*context, range.session_id(),
+                       [&](WorkerSession& session) -> absl::Status {
+                         do {
+                           ABSL_RETURN_IF_ERROR(session.bulk().Upload(
+                               range.bulk(), range.offset(), range.data(),
+                               [&] { return context->IsCancelled(); }));
+                         } while (reader->Read(&range));
+                         return absl::OkStatus();
+                       });
 }
 
 grpc::Status DeviceService::Download(
     grpc::ServerContext* context, const v1::DownloadRequest* request,
     grpc::ServerWriter<v1::DownloadResponse>* writer) {
-  const auto send = [&](uint64_t offset, absl::Cord data) {
+  const auto send = [&](uint64_t offset, const absl::Cord& data) {
     v1::DownloadResponse piece;
     piece.set_offset(offset);
-    piece.set_data(std::move(data));
+    piece.set_data(data);
     return writer->Write(piece) ? absl::OkStatus()
                                 : absl::CancelledError("the caller has gone");
   };
-  return WithSession(
+  return WaitOnSession(
       *context, request->session_id(), [&](WorkerSession& session) {
         return session.bulk().Download(request->bulk(), request->offset(),
                                        SizeIn(*request), send,
@@ -121,7 +130,7 @@ grpc::Status DeviceService::Download(
 grpc::Status DeviceService::FinishDownload(
     grpc::ServerContext* context, const v1::FinishDownloadRequest* request,
     v1::FinishDownloadResponse*) {
-  return WithSession(
+  return WaitOnSession(
       *context, request->session_id(), [&](WorkerSession& session) {
         return session.bulk().FinishDownload(
             request->bulk(), [&] { return context->IsCancelled(); });

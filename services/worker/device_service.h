@@ -56,6 +56,11 @@ class DeviceService final : public v1::DeviceService::WithAsyncMethod_Stream<
                            const std::string& id,
                            absl::FunctionRef<absl::Status(WorkerSession&)> use);
 
+  // For a call that may wait, of which a session can have only so many.
+  grpc::Status WaitOnSession(
+      const grpc::ServerContext& context, const std::string& id,
+      absl::FunctionRef<absl::Status(WorkerSession&)> use);
+
   // Narrows a selector that names no worker to this one.
   template <typename Request>
   Request ForThisWorker(Request request) const {

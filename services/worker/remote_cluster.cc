@@ -150,7 +150,7 @@ absl::StatusOr<std::unique_ptr<ProgramClaim>> RemoteCluster::Claim(
     const Tenant& tenant, const Digest& key, StopCheck stopped) {
   while (!stopped()) {
     auto claim = std::make_unique<RemoteClaim>(scheduler_);
-    const absl::Status status = claim->Ask(tenant, key);
+    absl::Status status = claim->Ask(tenant, key);
     if (status.ok()) return claim;
     if (!absl::IsAborted(status)) return status;
   }

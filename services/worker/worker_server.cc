@@ -23,7 +23,7 @@ namespace farshore {
 namespace {
 
 absl::StatusOr<Address> AdvertisedAddress(const std::string& advertise,
-                                          Address listening) {
+                                          const Address& listening) {
   if (advertise.empty()) {
     return listening.wildcard() ? Address{HostName(), listening.port}
                                 : listening;
@@ -34,15 +34,15 @@ absl::StatusOr<Address> AdvertisedAddress(const std::string& advertise,
       has_port ? advertise : absl::StrCat(advertise, ":", listening.port));
 }
 
-class Server final : public WorkerServer {
+class RunningWorker final : public WorkerServer {
  public:
-  Server(Options options, DataDirectory data,
-         std::unique_ptr<DirectoryStore> cache)
+  RunningWorker(Options options, DataDirectory data,
+                std::unique_ptr<DirectoryStore> cache)
       : options_(std::move(options)),
         data_(std::move(data)),
         cache_(std::move(cache)) {}
 
-  ~Server() override {
+  ~RunningWorker() override {
     heartbeat_.Stop();
     if (worker_) worker_->CloseAll();
     if (membership_) membership_->Leave();
@@ -136,8 +136,8 @@ absl::StatusOr<std::unique_ptr<WorkerServer>> WorkerServer::Start(
   ABSL_ASSIGN_OR_RETURN(
       auto cache, DirectoryStore::Open({.path = data.blobs(),
                                         .capacity = options.cache_capacity}));
-  auto server = std::make_unique<Server>(std::move(options), std::move(data),
-                                         std::move(cache));
+  auto server = std::make_unique<RunningWorker>(
+      std::move(options), std::move(data), std::move(cache));
   ABSL_RETURN_IF_ERROR(server->Listen());
   ABSL_RETURN_IF_ERROR(server->Join(stopped));
   return server;

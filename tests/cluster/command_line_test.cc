@@ -85,7 +85,7 @@ TEST_F(CommandLine, RunNamesTheLineThatFailedAndKeepsOldOutputs) {
   const Finished broken =
       run(ScaleWith("scale.comp", {{"* factor", "* oops"}}));
   ExpectFailure(broken, "job.yaml:3: the program does not compile");
-  ExpectFailure(broken, ":9: error: 'oops'");
+  ExpectFailure(broken, "scale.comp:9: error: 'oops'");
   ExpectFailure(run(ScaleWith("job.yaml", {{", {u32: 3}", ""}})),
                 "job.yaml:8: the shader takes 2 buffer and 1 scalar");
   ExpectFailure(run(ScaleWith("job.yaml", {{"groups:", "grups:"}})),
@@ -101,6 +101,30 @@ TEST_F(CommandLine, RunNamesTheLineThatFailedAndKeepsOldOutputs) {
                                          {"#version", "\xEF\xBB\xBF#version"}}))
                 .code,
             0);
+}
+
+TEST_F(CommandLine, InterruptingRunEndsItsKernel) {
+  AddWorker();
+  ASSERT_OK(WriteFile(data_.path() / "spin.comp", kSpin.For({}).code));
+  ASSERT_OK(WriteFile(
+      data_.path() / "spin.yaml",
+      absl::StrCat("programs: {spin: {glsl: spin.comp}}\nbuffers: {x: {dtype: "
+                   "uint32, shape: [2]}}\n"
+                   "steps: [{run: spin, groups: [65535, 4], args: [x, {u32: ",
+                   kEndlessMilliseconds, "}]}]")));
+  const ServerProcess run =
+      ServerProcess::Start(
+          {"run", data_.path() / "spin.yaml", "--address", address()})
+          .value();
+  const auto sessions = [client = Connect()] {
+    return client.ListSessions().value().sessions();
+  };
+  ASSERT_TRUE(Eventually([&] {
+    return std::ranges::count(sessions(), 4, &v1::Session::next_sequence) == 1;
+  }));
+  run.process().Signal(SIGINT);
+  EXPECT_EQ(run.process().Wait().signal, SIGINT);
+  EXPECT_THAT(sessions(), IsEmpty());
 }
 
 TEST_F(CommandLine, RunTakesAnInputLargerThanTheBlobStore) {

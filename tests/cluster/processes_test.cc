@@ -1,6 +1,6 @@
 #include <csignal>
 #include <future>
-#include <set>
+#include <thread>
 
 #include "bench/process_tree.h"
 #include "tests/cluster/cluster.h"
@@ -94,6 +94,50 @@ TEST_F(Cluster, ADeadWorkersSessionsFailClearlyAndItsExecutorsGoToo) {
   EXPECT_EQ(Tally(Connect()).AddAndRead().value(), 1);
 }
 
+TEST_F(Cluster, CallsToAFrozenWorkerEndWhenItIsGivenUp) {
+  const ServerProcess& worker = AddWorker();
+  RawSession session(address(), {});
+  worker.process().Signal(SIGSTOP);
+  EXPECT_TRUE(
+      Fails(session.Call(session.Next()), kUnavailable, "the worker was lost"));
+  EXPECT_TRUE(Fails(session.Get(), kFailedPrecondition, "silent"));
+  worker.process().Signal(SIGCONT);
+}
+
+TEST_F(Cluster, AnEndedSessionKeepsItsLastErrorButNoLargeReplies) {
+  AddWorker();
+  RawSession session(address(), {});
+  const v1::SubmitRequest large = session.Next(
+      "ops { buffer_alloc { buffer: 1 size: 1000000 } } ops { copy_out { "
+      "buffer: 1 } }");
+  const v1::SubmitRequest late = session.Next(
+      "acknowledged: 0 timeout { nanos: 1000000 } ops { copy_in { buffer: 1 "
+      "bulk: 1 } }");
+  ASSERT_OK(session.Submit(large));
+  EXPECT_TRUE(Fails(StatusOf(session.Submit(late)), v1::ERROR_REASON_TIMEOUT));
+  ASSERT_OK(session.Close());
+  EXPECT_TRUE(Fails(StatusOf(session.Submit(late)), v1::ERROR_REASON_TIMEOUT));
+  EXPECT_TRUE(
+      Fails(StatusOf(session.Submit(large)), v1::ERROR_REASON_SESSION_ENDED));
+}
+
+TEST_F(Cluster, OnlySoManyCallsWaitOnOneSession) {
+  AddWorker();
+  const RawSession session(address(), {});
+  std::atomic<size_t> refused = 0;
+  std::vector<std::jthread> calls(kMaxCallsPerSession + 10);
+  for (std::jthread& call : calls) {
+    call = std::jthread([&] {
+      refused +=
+          absl::IsResourceExhausted(session.Upload(1, 0, "early")) ? 1 : 0;
+    });
+  }
+  EXPECT_TRUE(Eventually([&] { return refused >= 10; }));
+  EXPECT_OK(session.Close());
+  calls.clear();
+  EXPECT_EQ(refused, 10);
+}
+
 TEST_F(Cluster, AWorkerThatIsStoppedLeavesAtOnce) {
   const ServerProcess& worker = AddWorker();
   Tally tally(Connect());
@@ -107,6 +151,8 @@ TEST_F(Cluster, AWorkerThatIsStoppedLeavesAtOnce) {
 TEST_F(Cluster, SessionsAndBlobsOutliveTheScheduler) {
   AddWorker();
   Tally direct(Connect());
+  Tally relayed(Connect({.path = Path::kRelay}), "request_id: 'once'");
+  ASSERT_OK(relayed.AddAndRead());
   ASSERT_OK(direct.AddAndRead());
   const std::string digest =
       Connect().blobs().UploadWhole(std::string("kept")).value();
@@ -114,9 +160,15 @@ TEST_F(Cluster, SessionsAndBlobsOutliveTheScheduler) {
   scheduler_->process().Signal(SIGKILL);
   EXPECT_EQ(direct.AddAndRead().value(), 2);
 
+  auto count =
+      std::async(std::launch::async, [&] { return relayed.AddAndRead(); });
   StartScheduler(listen);
-  EXPECT_TRUE(Eventually(
-      [&] { return Connect().ListSessions().value().sessions_size() == 1; }));
+  EXPECT_EQ(count.get().value(), 2);
+  EXPECT_EQ(Connect()
+                .Open(Parse<v1::OpenSessionRequest>("request_id: 'once'"))
+                .value()
+                .id(),
+            relayed.session().id());
   EXPECT_THAT(Connect().blobs().FindMissing({&digest, 1}).value(), IsEmpty());
   EXPECT_OK(direct.session().Close());
 }

@@ -120,7 +120,7 @@ TEST_P(Soak, AThousandSessions) {
 TEST_P(Soak, AHugeBufferComesBackIdenticalWithLittleExtraMemory) {
   Session session = client_.Open().value();
   const uint64_t size =
-      std::min(Scaled(5120) * kMiB,
+      std::min(std::max(Scaled(5120), 1024) * kMiB,
                session.device().limits().max_buffer_size() / kMiB * kMiB);
   const auto word = [](uint64_t index) {
     return (index + 1) * 0x9E3779B97F4A7C15;
@@ -146,12 +146,14 @@ TEST_P(Soak, AHugeBufferComesBackIdenticalWithLittleExtraMemory) {
   ASSERT_OK(session.Write(buffer, words, watch));
   std::ranges::fill(words, 0);
   ASSERT_OK(session.Read(buffer, words, watch));
-  for (size_t i = 0; i < words.size(); ++i) ASSERT_EQ(words[i], word(i)) << i;
+  size_t same = 0;
+  while (same < words.size() && words[same] == word(same)) ++same;
+  EXPECT_EQ(same, words.size());
 
   std::cout << FormatBytes(size) << ", extra MiB: client "
             << (peak.client - before.client) / 1024 / 1024 << ", server "
             << (peak.server - before.server) / 1024 / 1024 << "\n";
-  const auto allowed = static_cast<int64_t>(std::min(kGiB, size));
+  const auto allowed = static_cast<int64_t>(std::min(kGiB, size / 2));
   EXPECT_LT(peak.client - before.client, allowed);
   EXPECT_LT(peak.server - before.server, allowed);
 }

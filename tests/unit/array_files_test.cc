@@ -79,6 +79,8 @@ TEST(Npy, RefusesWhatIsCutOffOrNotNumbers) {
             "too large"},
            {"{'descr': '<i4', 'fortran_order': False, 'shape': (-1,)}",
             "damaged"},
+           {"{'descr': '<i4', 'fortran_order': False, 'shape': (1,)}",
+            "4 bytes after its int32 [1]"},
            {"{'descr': ", "damaged"}}) {
     EXPECT_TRUE(Fails(cli::DecodeNpy(NpyFile(1, header, "12345678")),
                       kInvalidArgument, text))

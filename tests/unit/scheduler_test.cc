@@ -66,8 +66,10 @@ class Scheduling : public testing::Test {
   }
 
   void Pass(int seconds) {
-    seconds_ += seconds;
-    scheduler_.Tick();
+    for (int i = 0; i < seconds; ++i) {
+      ++seconds_;
+      scheduler_.Tick();
+    }
   }
 
   std::atomic<int> seconds_ = 0;
@@ -154,6 +156,28 @@ TEST_F(Scheduling, ASilentWorkerIsLostWithItsSessions) {
   EXPECT_THAT(scheduler_.Heartbeat(beat).value().abandoned(), ElementsAre(id));
   Pass(601);
   EXPECT_TRUE(Fails(scheduler_.Find(kDefaultTenant, id), kNotFound));
+}
+
+TEST_F(Scheduling, ItsOwnStallIsNoWorkersSilence) {
+  Join("a");
+  seconds_ += 100;
+  Pass(5);
+  EXPECT_EQ(scheduler_.ListWorkers().workers_size(), 1);
+  Pass(5);
+  EXPECT_EQ(scheduler_.ListWorkers().workers_size(), 0);
+}
+
+TEST_F(Scheduling, AfterARestartUnknownSessionsMayYetComeBack) {
+  Scheduler restarted([this] { return absl::FromUnixSeconds(seconds_); },
+                      /*restarted=*/true);
+  EXPECT_TRUE(
+      Fails(restarted.Find(kDefaultTenant, "0123456789abcdef"), kUnavailable));
+  EXPECT_TRUE(
+      Fails(restarted.Open(kDefaultTenant, {}, NeverStop), kUnavailable));
+  EXPECT_TRUE(Fails(restarted.Find(kDefaultTenant, "never an id"), kNotFound));
+  seconds_ += 8;
+  EXPECT_TRUE(
+      Fails(restarted.Find(kDefaultTenant, "0123456789abcdef"), kNotFound));
 }
 
 TEST_F(Scheduling, AnOpenPassesOverAWorkerThatIsGone) {

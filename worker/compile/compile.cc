@@ -31,7 +31,8 @@ absl::StatusOr<internal::v1::CompiledProgram> Compile(
       return CompileCuda(request);
     case v1::LANGUAGE_PTX:
       // The driver would take any binary image in its place, unchecked.
-      if (const std::string_view text = request.source().c_str();
+      if (const std::string_view text =
+              absl::NullSafeStringView(request.source().c_str());
           text.find(".version") == std::string_view::npos) {
         return absl::InvalidArgumentError(
             "this is not PTX: it has no .version directive");

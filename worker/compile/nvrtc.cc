@@ -10,6 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "common/text.h"
 #include "worker/compile/compile.h"
 
@@ -121,9 +122,8 @@ absl::StatusOr<internal::v1::CompiledProgram> CompileCuda(
   std::vector<const char*> header_texts;
   for (const internal::v1::Header& header : request.headers()) {
     header_names.push_back(header.name().c_str());
-    header_texts.push_back(
-        WithoutByteOrderMark(header.text())
-            .data());  // NOLINT(bugprone-suspicious-stringview-data-usage)
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage)
+    header_texts.push_back(WithoutByteOrderMark(header.text()).data());
   }
   nvrtcProgram program = nullptr;
   ABSL_RETURN_IF_ERROR(nvrtc.Check(nvrtc.nvrtcCreateProgram(
@@ -141,8 +141,9 @@ absl::StatusOr<internal::v1::CompiledProgram> CompileCuda(
                                 arguments.data()) != NVRTC_SUCCESS) {
     return CompileError(
         request.entry(),
-        Output(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
-            .c_str());
+        absl::StripSuffix(Output(program, nvrtc.nvrtcGetProgramLogSize,
+                                 nvrtc.nvrtcGetProgramLog),
+                          std::string_view("\0", 1)));
   }
 
   const char* lowered = nullptr;

@@ -72,11 +72,10 @@ absl::Status Interpreter::RunOp(const v1::Op& op, PendingReply::Result& result,
       return device_.Run(objects_.ToWork(op));
     case v1::Op::kCopyIn: {
       const std::string_view data = InlineBytes(op.copy_in().content());
-      // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the range
-      // has the size.
-      return device_.Write(objects_.ToRange(op.copy_in().buffer(),
-                                            op.copy_in().offset(), data.size()),
-                           data.data());
+      const Range to = objects_.ToRange(op.copy_in().buffer(),
+                                        op.copy_in().offset(), data.size());
+      // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage)
+      return device_.Write(to, data.data());
     }
     case v1::Op::kCopyOut: {
       const Range from =

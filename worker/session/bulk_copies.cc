@@ -98,7 +98,7 @@ absl::Status BulkCopies::NoteReceived(Active& copy, uint64_t start,
 
 absl::Status BulkCopies::Download(
     uint64_t id, uint64_t offset, std::optional<uint64_t> size,
-    absl::FunctionRef<absl::Status(uint64_t, absl::Cord)> send,
+    absl::FunctionRef<absl::Status(uint64_t, const absl::Cord&)> send,
     StopCheck stopped) {
   uint64_t end = 0;
   ABSL_RETURN_IF_ERROR(
@@ -117,7 +117,7 @@ absl::Status BulkCopies::Download(
           return absl::OkStatus();
         }));
     const uint64_t start = std::exchange(offset, offset + piece.size());
-    ABSL_RETURN_IF_ERROR(send(start, std::move(piece)));
+    ABSL_RETURN_IF_ERROR(send(start, piece));
   }
   return absl::OkStatus();
 }

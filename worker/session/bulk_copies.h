@@ -31,7 +31,7 @@ class BulkCopies {
   // `send` gets each piece with its offset.
   absl::Status Download(
       uint64_t id, uint64_t offset, std::optional<uint64_t> size,
-      absl::FunctionRef<absl::Status(uint64_t, absl::Cord)> send,
+      absl::FunctionRef<absl::Status(uint64_t, const absl::Cord&)> send,
       StopCheck stopped);
   absl::Status FinishDownload(uint64_t id, StopCheck stopped);
 

@@ -12,7 +12,7 @@
 namespace farshore {
 namespace {
 
-using Kind = GraphShape::Kind;
+using ParameterKind = GraphShape::Kind;
 using Transfers = absl::flat_hash_map<uint32_t, GraphShape::Transfer>;
 // An op, a field and an argument.
 using Places = absl::flat_hash_set<std::tuple<uint32_t, int, uint32_t>>;
@@ -60,18 +60,20 @@ absl::StatusOr<GraphShape::Parameter> ParameterFor(
     return GraphShape::Parameter{.moves = {{slot.op(), slot.arg()}}};
   }
   if (slot.groups() || slot.threads()) {
-    return GraphShape::Parameter{.kind = slot.groups() ? Kind::kGroups
-                                                       : Kind::kThreads};
+    return GraphShape::Parameter{.kind = slot.groups()
+                                             ? ParameterKind::kGroups
+                                             : ParameterKind::kThreads};
   }
   if (!slot.has_arg() ||
       std::cmp_greater_equal(slot.arg(), op.program_exec().args_size())) {
     return Invalid("op ", slot.op(), " has no such field");
   }
   const v1::Arg& arg = op.program_exec().args(static_cast<int>(slot.arg()));
-  return GraphShape::Parameter{
-      .kind = arg.has_buffer() ? Kind::kBuffer : Kind::kScalar,
-      .scalar_size = ScalarBytes(arg).size(),
-      .feeds_launch = true};
+  return GraphShape::Parameter{.kind = arg.has_buffer()
+                                           ? ParameterKind::kBuffer
+                                           : ParameterKind::kScalar,
+                               .scalar_size = ScalarBytes(arg).size(),
+                               .feeds_launch = true};
 }
 
 absl::StatusOr<GraphShape::Parameter> CheckParameter(
@@ -101,18 +103,20 @@ absl::Status CheckValue(const WorkChecker& work, const GraphShape& shape,
                         const v1::GraphValue& value, Transfers& moved) {
   ABSL_RETURN_IF_ERROR(CheckKnown(value));
   const GraphShape::Parameter& parameter = shape.parameters[value.parameter()];
-  if (parameter.kind == Kind::kGroups || parameter.kind == Kind::kThreads) {
+  if (parameter.kind == ParameterKind::kGroups ||
+      parameter.kind == ParameterKind::kThreads) {
     if (value.has_arg()) return Invalid("it takes sizes, not an arg");
-    return parameter.kind == Kind::kGroups ? work.CheckGroups(value.sizes())
-                                           : work.CheckThreads(value.sizes());
+    return parameter.kind == ParameterKind::kGroups
+               ? work.CheckGroups(value.sizes())
+               : work.CheckThreads(value.sizes());
   }
   const v1::Arg& arg = value.arg();
   if (!value.sizes().empty() ||
-      arg.has_buffer() != (parameter.kind == Kind::kBuffer) ||
+      arg.has_buffer() != (parameter.kind == ParameterKind::kBuffer) ||
       ScalarBytes(arg).size() != parameter.scalar_size) {
     return Invalid(
         "it takes ",
-        parameter.kind == Kind::kBuffer
+        parameter.kind == ParameterKind::kBuffer
             ? "a buffer"
             : absl::StrCat("a scalar of ", parameter.scalar_size, " bytes"));
   }

@@ -10,9 +10,12 @@ void ReplyLog::Keep(SharedReply reply) {
   const size_t bytes = reply->ByteSizeLong();
   entries_.push_back({std::move(reply), bytes});
   bytes_ += bytes;
-  while (entries_.size() > kMaxKeptReplies || bytes_ > kMaxKeptReplyBytes) {
-    ForgetOldest();
-  }
+  if (entries_.size() > kMaxKeptReplies) ForgetOldest();
+  ShrinkTo(kMaxKeptReplyBytes);
+}
+
+void ReplyLog::ShrinkTo(size_t bytes) {
+  while (bytes_ > bytes) ForgetOldest();
 }
 
 void ReplyLog::ForgetThrough(uint64_t sequence) {

@@ -19,6 +19,7 @@ class ReplyLog {
   // Replies come in sequence, without gaps.
   void Keep(SharedReply reply);
   void ForgetThrough(uint64_t sequence);
+  void ShrinkTo(size_t bytes);
   // Null if it is not kept.
   SharedReply Find(uint64_t sequence) const;
 

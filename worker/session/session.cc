@@ -139,8 +139,7 @@ absl::Status WorkerSession::Submit(v1::SubmitRequest request,
   const absl::MutexLock lock(mu_);
   last_active_ = MonotonicNow();
   if (sequence != 0 && sequence != next_sequence_) {
-    AnswerOutOfTurn(sequence, std::move(done), outbox);
-    return absl::OkStatus();
+    return AnswerOutOfTurn(sequence, std::move(done), outbox);
   }
   if (queue_.size() >= kMaxQueuedBatches ||
       queued_bytes_ + bytes > kMaxQueuedBytes) {
@@ -159,15 +158,22 @@ absl::Status WorkerSession::Submit(v1::SubmitRequest request,
   return absl::OkStatus();
 }
 
-void WorkerSession::AnswerOutOfTurn(uint64_t sequence, ReplyCallback done,
-                                    Outbox& outbox) {
+absl::Status WorkerSession::AnswerOutOfTurn(uint64_t sequence,
+                                            ReplyCallback done,
+                                            Outbox& outbox) {
   if (SharedReply first = replies_.Find(sequence)) {
-    return outbox.Add(std::move(done), std::move(first));
+    outbox.Add(std::move(done), std::move(first));
+    return absl::OkStatus();
   }
   for (const std::shared_ptr<Batch>& batch : queue_) {
-    if (batch->request.sequence() == sequence) {
-      return batch->callbacks.push_back(std::move(done));
+    if (batch->request.sequence() != sequence) continue;
+    if (batch->callbacks.size() > kMaxResends) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("batch ", sequence, " was resent ", kMaxResends,
+                       " times; try again when it is done"));
     }
+    batch->callbacks.push_back(std::move(done));
+    return absl::OkStatus();
   }
   auto rejection = std::make_shared<v1::SubmitResponse>();
   rejection->set_sequence(sequence);
@@ -183,6 +189,7 @@ void WorkerSession::AnswerOutOfTurn(uint64_t sequence, ReplyCallback done,
     *rejection->mutable_error() = Refusal(EndedStatus());
   }
   outbox.Add(std::move(done), std::move(rejection));
+  return absl::OkStatus();
 }
 
 void WorkerSession::Enqueue(v1::SubmitRequest request, uint64_t bytes,
@@ -323,6 +330,7 @@ void WorkerSession::RunOwnThread() {
     const absl::MutexLock lock(mu_);
     executor = std::move(executor_);
     handles_ = {};
+    replies_.ShrinkTo(kMaxKeptReplyBytesOnceEnded);
   }
   executor.reset();
   options_.resources.exports.DropSession(spec().session_id());
@@ -453,7 +461,6 @@ void WorkerSession::Close(std::string_view why) {
   Outbox outbox;
   const absl::MutexLock lock(mu_);
   End(why, std::nullopt, outbox);
-  replies_ = {};
 }
 
 void WorkerSession::AwaitReleased() {
@@ -464,6 +471,15 @@ bool WorkerSession::Doze(absl::Time idle_since) {
   const absl::MutexLock lock(mu_);
   dozing_ = queue_.empty() && last_active_ < idle_since;
   return dozing_;
+}
+
+absl::StatusOr<WorkerSession::CallPass> WorkerSession::AdmitCall() {
+  ++calls_;
+  CallPass pass(&calls_);
+  if (calls_ <= kMaxCallsPerSession) return pass;
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the session has ", kMaxCallsPerSession,
+                   " open calls already; wait for some, then send this again"));
 }
 
 void WorkerSession::RenewLease() {

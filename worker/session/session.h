@@ -58,6 +58,14 @@ class WorkerSession {
   // ResourceExhausted because the queue is full.
   absl::Status Submit(v1::SubmitRequest request, ReplyCallback done);
 
+  struct EndCall {
+    void operator()(std::atomic<size_t>* calls) const { --*calls; }
+  };
+  // Counts a call that may wait on the session, for as long as the pass lives.
+  // The session must outlive it.
+  using CallPass = std::unique_ptr<std::atomic<size_t>, EndCall>;
+  absl::StatusOr<CallPass> AdmitCall();
+
   void RenewLease();
 
   // Ends the session, unless it has ended. `why` completes "the session has
@@ -99,7 +107,8 @@ class WorkerSession {
     absl::InlinedVector<std::pair<ReplyCallback, SharedReply>, 2> mail_;
   };
 
-  void AnswerOutOfTurn(uint64_t sequence, ReplyCallback done, Outbox& outbox)
+  absl::Status AnswerOutOfTurn(uint64_t sequence, ReplyCallback done,
+                               Outbox& outbox)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   void Enqueue(v1::SubmitRequest request, uint64_t bytes, ReplyCallback done)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
@@ -138,6 +147,7 @@ class WorkerSession {
 
   const Options options_;
   BulkCopies bulk_;
+  std::atomic<size_t> calls_ = 0;
 
   absl::Mutex mu_;
   // Only the session's own thread resets it, after the session has ended.

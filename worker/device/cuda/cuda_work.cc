@@ -86,10 +86,9 @@ absl::StatusOr<std::unique_ptr<Program>> CudaProgram::Load(
   std::array<char, 16384> log{};
   std::array options = {CU_JIT_ERROR_LOG_BUFFER,
                         CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes numbers this
-  // way.
-  std::array<void*, 2> values = {log.data(),
-                                 reinterpret_cast<void*>(log.size() - 1)};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): numbers are passed this way.
+  void* const log_size = reinterpret_cast<void*>(log.size() - 1);
+  std::array<void*, 2> values = {log.data(), log_size};
   const CUresult loaded =
       cu.cuModuleLoadDataEx(&program->module_, compiled.code().c_str(),
                             options.size(), options.data(), values.data());

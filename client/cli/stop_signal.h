@@ -1,0 +1,47 @@
+#ifndef FARSHORE_CLIENT_CLI_STOP_SIGNAL_H_
+#define FARSHORE_CLIENT_CLI_STOP_SIGNAL_H_
+
+#include <csignal>
+
+#include "absl/time/time.h"
+
+namespace farshore::cli {
+
+// Takes SIGINT and SIGTERM. Make it before any thread, so that all inherit
+// that.
+class StopSignal {
+ public:
+  StopSignal() {
+    sigemptyset(&signals_);
+    sigaddset(&signals_, SIGINT);
+    sigaddset(&signals_, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+  }
+
+  // Whether one has come, now or earlier.
+  bool WaitFor(absl::Duration timeout) {
+    const timespec limit = absl::ToTimespec(timeout);
+    if (came_ <= 0) came_ = sigtimedwait(&signals_, nullptr, &limit);
+    return came_ > 0;
+  }
+
+  void Wait() {
+    while (!WaitFor(absl::Hours(1))) {
+    }
+  }
+
+  // Ends the process as the signal that came would have.
+  void Deliver() const {
+    std::signal(came_, SIG_DFL);
+    pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);
+    std::raise(came_);
+  }
+
+ private:
+  sigset_t signals_{};
+  int came_ = 0;
+};
+
+}  // namespace farshore::cli
+
+#endif  // FARSHORE_CLIENT_CLI_STOP_SIGNAL_H_
