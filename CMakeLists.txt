@@ -20,7 +20,12 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-
   -ffunction-sections -fdata-sections)
 add_link_options(LINKER:--as-needed,--gc-sections)
 if(FARSHORE_SANITIZERS)
-  add_compile_options(-fsanitize=${FARSHORE_SANITIZERS} -fno-sanitize-recover=all -O1 -g1)
+  # The libraries are built without sanitizers, so their headers must not see one: it
+  # would change their containers' layout. With GCC's null checks Abseil does not
+  # compile, and a null access faults anyway.
+  add_compile_options(-fsanitize=${FARSHORE_SANITIZERS} -U__SANITIZE_ADDRESS__ -U__has_feature
+    -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute
+    -fno-sanitize-recover=all -Wno-maybe-uninitialized -O0 -g1)
   add_link_options(-fsanitize=${FARSHORE_SANITIZERS})
 endif()
 

@@ -68,7 +68,7 @@ absl::StatusOr<std::map<std::string, Samples>> InProcess(
                         RunHelper(std::move(program), "", NeverStop));
   internal::v1::BaselineReport report;
   if (!report.ParseFromString(output)) {
-    return absl::InternalError("a driver wrote over the baseline's figures");
+    return absl::InternalError("the baseline's figures are unreadable");
   }
   std::map<std::string, Samples> workloads;
   for (const auto& [name, samples] : report.workloads()) {

@@ -154,6 +154,12 @@ absl::Status Rename(const fs::path& from, const fs::path& to) {
   return absl::ErrnoToStatus(errno, absl::StrCat("cannot write ", to.native()));
 }
 
+UniqueFd TakeStandardOutput() {
+  UniqueFd output(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  return output;
+}
+
 fs::path ExecutablePath() { return fs::read_symlink("/proc/self/exe"); }
 
 }  // namespace farshore

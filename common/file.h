@@ -98,6 +98,10 @@ absl::Status CreateDirectories(const std::filesystem::path& path);
 absl::Status Rename(const std::filesystem::path& from,
                     const std::filesystem::path& to);
 
+// Takes standard output for a helper's answer alone: what drivers and compilers
+// print goes to standard error from then on.
+UniqueFd TakeStandardOutput();
+
 // The running program's own file.
 std::filesystem::path ExecutablePath();
 

@@ -32,8 +32,7 @@ absl::StatusOr<internal::v1::CompiledProgram> Compiler::Compile(
       response.outcome_case() ==
           internal::v1::CompileResponse::OUTCOME_NOT_SET) {
     return Failure(v1::ERROR_REASON_COMPILE_FAILED,
-                   "the compiler's output is unreadable; an option may have "
-                   "made it print");
+                   "the compiler's output is unreadable");
   }
   if (response.has_error()) {
     return Failure(v1::ERROR_REASON_COMPILE_FAILED, response.error());

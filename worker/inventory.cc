@@ -17,7 +17,7 @@ absl::StatusOr<Message> Ask(Subprocess::Options helper) {
                         RunHelper(std::move(helper), "", NeverStop));
   Message answer;
   if (!answer.ParseFromString(output)) {
-    return absl::AbortedError("a driver wrote over the helper's answer");
+    return absl::AbortedError("the helper's answer is unreadable");
   }
   return answer;
 }

@@ -8,6 +8,7 @@
 
 #include "bench/in_process/local_counter.h"
 #include "bench/sampling.h"
+#include "common/file.h"
 #include "farshore/internal/v1/reports.pb.h"
 #include "worker/compile/compile.h"
 
@@ -67,12 +68,13 @@ int Main(const std::vector<std::string_view>& args) {
         << "farshore-baseline is started by `farshore bench`, not by hand\n";
     return 2;
   }
+  const UniqueFd answer = TakeStandardOutput();
   internal::v1::BaselineReport report;
   const absl::Status status = Measure(args[0] == v1::Api_Name(v1::API_CUDA),
                                       args[1], budget, args[3], report);
   std::cerr << status.message();
   return (status.ok() || absl::IsNotFound(status)) &&
-                 report.SerializeToFileDescriptor(STDOUT_FILENO)
+                 report.SerializeToFileDescriptor(answer.get())
              ? 0
              : 1;
 }

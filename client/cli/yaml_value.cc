@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "common/errors.h"
 #include "common/file.h"
 #include "common/limits.h"
@@ -40,8 +42,13 @@ absl::StatusOr<YamlValue> YamlValue::Load(const std::filesystem::path& path) {
     }
     return YamlValue(*first, path, first->Mark(), path.filename());
   } catch (const YAML::Exception& error) {
+    // Quoted, the line shows a tab or a stray character that an editor hides.
+    const std::vector<std::string_view> lines = absl::StrSplit(text, '\n');
+    const std::string_view line =
+        lines[std::min<size_t>(std::max(error.mark.line, 0), lines.size() - 1)];
     return YamlValue(YAML::Node(), path, error.mark, "")
-        .Error(CleanText(error.msg, kKiB));
+        .Error("not valid YAML (", CleanText(error.msg, kKiB), ") at \"",
+               absl::CHexEscape(line.substr(0, 200)), "\"");
   }
 }
 

@@ -189,6 +189,8 @@ TEST_P(Conformance, BadProgramsGetErrorsThatNameTheCause) {
            good, &Source::code,
            absl::StrReplaceAll(good.code, {{"+ plus;", "+ undeclared_name;"}})),
        "undeclared_name"},
+      {changed(good, &Source::code, ""),
+       cuda() ? "no entry point" : "does not compile"},
       {changed(good, &Source::entry, "absent"), "no entry point \"absent\""},
       {changed(binary, &Source::entry, "absent"), "no entry point \"absent\""},
       {changed(binary, &Source::code,

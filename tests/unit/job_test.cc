@@ -80,6 +80,7 @@ TEST_F(JobFile, AMistakeIsNamedWithItsFileAndLine) {
        "job.yaml:13: the output \"../y.npy\" is not a file under"},
       {"y.npy", "y.png", "job.yaml:13: a PNG takes uint8"},
       {"groups: [4]", "groups: [4", "job.yaml:1"},
+      {"  - run", "\t- run", R"(at "\t- run: scale")"},
       {"programs:", "version: 2\nprograms:",
        "job.yaml:2: the job file has version 2"}};
   for (const auto& c : cases) {

@@ -6,14 +6,15 @@
 #include <iostream>
 #include <string_view>
 
+#include "common/file.h"
 #include "common/limits.h"
 #include "common/text.h"
 #include "worker/compile/compile.h"
 
 int main(int argc, char** argv) {
+  const farshore::UniqueFd answer = farshore::TakeStandardOutput();
   if (argc == 2 && std::string_view(argv[1]) == "--describe") {
-    return farshore::DescribeCompilers().SerializeToFileDescriptor(
-               STDOUT_FILENO)
+    return farshore::DescribeCompilers().SerializeToFileDescriptor(answer.get())
                ? 0
                : 1;
   }
@@ -31,5 +32,5 @@ int main(int argc, char** argv) {
     response.set_error(farshore::CleanText(program.status().message(),
                                            farshore::kMaxErrorBytes));
   }
-  return response.SerializeToFileDescriptor(STDOUT_FILENO) ? 0 : 1;
+  return response.SerializeToFileDescriptor(answer.get()) ? 0 : 1;
 }

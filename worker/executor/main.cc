@@ -13,6 +13,7 @@
 
 #include "absl/log/initialize.h"
 #include "absl/strings/numbers.h"
+#include "common/file.h"
 #include "common/text.h"
 #include "farshore/internal/v1/executor.pb.h"
 #include "worker/device/backends.h"
@@ -22,6 +23,7 @@ namespace farshore {
 namespace {
 
 int Probe(v1::Api api) {
+  const UniqueFd answer = TakeStandardOutput();
   internal::v1::ProbeResult result;
   if (const auto devices =
           api == v1::API_CUDA ? ListCudaDevices() : ListVulkanDevices();
@@ -30,7 +32,7 @@ int Probe(v1::Api api) {
   } else {
     result.set_problem(CleanText(devices.status().message(), 4096));
   }
-  return result.SerializeToFileDescriptor(STDOUT_FILENO) ? 0 : 1;
+  return result.SerializeToFileDescriptor(answer.get()) ? 0 : 1;
 }
 
 // A CPU driver's kernel faults as a crash of this process. Stopping the crashed
