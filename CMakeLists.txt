@@ -25,7 +25,7 @@ if(FARSHORE_SANITIZERS)
   # compile, and a null access faults anyway.
   add_compile_options(-fsanitize=${FARSHORE_SANITIZERS} -U__SANITIZE_ADDRESS__ -U__has_feature
     -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute
-    -fno-sanitize-recover=all -Wno-maybe-uninitialized -O0 -g1)
+    -fno-sanitize-recover=all -w -O0 -g1)
   add_link_options(-fsanitize=${FARSHORE_SANITIZERS})
 endif()
 
