@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <exception>
 #include <functional>
 #include <iostream>
 
@@ -335,9 +336,13 @@ class CommandLine {
 
 }  // namespace farshore::cli
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   absl::InitializeLog();
   farshore::ConfigureGrpc();
   farshore::cli::RaiseFileLimit();
   return farshore::cli::CommandLine().Run(argc, argv);
+} catch (const std::exception& error) {
+  // Such as a job whose files do not fit in memory.
+  std::cerr << "farshore: " << error.what() << "\n";
+  return 1;
 }
