@@ -1,3 +1,5 @@
+farshore_library(farshore_key_pair SOURCES security/key_pair.cc DEPS farshore_rpc OpenSSL::SSL)
+
 farshore_library(farshore_services
   SOURCES
     batch_stream.cc event_loop.cc rpc_server.cc standard_services.cc
@@ -7,9 +9,9 @@ farshore_library(farshore_services
     security/access_file.cc security/certificates.cc security/gate.cc
     worker/device_service.cc worker/membership.cc worker/remote_cluster.cc
     worker/worker_server.cc worker/worker_service.cc
-  DEPS farshore_rpc farshore_internal_grpc farshore_scheduler farshore_worker)
+  DEPS farshore_key_pair farshore_internal_grpc farshore_scheduler farshore_worker)
 
-farshore_library(farshore_http SOURCES http_server.cc DEPS farshore_rpc OpenSSL::SSL)
+farshore_library(farshore_http SOURCES http_server.cc DEPS farshore_key_pair)
 target_include_directories(farshore_http SYSTEM PUBLIC ${HTTPLIB_INCLUDE_DIR})
 target_compile_definitions(farshore_http PUBLIC CPPHTTPLIB_OPENSSL_SUPPORT
   CPPHTTPLIB_KEEPALIVE_TIMEOUT_CHECK_INTERVAL_USECOND=200000 CPPHTTPLIB_LISTEN_BACKLOG=128)

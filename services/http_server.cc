@@ -42,15 +42,6 @@ class ConnectionThreads final : public httplib::TaskQueue {
   size_t running_ ABSL_GUARDED_BY(mu_) = 0;
 };
 
-// Each handshake reads the files, so a renewed certificate needs no restart.
-int PresentCertificate(SSL* connection, void* exposure) {
-  const Exposure& files = *static_cast<const Exposure*>(exposure);
-  return SSL_use_certificate_chain_file(connection,
-                                        files.certificate().c_str()) == 1 &&
-         SSL_use_PrivateKey_file(connection, files.key().c_str(),
-                                 SSL_FILETYPE_PEM) == 1;
-}
-
 }  // namespace
 
 HttpServer::HttpServer(Exposure exposure, size_t max_connections)
@@ -59,8 +50,7 @@ HttpServer::HttpServer(Exposure exposure, size_t max_connections)
     http_ = std::make_unique<httplib::Server>();
   } else {
     http_ = std::make_unique<httplib::SSLServer>([this](void* context) {
-      SSL_CTX_set_cert_cb(static_cast<SSL_CTX*>(context), PresentCertificate,
-                          &exposure_);
+      SSL_CTX_set_cert_cb(static_cast<SSL_CTX*>(context), Present, this);
       return true;
     });
   }
@@ -76,6 +66,12 @@ HttpServer::HttpServer(Exposure exposure, size_t max_connections)
   });
 }
 
+int HttpServer::Present(SSL* connection, void* server) {
+  HttpServer& self = *static_cast<HttpServer*>(server);
+  const absl::ReaderMutexLock lock(self.mu_);
+  return self.key_pair_.Present(*connection).ok() ? 1 : 0;
+}
+
 HttpServer::~HttpServer() { Stop(); }
 
 void HttpServer::Stop() {
@@ -84,6 +80,12 @@ void HttpServer::Stop() {
 
 absl::Status HttpServer::Listen(const std::string& address) {
   ABSL_ASSIGN_OR_RETURN(address_, ListeningAddress(address, exposure_));
+  if (!exposure_.tls.empty()) {
+    ABSL_RETURN_IF_ERROR(watcher_.Start(exposure_, [this](const KeyPair& pair) {
+      const absl::MutexLock lock(mu_);
+      key_pair_ = pair;
+    }));
+  }
   const std::string host(
       absl::StripSuffix(absl::StripPrefix(address_.host, "["), "]"));
   const int port = address_.port == 0 ? http_->bind_to_any_port(host)

@@ -8,7 +8,9 @@
 #include <thread>
 
 #include "absl/status/status.h"
+#include "absl/synchronization/mutex.h"
 #include "services/address.h"
+#include "services/security/key_pair.h"
 
 namespace farshore {
 
@@ -30,9 +32,14 @@ class HttpServer {
   const Address& address() const { return address_; }
 
  private:
+  static int Present(SSL* connection, void* server);
+
   Exposure exposure_;
   Address address_;
   bool stopped_ = false;
+  absl::Mutex mu_;
+  KeyPair key_pair_ ABSL_GUARDED_BY(mu_);
+  KeyPairWatcher watcher_;
   std::unique_ptr<httplib::Server> http_;
   std::jthread listener_;
 };

@@ -20,20 +20,22 @@ namespace farshore {
 namespace {
 
 absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> ServerCredentialsFor(
-    const Exposure& exposure) {
+    const Exposure& exposure, KeyPairWatcher& watcher) {
   namespace tls = grpc::experimental;
   if (exposure.tls.empty()) return grpc::InsecureServerCredentials();
-  // gRPC would start with files that it cannot use, and refuse every
-  // connection.
   ABSL_ASSIGN_OR_RETURN(const absl::Time expiry, CheckCertificate(exposure));
   ABSL_LOG_IF(WARNING, expiry < absl::Now())
       << exposure.certificate().native() << " has expired";
-  ABSL_ASSIGN_OR_RETURN(
-      const auto options,
-      tls::TlsServerCredentialsOptions::Create(
-          std::make_shared<tls::FileWatcherCertificateProvider>(
-              exposure.key(), exposure.certificate(),
-              /*refresh_interval_sec=*/1)));
+  // gRPC's own watcher takes up files that it cannot use, and then refuses
+  // every connection.
+  const auto provider = std::make_shared<tls::InMemoryCertificateProvider>();
+  ABSL_RETURN_IF_ERROR(watcher.Start(exposure, [provider](const KeyPair& pair) {
+    const absl::Status taken = provider->UpdateIdentityKeyCertPair(
+        std::vector<tls::IdentityKeyOrSignerCertPair>{{pair.key, pair.chain}});
+    ABSL_LOG_IF(ERROR, !taken.ok()) << taken.message();
+  }));
+  ABSL_ASSIGN_OR_RETURN(const auto options,
+                        tls::TlsServerCredentialsOptions::Create(provider));
   return tls::TlsServerCredentials(options);
 }
 
@@ -47,7 +49,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Options options,
   ABSL_ASSIGN_OR_RETURN(self->address_,
                         ListeningAddress(address, options.exposure));
   ABSL_ASSIGN_OR_RETURN(const auto credentials,
-                        ServerCredentialsFor(options.exposure));
+                        ServerCredentialsFor(options.exposure, self->watcher_));
 
   grpc::ServerBuilder builder;
   int port = 0;

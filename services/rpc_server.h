@@ -11,6 +11,7 @@
 #include "services/address.h"
 #include "services/event_loop.h"
 #include "services/security/gate.h"
+#include "services/security/key_pair.h"
 
 namespace farshore {
 
@@ -44,6 +45,7 @@ class RpcServer {
   RpcServer() = default;
 
   Address address_;
+  KeyPairWatcher watcher_;
   std::vector<std::unique_ptr<grpc::Service>> standard_services_;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<EventLoop> loop_;

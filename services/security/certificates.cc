@@ -1,7 +1,6 @@
 #include "services/security/certificates.h"
 
 #include <openssl/ec.h>
-#include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
@@ -19,17 +18,13 @@
 #include "common/random.h"
 #include "common/text.h"
 #include "services/credentials.h"
+#include "services/security/openssl.h"
 
 namespace farshore {
 namespace {
 
 namespace fs = std::filesystem;
 
-template <typename T, auto kFree>
-using Owned = std::unique_ptr<T, decltype([](T* object) { kFree(object); })>;
-using OwnedBio = Owned<BIO, BIO_free>;
-using OwnedKey = Owned<EVP_PKEY, EVP_PKEY_free>;
-using OwnedCertificate = Owned<X509, X509_free>;
 using Extensions = std::vector<std::pair<int, std::string>>;
 
 struct Identity {
@@ -37,18 +32,10 @@ struct Identity {
   OwnedKey key;
 };
 
-absl::Status OpenSslError(std::string_view doing) {
-  const char* reason = ERR_reason_error_string(ERR_peek_last_error());
-  ERR_clear_error();
-  return absl::InvalidArgumentError(
-      absl::StrCat(doing, reason ? ": " : "", reason ? reason : ""));
-}
-
 template <typename Pointer>
 absl::StatusOr<Pointer> ReadPem(const fs::path& file, auto read) {
   ABSL_ASSIGN_OR_RETURN(const std::string text, ReadFile(file));
-  const OwnedBio source(
-      BIO_new_mem_buf(text.data(), static_cast<int>(text.size())));
+  const OwnedBio source = BioOver(text);
   // An empty password keeps OpenSSL from asking the terminal for one.
   Pointer object(read(source.get(), nullptr, nullptr, std::string().data()));
   if (!object) return OpenSslError("cannot read " + file.native());

@@ -340,6 +340,14 @@ def test_the_cloud_port_needs_a_token(secured, authority, token):
         assert store(caller, b"mine")[0] == 401
 
 
+def test_the_cloud_port_outlasts_an_unusable_certificate(tmp_path):
+    authority = Authority(tmp_path / "credentials")
+    with Cluster(tmp_path, *authority.scheduler_flags) as cluster:
+        (tmp_path / "credentials/scheduler/tls.crt").write_text("junk")
+        with SecureCaller(cluster, authority, None) as caller:
+            assert caller.request("GET", "/renderer")[0] == 401
+
+
 def test_the_cloud_port_needs_tls(secured, tokens):
     with Caller(secured) as caller, pytest.raises((ConnectionError, http.client.BadStatusLine)):
         caller.request("GET", "/renderer", Authorization=f"Bearer {tokens['ada']}")

@@ -1,0 +1,39 @@
+#ifndef FARSHORE_SERVICES_SECURITY_KEY_PAIR_H_
+#define FARSHORE_SERVICES_SECURITY_KEY_PAIR_H_
+
+#include <openssl/types.h>
+
+#include <functional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "common/ticker.h"
+#include "services/address.h"
+
+namespace farshore {
+
+// What a server shows in a handshake, as PEM.
+struct KeyPair {
+  // Fails unless a handshake could use it.
+  static absl::StatusOr<KeyPair> Read(const Exposure& server);
+  absl::Status Present(SSL& connection) const;
+  bool operator==(const KeyPair&) const = default;
+
+  std::string chain;
+  std::string key;
+};
+
+// Follows a server's files. While they are unusable, the last good pair stays.
+class KeyPairWatcher {
+ public:
+  // Calls `use` now, and later on another thread with each new pair.
+  absl::Status Start(Exposure server, std::function<void(const KeyPair&)> use);
+
+ private:
+  Ticker ticker_;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_SERVICES_SECURITY_KEY_PAIR_H_
