@@ -33,11 +33,12 @@ Scheduler::Scheduler(Clock clock, Catalog& catalog, BlobStore& blobs,
       catalog_(catalog),
       blobs_(blobs),
       quotas_(std::move(quotas)),
+      epoch_base_(uint64_t{snapshot.generation - 1} << 32),
       checkpoints_(catalog, blobs, snapshot.checkpoints),
       last_tick_(clock_()),
       settled_at_(snapshot.generation > 1 ? last_tick_ + kWorkerSilence
                                           : last_tick_),
-      last_epoch_(uint64_t{snapshot.generation - 1} << 32),
+      last_move_(epoch_base_),
       sessions_(catalog) {
   for (const std::string& id : snapshot.draining_workers) {
     were_draining_[id] = last_tick_;

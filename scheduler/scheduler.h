@@ -258,9 +258,9 @@ class Scheduler {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   bool OnDrainingWorker(const SessionRecord& session) const
       ABSL_SHARED_LOCKS_REQUIRED(mu_);
-  // Gives `spec` a new epoch and credential, for `device`.
-  void Assign(internal::v1::SessionSpec& spec, const v1::Device& device)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  // Gives `spec` an epoch above `last_epoch`, and a credential, for `device`.
+  void Assign(internal::v1::SessionSpec& spec, uint64_t last_epoch,
+              const v1::Device& device) const;
   bool settled() const ABSL_SHARED_LOCKS_REQUIRED(mu_) {
     return clock_() >= settled_at_;
   }
@@ -269,14 +269,15 @@ class Scheduler {
   Catalog& catalog_;
   BlobStore& blobs_;
   const Quotas quotas_;
+  // Epochs and moves count from here, above those of every earlier scheduler.
+  const uint64_t epoch_base_;
   Checkpoints checkpoints_;
 
   absl::Mutex mu_;
   absl::Time last_tick_ ABSL_GUARDED_BY(mu_);
   // Until then, a worker that is not known may yet come back.
   absl::Time settled_at_ ABSL_GUARDED_BY(mu_);
-  // Numbers epochs and moves. Its high half is the catalog's generation.
-  uint64_t last_epoch_ ABSL_GUARDED_BY(mu_);
+  uint64_t last_move_ ABSL_GUARDED_BY(mu_);
   bool disconnected_ ABSL_GUARDED_BY(mu_) = false;
   uint64_t workers_lost_ ABSL_GUARDED_BY(mu_) = 0;
   Placement placement_ ABSL_GUARDED_BY(mu_);

@@ -398,7 +398,7 @@ absl::StatusOr<std::vector<std::string>> Scheduler::AddSessions(
     *spec.mutable_lease() =
         request.has_lease() ? request.lease() : ToProto(kDefaultLease);
     *spec.mutable_request() = request;
-    Assign(spec, *place.device);
+    Assign(spec, /*last_epoch=*/0, *place.device);
     internal::v1::StoredSession stored = NewStoredSession(spec, *place.device);
     if (waiter.origin.pins) {
       *stored.mutable_checkpoint() = waiter.origin.checkpoint;

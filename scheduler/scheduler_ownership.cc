@@ -47,9 +47,9 @@ std::vector<std::string> Scheduler::InNeedOfCare() {
   return ids;
 }
 
-void Scheduler::Assign(internal::v1::SessionSpec& spec,
-                       const v1::Device& device) {
-  spec.set_epoch(++last_epoch_);
+void Scheduler::Assign(internal::v1::SessionSpec& spec, uint64_t last_epoch,
+                       const v1::Device& device) const {
+  spec.set_epoch(std::max(last_epoch, epoch_base_) + 1);
   spec.set_credential(NewSecret());
   spec.set_device(device.id());
 }
@@ -57,7 +57,7 @@ void Scheduler::Assign(internal::v1::SessionSpec& spec,
 absl::StatusOr<uint64_t> Scheduler::BeginMove(const std::string& id) {
   const absl::MutexLock lock(mu_);
   ABSL_ASSIGN_OR_RETURN(SessionRecord * session, Living(id));
-  return session->move = ++last_epoch_;
+  return session->move = ++last_move_;
 }
 
 absl::StatusOr<Route> Scheduler::Reserve(const std::string& id,
@@ -74,10 +74,13 @@ absl::StatusOr<Route> Scheduler::Reserve(const std::string& id,
     place = absl::UnavailableError("only its own worker has room");
   }
   if (place.ok()) {
-    Assign(session->next
-               .emplace(session->spec(), Booking(*place, session->demand()))
-               .first,
+    internal::v1::SessionSpec& spec =
+        session->next
+            .emplace(session->spec(), Booking(*place, session->demand()))
+            .first;
+    Assign(spec, std::max(session->last_offered_epoch, spec.epoch()),
            *place->device);
+    session->last_offered_epoch = spec.epoch();
   }
   ServeQueue();
   if (!place.ok() || !session->next) {

@@ -43,6 +43,9 @@ struct SessionRecord {
   std::optional<Booking> booking;
   // A copy that is being made ready to own the session.
   std::optional<std::pair<internal::v1::SessionSpec, Booking>> next;
+  // That of its latest such copy. Each session counts for itself, since a
+  // shared count would tell a tenant of the others' sessions.
+  uint64_t last_offered_epoch = 0;
   // The move that has frozen the owner, or 0.
   uint64_t move = 0;
   // Why the owner was lost during that move, if it was.
