@@ -85,6 +85,12 @@ absl::Status CreateToken(const AccessFlags& flags) {
     text = IssueToken(wanted, access);
     return absl::OkStatus();
   }));
+  if (flags.token.tenant().empty() &&
+      wanted.role() == internal::v1::ROLE_USER) {
+    std::cerr << "without --tenant, this user shares the sessions, jobs and "
+                 "blobs of the tenant "
+              << Quoted(kDefaultTenant) << "\n";
+  }
   std::cout << text << "\n";
   return absl::OkStatus();
 }
@@ -126,6 +132,11 @@ absl::Status SetQuota(const AccessFlags& flags, bool json) {
     kept.set_stored_bytes(flags.stored_bytes.value_or(kept.stored_bytes()));
     kept.set_queued_tasks(flags.queued_tasks.value_or(kept.queued_tasks()));
     quota = kept;
+    if (std::ranges::count(access.tokens(), flags.token.tenant(),
+                           &internal::v1::Token::tenant) == 0) {
+      std::cerr << "no token has the tenant " << Quoted(flags.token.tenant())
+                << " yet\n";
+    }
     return absl::OkStatus();
   }));
   if (json) {

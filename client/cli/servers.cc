@@ -92,6 +92,12 @@ class SchedulerProcess {
           "--cloud-token-file",
           gate_.Identify(options.credentials.token, kClientRoles).status()));
       options.exposure.tls.clear();
+      ABSL_ASSIGN_OR_RETURN(const Address at, Address::Parse(options.listen));
+      if (!at.loopback() && !options.exposure.insecure) {
+        return absl::FailedPreconditionError(
+            "--cloud-token-file lets in anyone who reaches --cloud-listen; use "
+            "a loopback address, or --insecure if you trust the whole network");
+      }
     } else if (gate_.guarded()) {
       options.log_in =
           [this](std::string_view header) -> absl::StatusOr<std::string> {

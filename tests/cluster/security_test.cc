@@ -6,6 +6,7 @@
 #include "farshore/internal/v1/reports.pb.h"
 #include "services/rpc.h"
 #include "services/security/certificates.h"
+#include "services/security/key_pair.h"
 #include "tests/cluster/secured.h"
 
 namespace farshore {
@@ -94,6 +95,41 @@ TEST_F(Secured, ARenewedCertificateIsUsedWithoutARestart) {
       0);
   EXPECT_TRUE(Eventually(answers));
   EXPECT_OK(tally.AddAndRead());
+}
+
+TEST_F(Secured, UnusableCertificateFilesLeaveTheEarlierOnesInUse) {
+  const Exposure files{.tls = keys_ / "scheduler"};
+  const KeyPair good = KeyPair::Read(files).value();
+  const KeyPair other = KeyPair::Read({.tls = keys_ / "worker"}).value();
+  for (const auto& [bad, why] :
+       {std::pair(KeyPair{"junk", good.key}, "cannot read tls.crt"),
+        {{good.chain + other.chain.substr(0, 200), good.key}, "the chain"},
+        {{good.chain, other.key}, "is not the key"}}) {
+    ASSERT_OK(WriteFile(files.certificate(), bad.chain));
+    ASSERT_OK(WriteFile(files.key(), bad.key));
+    EXPECT_TRUE(Eventually([&] { return absl::StrContains(Log(), why); }));
+    EXPECT_EQ(CommandAs(alice_, {"status"}).code, 0) << why;
+  }
+}
+
+TEST_F(Secured, AnEpochSaysNothingOfOtherTenantsSessions) {
+  const auto epoch_of_new_session = [&](const std::string& token) {
+    const client::Session session = As(token).Open({}).value();
+    return As(token).ListSessions().value().sessions(0).epoch();
+  };
+  EXPECT_EQ(epoch_of_new_session(alice_), epoch_of_new_session(bob_));
+}
+
+TEST_F(Secured, ATenantThatIsLeftOutOrUnknownIsPointedOut) {
+  EXPECT_THAT(RunProgram("farshore", {"token", "create", "--role=user",
+                                      "--access", access_})
+                  .err,
+              HasSubstr("--tenant"));
+  const auto warning_for = [&](const std::string& tenant) {
+    return RunProgram("farshore", {"quota", tenant, "--access", access_}).err;
+  };
+  EXPECT_THAT(warning_for("alcie"), HasSubstr("no token"));
+  EXPECT_THAT(warning_for("alice"), IsEmpty());
 }
 
 TEST_F(Secured, RenewalKeepsTheHostsUnlessOthersAreNamed) {
