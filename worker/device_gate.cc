@@ -1,5 +1,7 @@
 #include "worker/device_gate.h"
 
+#include "common/clock.h"
+
 namespace farshore {
 
 void DeviceGate::Leave::operator()(DeviceGate* gate) const {
@@ -25,6 +27,12 @@ absl::StatusOr<DeviceGate::Pass> DeviceGate::Enter(Access access,
   waiting_.erase(place);
   if (!waited.ok()) return waited;
   return Admit(access);
+}
+
+DeviceGate::Pass DeviceGate::EnterForContext() {
+  const absl::Time deadline = MonotonicNow() + absl::Seconds(1);
+  return Enter(Access::kShared, [&] { return MonotonicNow() > deadline; })
+      .value_or(nullptr);
 }
 
 DeviceGate::Pass DeviceGate::Admit(Access access) {

@@ -27,6 +27,10 @@ class DeviceGate {
   // Shared access, or null if that would mean waiting.
   Pass TryEnter();
   absl::StatusOr<Pass> Enter(Access access, StopCheck stopped);
+  // Shared access for making or destroying a context, which would preempt the
+  // kernels of an exclusive batch. Null after a second, since opens and closes
+  // have deadlines.
+  Pass EnterForContext();
 
  private:
   Pass Admit(Access access) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);

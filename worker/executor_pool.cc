@@ -18,33 +18,40 @@ constexpr absl::Duration kRetryDelay = absl::Seconds(5);
 
 absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorPool::Take() {
   // A warm one may have died, or failed for a reason that has passed.
-  while (std::unique_ptr<ExecutorProcess> executor = TakeWarm()) {
-    if (executor->AwaitReady().ok()) return executor;
+  while (std::optional<Started> warm = TakeWarm()) {
+    if (warm->executor->AwaitReady().ok()) return std::move(warm->executor);
   }
+  const DeviceGate::Pass pass = gate_.EnterForContext();
   ABSL_ASSIGN_OR_RETURN(std::unique_ptr<ExecutorProcess> executor,
                         ExecutorProcess::Start(helpers_, device_));
   ABSL_RETURN_IF_ERROR(executor->AwaitReady());
   return executor;
 }
 
-std::unique_ptr<ExecutorProcess> ExecutorPool::TakeWarm() {
+std::optional<ExecutorPool::Started> ExecutorPool::TakeWarm() {
   const absl::MutexLock lock(mu_);
-  if (started_.empty()) return nullptr;
+  if (started_.empty()) return std::nullopt;
   next_refill_ = MonotonicNow() + kRefillDelay;
-  std::unique_ptr<ExecutorProcess> executor = std::move(started_.front());
+  Started warm = std::move(started_.front());
   started_.pop_front();
-  return executor;
+  return warm;
 }
 
 bool ExecutorPool::Refill() {
   const absl::MutexLock lock(mu_);
   bool all_paused = true;
-  for (const auto& executor : started_) all_paused &= executor->PauseIfReady();
+  for (Started& warm : started_) {
+    const bool paused = warm.executor->PauseIfReady();
+    if (paused) warm.pass.reset();
+    all_paused &= paused;
+  }
   if (started_.size() >= warm_) return all_paused;
   if (MonotonicNow() < next_refill_) return false;
+  DeviceGate::Pass pass = gate_.TryEnter();
+  if (!pass) return false;
   if (auto executor = ExecutorProcess::Start(helpers_, device_);
       executor.ok()) {
-    started_.push_back(*std::move(executor));
+    started_.push_back({std::move(pass), *std::move(executor)});
   } else {
     ABSL_LOG(WARNING) << "no warm executor: " << executor.status().message();
     next_refill_ = MonotonicNow() + kRetryDelay;

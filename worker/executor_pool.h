@@ -4,8 +4,10 @@
 #include <cstddef>
 #include <deque>
 #include <memory>
+#include <optional>
 
 #include "absl/synchronization/mutex.h"
+#include "worker/device_gate.h"
 #include "worker/executor_process.h"
 
 namespace farshore {
@@ -15,27 +17,34 @@ namespace farshore {
 // Thread-safe.
 class ExecutorPool {
  public:
-  // `helpers` and `device` must outlive the pool.
-  ExecutorPool(const Helpers& helpers, const LocalDevice& device, size_t warm)
-      : helpers_(helpers), device_(device), warm_(warm) {}
+  // `helpers`, `device` and `gate` must outlive the pool.
+  ExecutorPool(const Helpers& helpers, const LocalDevice& device,
+               DeviceGate& gate, size_t warm)
+      : helpers_(helpers), device_(device), gate_(gate), warm_(warm) {}
 
   // Blocks until an executor has the device open.
   absl::StatusOr<std::unique_ptr<ExecutorProcess>> Take();
 
   // Starts an executor if one is missing, and pauses those that are ready. Call
-  // it
-  // often, until it returns true: then the pool is full, and all in it are
+  // it often, until it returns true: then the pool is full, and all in it are
   // paused.
   bool Refill();
 
  private:
-  std::unique_ptr<ExecutorProcess> TakeWarm();
+  struct Started {
+    // Held until its context is made.
+    DeviceGate::Pass pass;
+    std::unique_ptr<ExecutorProcess> executor;
+  };
+
+  std::optional<Started> TakeWarm();
 
   const Helpers& helpers_;
   const LocalDevice& device_;
+  DeviceGate& gate_;
   const size_t warm_;
   absl::Mutex mu_;
-  std::deque<std::unique_ptr<ExecutorProcess>> started_ ABSL_GUARDED_BY(mu_);
+  std::deque<Started> started_ ABSL_GUARDED_BY(mu_);
   absl::Time next_refill_ ABSL_GUARDED_BY(mu_) = absl::InfinitePast();
 };
 

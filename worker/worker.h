@@ -92,7 +92,7 @@ class Worker {
                size_t warm)
         : device(std::move(local)),
           gate(its_gate),
-          pool(helpers, device, warm) {}
+          pool(helpers, device, gate, warm) {}
 
     const LocalDevice device;
     DeviceGate& gate;

@@ -61,14 +61,15 @@ def main() -> int:
     verdicts = collections.Counter(result.verdict for result in results)
     print(f"{len(results)} candidates in {time.monotonic() - start:.0f} s: {dict(verdicts)}")
 
-    medians = collections.defaultdict(list)
+    medians: dict[str, dict[int, float]] = collections.defaultdict(dict)
     for result in results:
         if result.succeeded:
-            medians[result.name].append(result.timings[0].median)
+            medians[result.name][result.task] = result.timings[0].median
     for name, seconds in medians.items():
-        spread = max(seconds) / min(seconds) - 1
-        middle = statistics.median(seconds) * 1e6
-        print(f"{name:8} {middle:7.1f} us; the slowest of {len(seconds)} is {spread:.2%} slower")
+        slowest = max(seconds, key=seconds.__getitem__)
+        spread = seconds[slowest] / min(seconds.values()) - 1
+        print(f"{name:8} {statistics.median(seconds.values()) * 1e6:7.1f} us", end="")
+        print(f"; of {len(seconds)}, candidate {slowest} is {spread:.2%} slower than the fastest")
 
     misjudged = [result for result in results if result.verdict != kinds[result.task][1]]
     for result in misjudged:

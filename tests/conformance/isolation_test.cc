@@ -138,6 +138,8 @@ TEST_P(Conformance, OtherSessionsPauseForAnExclusiveBatch) {
   absl::SleepFor(absl::Milliseconds(300));
   // One reply may have been on its way.
   EXPECT_LE(neighbour.rounds(), before + 1);
+  // Opens and closes pause too, but not for as long as the batch lasts.
+  EXPECT_OK(OpenRaw().Close());
   ASSERT_OK(timer.FinishDownload(1));
   EXPECT_OK(reply.get());
   EXPECT_TRUE(neighbour.GoesOn());

@@ -246,7 +246,8 @@ void WorkerSession::End(std::string_view why,
               options_.device.worker()},
              absl::StrCat("a session has ended: ", why));
   }
-  executor_->Kill();
+  // An idle one is left to the own thread, which waits for the gate.
+  if (!queue_.empty()) executor_->Kill();
   // Another copy may need what these calls bring.
   if (recoverable() || retired_) bulk_.RedirectAfter(0);
   bulk_.FinishThrough(UINT64_MAX);

@@ -85,7 +85,10 @@ void WorkerSession::RunOwnThread() {
     handles_ = {};
     progress_.replies.ShrinkTo(kMaxKeptReplyBytesOnceEnded);
   }
-  executor.reset();
+  {
+    const DeviceGate::Pass pass = options_.gate.EnterForContext();
+    executor.reset();
+  }
   models_.Clear();
   options_.resources.exports.DropSession(spec().session_id());
   {
