@@ -55,7 +55,8 @@ absl::Status Interpreter::RunStep(const internal::v1::Command& command) {
       break;
     case internal::v1::Command::kLoadProgram:
       if (command.load_program().program() == 0) {
-        return objects_.LoadKernel(command.load_program());
+        return InContext(command.load_program().label(),
+                         objects_.LoadKernel(command.load_program()));
       }
       return objects_.Load(command.load_program().program(),
                            command.load_program().compiled());

@@ -48,11 +48,9 @@ absl::Status KernelLoader::Load(const internal::v1::LoweredStep& step) const {
     if (launch.has_product() || loaded.contains(launch.kernel())) continue;
     absl::StatusOr<internal::v1::CompiledProgram> compiled =
         Compile(launch.kernel());
-    if (!compiled.ok()) {
-      return InContext(
-          launch.label().empty() ? "a kernel for tensors" : launch.label(),
-          compiled.status());
-    }
+    const std::string label =
+        launch.label().empty() ? "a kernel for tensors" : launch.label();
+    ABSL_RETURN_IF_ERROR(InContext(label, compiled.status()));
     if (compiled->has_shader()) {
       compiled->mutable_shader()->set_takes_addresses(true);
     }
@@ -60,6 +58,7 @@ absl::Status KernelLoader::Load(const internal::v1::LoweredStep& step) const {
     command.set_first_op(step.op());
     internal::v1::LoadProgram& load = *command.mutable_load_program();
     load.set_kernel(launch.kernel());
+    load.set_label(label);
     load.set_forget_kernels(loaded.empty());
     *load.mutable_compiled() = *std::move(compiled);
     ABSL_RETURN_IF_ERROR(sink.Run(std::move(command)));

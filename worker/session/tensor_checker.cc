@@ -55,20 +55,15 @@ absl::StatusOr<tensor::Texels> SourceOf(const WorkChecker& work,
   if (!op.has_elements()) return Unfit("it needs a texture, or elements");
   const v1::Reduce::Elements& elements = op.elements();
   ABSL_RETURN_IF_ERROR(CheckKnown(elements));
-  // "uint8" is "r8uint".
-  const std::string dtype = NameOf(elements.dtype());
-  const size_t digits = std::min(dtype.find_first_of("138"), dtype.size());
-  const std::optional<TextureFormat> format = TextureFormat::Parse(absl::StrCat(
-      "r", dtype.substr(digits), dtype.starts_with("int") ? "s" : "",
-      dtype.substr(0, digits)));
-  if (!format) return Unfit("it takes no elements of ", dtype);
+  ABSL_ASSIGN_OR_RETURN(const TextureFormat format,
+                        tensor::FormatOfElements(elements.dtype()));
   ABSL_ASSIGN_OR_RETURN(
       const Region region,
       work.Resolve(elements.buffer(), elements.offset(), SizeIn(elements)));
-  ABSL_RETURN_IF_ERROR(WorkChecker::CheckWhole(region, format->texel_bytes()));
+  ABSL_RETURN_IF_ERROR(WorkChecker::CheckWhole(region, format.texel_bytes()));
   return tensor::Texels{
-      elements.buffer(), elements.offset(), *format,
-      static_cast<int64_t>(region.size / format->texel_bytes()), 1};
+      elements.buffer(), elements.offset(), format,
+      static_cast<int64_t>(region.size / format.texel_bytes()), 1};
 }
 
 }  // namespace

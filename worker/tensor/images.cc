@@ -49,6 +49,39 @@ Fold OverTaps(const Window& window, const Tensor& output, Fold::Combine combine,
           }};
 }
 
+// Adds up a term for each `position` of the window that covers a pixel, with
+// one of its taps, `tap`. Strides leave far fewer of those than taps.
+Fold OverPositions(const Window& window, const Tensor& output,
+                   std::string_view term,
+                   std::vector<std::pair<std::string_view, Tensor>> tensors) {
+  const auto most_along = [&](size_t axis) {
+    return std::min(CeilDiv(window.size[axis], window.strides[axis]),
+                    window.positions[axis]);
+  };
+  Fold fold = OverTaps(
+      window, output, Fold::Combine::kAdd,
+      absl::StrCat(Unravel("o / channels", {"image", "pixel_y", "pixel_x"},
+                           {"pixels_y", "pixels_x"}),
+                   R"(
+const idx position_y = min((pixel_y + pad_y) / stride_y, positions_y - 1) - j / covering_x;
+const idx position_x = min((pixel_x + pad_x) / stride_x, positions_x - 1) - j % covering_x;
+const idx tap_y = pixel_y + pad_y - position_y * stride_y;
+const idx tap_x = pixel_x + pad_x - position_x * stride_x;
+if (position_y >= 0 && position_x >= 0 && tap_y < taps_y && tap_x < taps_x) {
+  const idx position = (image * positions_y + position_y) * positions_x + position_x;
+  const idx tap = tap_y * taps_x + tap_x;
+  )",
+                   term, "}"),
+      std::move(tensors));
+  fold.length = most_along(0) * most_along(1);
+  fold.bind = [bind = std::move(fold.bind),
+               across = std::max<int64_t>(most_along(1), 1)](Kernel& kernel) {
+    bind(kernel);
+    kernel.Index("covering_x", across);
+  };
+  return fold;
+}
+
 Fold Pooled(const Window& window, const Tensor& x, const Tensor& y,
             Fold::Combine combine) {
   return OverTaps(window, y, combine,
@@ -84,10 +117,8 @@ absl::Status PlanPoolGradient(Call& call) {
   const Tensor dy = Converted(step, given, Floating(given.dtype));
   ABSL_ASSIGN_OR_RETURN(const Tensor dx, call.NewOutput(dy.dtype, images));
   if (kAverage) {
-    OverTaps(window, dx, Fold::Combine::kAdd,
-             Window::Over("o / channels", "j",
-                          "v = dy(HERE(position)) / COVERED(position);"),
-             {{"dy", dy}})
+    OverPositions(window, dx, "v = dy(HERE(position)) / COVERED(position);",
+                  {{"dy", dy}})
         .Run(step);
     return absl::OkStatus();
   }
@@ -100,10 +131,9 @@ absl::Status PlanPoolGradient(Call& call) {
 if (is_nan(x(HERE(pixel))) || x(HERE(pixel)) == most(o)) v = int(j);)"),
            {{"x", x}, {"most", most}})
       .Run(step);
-  OverTaps(window, dx, Fold::Combine::kAdd,
-           Window::Over("o / channels", "j", R"(
-if (winner(HERE(position)) == j) v = dy(HERE(position));)"),
-           {{"dy", dy}, {"winner", winner}})
+  OverPositions(window, dx,
+                "if (winner(HERE(position)) == tap) v = dy(HERE(position));",
+                {{"dy", dy}, {"winner", winner}})
       .Run(step);
   return absl::OkStatus();
 }

@@ -112,7 +112,8 @@ absl::Status CheckInputs(const Declared& declared,
   }
   for (const Tensor& input : inputs) {
     if (CategoryOf(input.dtype) > declared.operation.takes) {
-      return Unfit("it takes no ", NameOf(input.dtype));
+      return Unfit("it takes no ", NameOf(input.dtype),
+                   " on a device; `on_tensorflow` asks TensorFlow");
     }
   }
   return absl::OkStatus();
@@ -189,11 +190,7 @@ v1::TensorAbilities AbilitiesOf(const v1::Device& device) {
 
 absl::StatusOr<std::vector<Tensor>> InferOutputs(const v1::TensorOp& op,
                                                  std::vector<Tensor> inputs) {
-  v1::Device device;
-  device.mutable_limits()->set_max_buffer_size(UINT64_MAX);
-  for (const DtypeTraits& traits : AllDtypes()) {
-    device.add_features(traits.feature);
-  }
+  const v1::Device& device = AmpleDevice();
   Lowering lowering{device, [] { return 0; }};
   internal::v1::LoweredStep unused;
   Step step(lowering, unused);

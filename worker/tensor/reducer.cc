@@ -10,6 +10,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
 #include "common/limits.h"
+#include "common/names.h"
 #include "common/text.h"
 #include "worker/tensor/kernel.h"
 
@@ -63,10 +64,16 @@ for (int reach = 1; reach < THREADS; reach *= 2) {
 }
 )";
 
+// A rounded scale finds the bin to within one. Equal products round alike, so
+// they put a value on an edge into the bin that starts there.
 constexpr std::string_view kCountFloat = R"(
 const float real = float(value);
 if (!is_nan(real) && real >= least && real <= most) {
-  shared_add(counts[min(int((real - least) * scale), BINS - 1)], 1u);
+  const int near = int((real - least) * scale);
+  const float place = (real - least) * (float(BINS) / 8192.0f);
+  const int bin = near - int(place < span * (float(near) / 8192.0f)) +
+                  int(place >= span * (float(near + 1) / 8192.0f));
+  shared_add(counts[min(bin, BINS - 1)], 1u);
 })";
 
 // In fixed point, with 16 bits of fraction. A float finds the bin to within
@@ -309,6 +316,7 @@ class Reducer {
     } else {
       kernel_.Value("least", v1::DTYPE_FLOAT32, least)
           .Value("most", v1::DTYPE_FLOAT32, most)
+          .Value("span", v1::DTYPE_FLOAT32, most - least)
           .Value("scale", v1::DTYPE_FLOAT32, bins / (most - least));
     }
     if (op_.partial()) {
@@ -392,6 +400,25 @@ for (idx other = THREAD; other < groups; other += THREADS) {
 };
 
 }  // namespace
+
+absl::StatusOr<TextureFormat> FormatOfElements(Dtype dtype) {
+  // "uint8" is "r8uint".
+  const std::string name = NameOf(dtype);
+  const size_t digits = std::min(name.find_first_of("138"), name.size());
+  const std::optional<TextureFormat> format = TextureFormat::Parse(
+      absl::StrCat("r", name.substr(digits), name.starts_with("int") ? "s" : "",
+                   name.substr(0, digits)));
+  if (!format) return Unfit("it takes no elements of ", name);
+  return *format;
+}
+
+absl::StatusOr<uint64_t> InferReduce(const v1::Reduce& op,
+                                     const Texels& source) {
+  Lowering lowering{AmpleDevice(), [] { return 0; }};
+  internal::v1::LoweredStep unused;
+  Step step(lowering, unused);
+  return PlanReduce(op, source, step);
+}
 
 absl::StatusOr<uint64_t> PlanReduce(const v1::Reduce& op, const Texels& source,
                                     Step& step) {

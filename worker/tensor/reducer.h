@@ -18,9 +18,14 @@ struct Texels {
   int64_t height = 0;
 };
 
+absl::StatusOr<TextureFormat> FormatOfElements(Dtype dtype);
+
 // Adds the one launch of `op`, and returns how many bytes that writes.
 absl::StatusOr<uint64_t> PlanReduce(const v1::Reduce& op, const Texels& source,
                                     Step& step);
+// The same checks and size, without a device.
+absl::StatusOr<uint64_t> InferReduce(const v1::Reduce& op,
+                                     const Texels& source);
 
 }  // namespace farshore::tensor
 

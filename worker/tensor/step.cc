@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/base/no_destructor.h"
 #include "absl/status/status_macros.h"
 #include "common/checksum.h"
 #include "common/limits.h"
@@ -54,6 +55,19 @@ absl::Status Step::Finish() const {
   return Failure(v1::ERROR_REASON_LIMIT_EXCEEDED,
                  "the batch's tensor operations come to more than ",
                  kMaxTensorLaunches, " launches; split it");
+}
+
+const v1::Device& AmpleDevice() {
+  static const absl::NoDestructor<v1::Device> kDevice([] {
+    v1::Device device;
+    device.mutable_limits()->set_max_buffer_size(UINT64_MAX);
+    device.mutable_limits()->set_max_threads_per_group(1024);
+    for (const DtypeTraits& traits : AllDtypes()) {
+      device.add_features(traits.feature);
+    }
+    return device;
+  }());
+  return *kDevice;
 }
 
 absl::Status CheckTensor(const v1::Device& device, Dtype dtype,

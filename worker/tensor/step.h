@@ -50,6 +50,9 @@ class Step {
   absl::Status status_;
 };
 
+// For planning without a device: it has every dtype, and room for anything.
+const v1::Device& AmpleDevice();
+
 // Whether `device` can hold such a tensor.
 absl::Status CheckTensor(const v1::Device& device, Dtype dtype,
                          Dimensions shape);

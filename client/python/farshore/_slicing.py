@@ -4,6 +4,10 @@ import collections
 import operator
 from typing import Any
 
+import numpy as np
+
+from farshore import _errors
+
 
 def attrs_of(index: Any) -> dict[str, Any]:
     masks: collections.Counter[str] = collections.Counter()
@@ -12,6 +16,11 @@ def attrs_of(index: Any) -> dict[str, Any]:
         if entry is None or entry is Ellipsis:
             masks["new_axis_mask" if entry is None else "ellipsis_mask"] |= 1 << place
             entry = slice(0, 0)
+        elif isinstance(entry, bool | np.bool_) or np.ndim(entry) > 0:
+            raise _errors.ArgumentError(
+                "an index has integers, slices, None and ..., or is one array of positions;"
+                f" this has a {type(entry).__name__}"
+            )
         elif not isinstance(entry, slice):
             masks["shrink_axis_mask"] |= 1 << place
             entry = slice(operator.index(entry), 0)

@@ -217,6 +217,8 @@ class Tensor(_object.Object):
 
     def __getitem__(self, index: Any) -> "Tensor":
         """NumPy's basic indexing, or one array of positions along the first axis."""
+        if isinstance(index, list) and not index:
+            index = np.empty(0, np.int32)
         if isinstance(index, list | np.ndarray) and (np.asarray(index) < 0).any():
             index = np.where(np.less(index, 0), np.add(index, len(self), dtype=np.int64), index)
         if isinstance(index, Tensor | list | np.ndarray):

@@ -70,7 +70,8 @@ class Histogram:
 class Operator:
     """Your own reduction: an expression, or one for each member of its element.
 
-    `combine` is of `a` and `b`, and `load` of `value`, `texel`, `x` and `y`.
+    `combine` is of `a` and `b`, which are arrays if there are several members. `load` is of
+    `value`, `texel`, `x` and `y`.
     """
 
     identity: str | Sequence[str]

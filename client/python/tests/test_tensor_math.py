@@ -206,6 +206,10 @@ def test_integers_past_32_bits_fill_and_count_as_int64(gpu):
 def test_numpys_habits(gpu):
     x = gpu.tensor([[1, 3], [1, 5]], "float32")
     assert_holds(x[[-1, 0]], [[1, 5], [1, 3]], "float32")
+    assert x[[]].shape == (0, 2)
+    for index in (True, ([0, 1], [0, 1])):
+        with pytest.raises(farshore.ArgumentError, match="an index has integers"):
+            x[index]
     assert_holds(np.sum(x), 10, "float32")
     assert_holds(np.mean(x, axis=0), [1, 4], "float32")
     assert_holds(x.softmax(axis=0)[:, 0], [0.5, 0.5], "float32")
@@ -404,6 +408,15 @@ def test_convolutions_and_their_gradients(gpu, rng, name, dtype):
             (gpu.op(f"{name}BackpropFilter", tx, tdy, filter_sizes=w.shape, **attrs), dw),
         ]:
             assert_holds(got, wanted, dtype, str(attrs), 30)
+
+
+def test_the_gradients_of_a_global_pool(gpu):
+    # Were every tap tried for every pixel, this would be 10^12 tries.
+    x = np.arange(10**6, dtype=np.float32).reshape(1, 1000, 1000, 1)
+    dy = np.float32([[[[1e6]]]])
+    assert_holds(gpu.op("MaxPoolGrad", x, dy, ksize=1000), (x == x.max()) * dy, "float32")
+    got = gpu.op("AvgPoolGrad", dy, orig_input_shape=x.shape, ksize=1000)
+    assert_holds(got, np.ones_like(x), "float32")
 
 
 def test_pooling_and_its_gradients(gpu, rng):

@@ -90,6 +90,9 @@ def test_your_own_load_and_operator(gpu, rng):
     ("dtype", "bins", "least", "most"),
     [
         ("int32", 10, 0, 410),
+        ("float32", 10, 0, 410),
+        ("float32", 97, -1000, 2977),
+        ("float16", 6, 0, 246),
         ("uint8", 6, 0, 246),
         ("int16", 7, -20.5, 700.5),
         ("int32", 10, 1_700_000_000, 1_700_000_100),
@@ -97,10 +100,11 @@ def test_your_own_load_and_operator(gpu, rng):
         ("uint32", 4096, 0, 2**32),
     ],
 )
-def test_integers_are_counted_exactly(gpu, dtype, bins, least, most):
+def test_whole_numbers_are_counted_exactly(gpu, dtype, bins, least, most):
     least, width = Fraction(least), Fraction(most - least) / bins
     near_edges = [int(least + edge * width) + by for edge in range(bins + 1) for by in (-1, 0, 1)]
-    values = [n for n in near_edges if np.iinfo(dtype).min <= n <= np.iinfo(dtype).max]
+    limits = np.finfo(dtype) if dtype.startswith("float") else np.iinfo(dtype)
+    values = [n for n in near_edges if limits.min <= n <= limits.max]
     wanted = [min((n - least) // width, bins - 1) for n in values if least <= n <= most]
     counts = Reduction(Histogram(bins, (float(least), most)))(gpu.array(np.array(values, dtype)))
     assert np.array_equal(counts, np.bincount(wanted, minlength=bins))
@@ -112,6 +116,12 @@ def test_a_tensor_is_reduced_and_the_label_is_in_the_trace(gpu):
     assert '"labels": "energy"' in gpu.trace()
     with pytest.raises(farshore.ArgumentError, match=re.escape("tensor.array()")):
         Texture(gpu.tensor([[1]]))
+
+
+def test_an_operator_too_large_for_the_device_has_its_label(gpu):
+    wide = Operator(["0"] * 16, [f"a[{i}] + b[{i}]" for i in range(16)])
+    with pytest.raises(farshore.Error, match="mine: "):
+        Reduction(wide, threads=(1024, 1), label="mine")(gpu.zeros(6)).get()
 
 
 def test_nothing_and_nan(gpu):
