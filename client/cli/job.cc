@@ -205,6 +205,7 @@ absl::Status ReadPlain(const YamlValue& root, const JobOptions& options,
   Job::Plain& plain = job.plain.emplace();
   ABSL_ASSIGN_OR_RETURN(plain.task, ReadTask(root, root, "", state));
   plain.task.mutable_device()->MergeFrom(options.device);
+  job.has_outputs = !plain.task.outputs().empty();
   if (const std::optional<YamlValue> steps = root.Find("steps")) {
     ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> all, steps->Items());
     for (const YamlValue& step : all) {
@@ -232,6 +233,7 @@ absl::Status ReadTasks(const YamlValue& root, const std::vector<Stage>& stages,
           kMaxTaskNameBytes));
       if (task.name().empty()) task.set_name(job.request.name());
       task.mutable_device()->MergeFrom(options.device);
+      job.has_outputs |= !task.outputs().empty();
       ABSL_RETURN_IF_ERROR(Append(value, std::move(task), job.tasks));
     }
   }

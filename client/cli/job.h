@@ -29,6 +29,7 @@ struct Job {
   // A serialised v1::TaskList. Empty if `plain` is set.
   std::string tasks;
   std::optional<Plain> plain;
+  bool has_outputs = false;
 };
 
 struct JobOptions {

@@ -119,8 +119,12 @@ class JobRun {
       return absl::InvalidArgumentError(
           "--detach needs a cluster, at --address or FARSHORE_ADDRESS");
     }
-    if (job_.plain && !job_.plain->task.outputs().empty()) {
+    // Now, so that no work is done for a folder that cannot be there.
+    if (job_.has_outputs && !run_.detach) {
       ABSL_RETURN_IF_ERROR(CreateDirectories(run_.out));
+    }
+    if (run_.csv.has_parent_path()) {
+      ABSL_RETURN_IF_ERROR(CreateDirectories(run_.csv.parent_path()));
     }
     if (flags_.address.empty()) {
       ABSL_ASSIGN_OR_RETURN(
@@ -222,12 +226,12 @@ class JobRun {
                                                ", which `farshore jobs` has"),
                                   ended.status());
     }
-    // All its outputs are here.
-    client.jobs().Release(id).IgnoreError();
     if (!flags_.json) PrintOutcome(*ended);
     if (!run_.csv.empty()) {
       ABSL_RETURN_IF_ERROR(WriteFile(run_.csv, RankingAsCsv(report_)));
     }
+    // All its outputs are here.
+    client.jobs().Release(id).IgnoreError();
     return OutcomeOf(*ended);
   }
 
@@ -256,12 +260,17 @@ class JobRun {
 }  // namespace
 
 absl::Status RunJob(const ClientFlags& flags, const RunFlags& run) {
-  ABSL_ASSIGN_OR_RETURN(
-      Job job,
-      LoadJob(run.file, {.device = flags.device,
-                         .may_be_plain =
-                             !run.detach && !run.priority && run.csv.empty()}));
-  JobRun job_run(flags, run, std::move(job));
+  absl::StatusOr<Job> job = LoadJob(
+      run.file,
+      {.device = flags.device,
+       .may_be_plain = !run.detach && !run.priority && run.csv.empty()});
+  if (!job.ok()) {
+    internal::v1::RunReport refused;
+    refused.set_error(CleanText(job.status().message(), kMaxErrorBytes));
+    if (flags.json) PrintJson(refused);
+    return job.status();
+  }
+  JobRun job_run(flags, run, *std::move(job));
   absl::Status status = job_run.Execute();
   job_run.Report(status);
   return status;

@@ -4,6 +4,7 @@
 
 #include "absl/numeric/int128.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "common/limits.h"
 
@@ -93,6 +94,9 @@ absl::Status Sweep::ReadGlob(const YamlValue& glob, const JobFiles& files,
                              const std::filesystem::path& folder,
                              Variable& variable) {
   ABSL_ASSIGN_OR_RETURN(const std::string pattern, glob.As<std::string>());
+  if (absl::StrContains(pattern, "**")) {
+    return glob.Error(R"(a glob has no "**"; write "*/" for each folder)");
+  }
   for (const std::string& name : files.glob(folder, pattern)) {
     const std::filesystem::path path = name;
     variable.values.push_back(

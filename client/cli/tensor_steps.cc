@@ -7,6 +7,7 @@
 #include "common/limits.h"
 #include "common/names.h"
 #include "worker/tensor/operation.h"
+#include "worker/tensor/reducer.h"
 #include "worker/texture_format.h"
 
 namespace farshore::cli {
@@ -93,18 +94,33 @@ absl::Status ReadTexture(const YamlValue& value, const NamedBuffer& buffer,
   return absl::OkStatus();
 }
 
+// Adds the list under `key`, if there is one.
+template <typename List>
+absl::Status GetList(const YamlValue& map, std::string_view key, List& into) {
+  if (const std::optional<YamlValue> list = map.Find(key)) {
+    ABSL_ASSIGN_OR_RETURN(const auto values,
+                          list->AsList<typename List::value_type>());
+    into.Add(values.begin(), values.end());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadCustom(const YamlValue& value, v1::Reduce::Custom& custom) {
+  ABSL_RETURN_IF_ERROR(value.CheckKeys({"identity", "load", "combine"}));
+  ABSL_RETURN_IF_ERROR(GetList(value, "identity", *custom.mutable_identity()));
+  ABSL_RETURN_IF_ERROR(GetList(value, "load", *custom.mutable_load()));
+  return GetList(value, "combine", *custom.mutable_combine());
+}
+
 absl::Status ReadOperator(const YamlValue& step, v1::Reduce& reduce) {
-  std::string name;
-  ABSL_RETURN_IF_ERROR(step.Get("reduce", name));
-  if (name != "histogram") {
-    reduce.set_builtin(name);
-    const bool known =
-        name == "sum" || name == "min" || name == "max" || name == "min_max";
-    if (known && !step.Find("bins") && !step.Find("range")) {
-      return absl::OkStatus();
-    }
-    return step.Error(R"("reduce" is sum, min, max, min_max, or histogram )",
-                      R"(with "bins" and "range")");
+  ABSL_ASSIGN_OR_RETURN(const YamlValue chosen, step.Require("reduce"));
+  ABSL_RETURN_IF_ERROR(chosen.IsMap()
+                           ? ReadCustom(chosen, *reduce.mutable_custom())
+                           : step.Get("reduce", *reduce.mutable_builtin()));
+  if (reduce.builtin() != "histogram") {
+    return step.Find("bins") || step.Find("range")
+               ? step.Error(R"("bins" and "range" go with a histogram)")
+               : absl::OkStatus();
   }
   ABSL_ASSIGN_OR_RETURN(const YamlValue bins, step.Require("bins"));
   ABSL_ASSIGN_OR_RETURN(const uint32_t count, bins.As<uint32_t>());
@@ -116,6 +132,57 @@ absl::Status ReadOperator(const YamlValue& step, v1::Reduce& reduce) {
   reduce.mutable_histogram()->set_min(ends[0]);
   reduce.mutable_histogram()->set_max(ends[1]);
   return absl::OkStatus();
+}
+
+absl::Status ReadOptions(const YamlValue& step, v1::Reduce& reduce) {
+  ABSL_RETURN_IF_ERROR(step.Get("component", *reduce.mutable_component()));
+  ABSL_RETURN_IF_ERROR(step.Get("load", *reduce.mutable_load()));
+  ABSL_RETURN_IF_ERROR(step.Get("label", *reduce.mutable_label()));
+  ABSL_RETURN_IF_ERROR(GetList(step, "block", *reduce.mutable_block()));
+  ABSL_RETURN_IF_ERROR(GetList(step, "threads", *reduce.mutable_threads()));
+  bool partial = false;
+  ABSL_RETURN_IF_ERROR(step.Get("partial", partial));
+  reduce.set_partial(partial);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<tensor::Texels> ReadSource(const YamlValue& step,
+                                          const NamedBuffers& buffers,
+                                          v1::Reduce& reduce) {
+  const std::optional<YamlValue> texture = step.Find("texture");
+  const std::optional<YamlValue> elements = step.Find("elements");
+  if (texture.has_value() == elements.has_value()) {
+    return step.Error(R"("reduce" takes either "texture" or "elements")");
+  }
+  ABSL_ASSIGN_OR_RETURN(const NamedBuffer* source,
+                        BufferNamedBy(texture ? *texture : *elements, buffers));
+  bool normalized = false;
+  ABSL_RETURN_IF_ERROR(step.Get("normalized", normalized));
+  if (texture) {
+    v1::Texture& read = *reduce.mutable_texture();
+    ABSL_RETURN_IF_ERROR(ReadTexture(*texture, *source, normalized, read));
+    return tensor::Texels{.format = *TextureFormat::Parse(read.format()),
+                          .width = read.width(),
+                          .height = read.height()};
+  }
+  if (normalized) return step.Error(R"("normalized" goes with "texture")");
+  const Layout& layout = source->layout;
+  reduce.mutable_elements()->set_buffer(source->number);
+  reduce.mutable_elements()->set_dtype(ProtoDtype(layout.dtype));
+  ABSL_ASSIGN_OR_RETURN(
+      const TextureFormat format,
+      step.At(tensor::FormatOfElements(reduce.elements().dtype())));
+  return tensor::Texels{
+      .format = format,
+      .width = static_cast<int64_t>(*layout.Bytes() / layout.dtype.size),
+      .height = 1};
+}
+
+// Whether 32-bit numbers of a NumPy kind can stand for all values of `format`.
+bool KindHolds(char kind, const TextureFormat& format) {
+  using enum TextureFormat::Kind;
+  return kind == 'f' || (format.kind == kSint && kind == 'i') ||
+         (format.kind == kUint && (kind == 'u' || format.bits < 32));
 }
 
 }  // namespace
@@ -170,6 +237,10 @@ absl::StatusOr<v1::OpStep> ReadOpStep(const YamlValue& step,
   for (size_t i = 0; i < outputs.size(); ++i) {
     ABSL_ASSIGN_OR_RETURN(const NamedBuffer* buffer,
                           BufferFor(outputs[i], results[i], buffers, task));
+    if (std::ranges::count(read.outputs(), buffer->number,
+                           &v1::TensorView::buffer) > 0) {
+      return outputs[i].Error("two outputs have one buffer");
+    }
     SetView(*buffer, *read.add_outputs());
   }
   return read;
@@ -177,55 +248,40 @@ absl::StatusOr<v1::OpStep> ReadOpStep(const YamlValue& step,
 
 absl::StatusOr<v1::Reduce> ReadReduceStep(const YamlValue& step,
                                           const NamedBuffers& buffers) {
-  ABSL_RETURN_IF_ERROR(
-      step.CheckKeys({"reduce", "texture", "elements", "into", "normalized",
-                      "component", "load", "bins", "range"}));
+  ABSL_RETURN_IF_ERROR(step.CheckKeys(
+      {"reduce", "texture", "elements", "into", "normalized", "component",
+       "load", "bins", "range", "block", "threads", "partial", "label"}));
   v1::Reduce reduce;
   ABSL_RETURN_IF_ERROR(ReadOperator(step, reduce));
-  ABSL_RETURN_IF_ERROR(step.Get("component", *reduce.mutable_component()));
-  ABSL_RETURN_IF_ERROR(step.Get("load", *reduce.mutable_load()));
+  ABSL_RETURN_IF_ERROR(ReadOptions(step, reduce));
+  ABSL_ASSIGN_OR_RETURN(const tensor::Texels source,
+                        ReadSource(step, buffers, reduce));
+  ABSL_ASSIGN_OR_RETURN(const uint64_t bytes,
+                        step.At(tensor::InferReduce(reduce, source)));
+
   ABSL_ASSIGN_OR_RETURN(const YamlValue into, step.Require("into"));
   ABSL_ASSIGN_OR_RETURN(const NamedBuffer* result,
                         BufferNamedBy(into, buffers));
   reduce.set_destination(result->number);
-
-  const std::optional<YamlValue> texture = step.Find("texture");
-  const std::optional<YamlValue> elements = step.Find("elements");
-  if (texture.has_value() == elements.has_value()) {
-    return step.Error(R"("reduce" takes either "texture" or "elements")");
-  }
-  ABSL_ASSIGN_OR_RETURN(const NamedBuffer* source,
-                        BufferNamedBy(texture ? *texture : *elements, buffers));
-  bool normalized = false;
-  ABSL_RETURN_IF_ERROR(step.Get("normalized", normalized));
-  if (texture) {
-    ABSL_RETURN_IF_ERROR(
-        ReadTexture(*texture, *source, normalized, *reduce.mutable_texture()));
-  } else if (normalized) {
-    return step.Error(R"("normalized" goes with "texture")");
-  } else {
-    reduce.mutable_elements()->set_buffer(source->number);
-    reduce.mutable_elements()->set_dtype(ProtoDtype(source->layout.dtype));
-  }
-
-  // The result is in the dtype of the buffer that takes it.
-  const uint64_t words = reduce.has_histogram()
-                             ? reduce.histogram().bins()
-                             : 1 + (reduce.builtin() == "min_max");
-  if (result->layout.Bytes() != 4 * words || result->layout.dtype.size != 4 ||
-      (reduce.has_histogram() && result->layout.dtype.kind == 'f')) {
-    return into.Error("the result is ", words,
+  const Layout& layout = result->layout;
+  if (layout.Bytes() != bytes || layout.dtype.size != 4 ||
+      (reduce.has_histogram() && layout.dtype.kind == 'f')) {
+    return into.Error("the result is ", bytes / 4,
                       reduce.has_histogram() ? " integers" : " numbers",
-                      " of 32 bits, and the buffer is ",
-                      result->layout.ToString());
+                      " of 32 bits, and the buffer is ", layout.ToString());
   }
   if (reduce.has_histogram()) return reduce;
-  if ((normalized || source->layout.dtype.kind == 'f') &&
-      result->layout.dtype.kind != 'f' && reduce.load().empty()) {
-    return into.Error("the result is float32, and the buffer is ",
-                      result->layout.ToString());
+  // The result is in the dtype of the buffer that takes it.
+  if (reduce.load().empty() && reduce.custom().load().empty() &&
+      !KindHolds(layout.dtype.kind, source.format)) {
+    using enum TextureFormat::Kind;
+    return into.Error("the result is ",
+                      source.format.kind == kSint   ? "int32"
+                      : source.format.kind == kUint ? "uint32"
+                                                    : "float32",
+                      ", and the buffer is ", layout.ToString());
   }
-  reduce.set_dtype(ProtoDtype(result->layout.dtype));
+  reduce.set_dtype(ProtoDtype(layout.dtype));
   return reduce;
 }
 

@@ -93,6 +93,22 @@ outputs: {x: "${k.name}/${f.stem}${n}.npy"})");
   EXPECT_EQ(TasksThatRun(), 60);
 }
 
+TEST_F(JobCommands, ARefusalComesBeforeTheSubmitAndAlsoAsJson) {
+  AddWorker();
+  const auto refusal = [&](std::vector<std::string> arguments) {
+    arguments.insert(arguments.begin(), {"run", "--json"});
+    return JsonOf<internal::v1::RunReport>(Command(arguments)).error();
+  };
+  Write("job.yaml", "oops: 1");
+  const std::filesystem::path file = folder_ / "job.yaml";
+  const std::string sweep = ExamplesFolder() / "sweep/job.yaml";
+  EXPECT_THAT(refusal({file}), HasSubstr("job.yaml:1: unknown key"));
+  EXPECT_THAT(refusal({sweep, "--out", file}), HasSubstr("cannot create"));
+  EXPECT_THAT(refusal({sweep, "--out", out_, "--csv", file / "r.csv"}),
+              HasSubstr("cannot create"));
+  EXPECT_THAT(Command({"jobs"}).out, HasSubstr("no jobs"));
+}
+
 TEST_F(JobCommands, ADetachedJobWaitsForAWorkerAndIsFetchedLater) {
   const std::string id(absl::StripAsciiWhitespace(
       Command({"run", ExamplesFolder() / "sweep/job.yaml", "--detach"}).out));

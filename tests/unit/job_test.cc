@@ -128,6 +128,7 @@ stages:
       {"u32: \"${n}", "u32: \"${n", "job.yaml:12: a \"${\" has no"},
       {"file: \"${f}", "file: \"${n}${f}", "job.yaml:10: "},
       {"*.npy", "*.npz", "job.yaml:9: no file matches \"*.npz\""},
+      {"*.npy", "**/*.npy", "job.yaml:9: a glob has no \"**\""},
       {"[1, 4]", "[4, 1]", "job.yaml:8: \"n\" has no values"},
       {"[1, 4]", "[1, 4, 0]", "job.yaml:8: a range is"},
       {"[1, 4]", "[-9223372036854775808, 9223372036854775807]",
@@ -243,10 +244,10 @@ TEST_F(JobFile, AliasesMayNotMakeItHuge) {
 
 TEST_F(JobFile, ATensorStepIsCheckedBeforeAnythingRuns) {
   const auto with = [&](std::string_view step) {
-    return Load(
-        absl::StrCat("buffers: {a: {dtype: float32, shape: [2, 3]}, n: {dtype: "
-                     "int32, shape: [1]}}\nsteps:\n  - ",
-                     step));
+    return Load(absl::StrCat(
+        "buffers: {a: {dtype: float32, shape: [2, 3]}, n: {dtype: "
+        "int32, shape: [1]}, u: {dtype: uint32, shape: [1]}}\nsteps:\n  - ",
+        step));
   };
   EXPECT_OK(with("{op: Unpack, inputs: a, outputs: [b, c]}"));
   EXPECT_OK(with(
@@ -256,6 +257,16 @@ TEST_F(JobFile, ATensorStepIsCheckedBeforeAnythingRuns) {
         {"{op: Sum, inputs: a, outputs: a}", "buffer \"a\" is float32 [2, 3]"},
         {"{op: Where, inputs: a, outputs: b}", "Where(float32 [2, 3]): its"},
         {"{op: Neg, inputs: a}", "Neg has 1 outputs"},
+        {"{op: Unpack, inputs: a, outputs: [b, b]}", "two outputs have one"},
+        {"{reduce: min, elements: u, into: n}", "the result is uint32"},
+        {"{reduce: min, elements: n, into: u}", "the result is int32"},
+        {"{reduce: mean, elements: n, into: n}", "the operator is sum, min"},
+        {"{reduce: min, elements: n, into: n, component: q}", "component is"},
+        {"{reduce: histogram, elements: n, into: n, bins: 1, range: [3, 1]}",
+         "a histogram has"},
+        {"{reduce: sum, texture: a, into: n, partial: true, block: 1, "
+         "threads: [2, 1]}",
+         "the result is 4 numbers"},
         {"{reduce: sum, texture: a, into: n}", "the result is float32"},
         {"{reduce: sum, texture: a, into: a}", "the result is 1 numbers"},
         {"{reduce: sum, texture: a, normalized: true, into: a}",

@@ -190,6 +190,24 @@ def test_the_histogram_example_draws_the_photograph(shared_cluster, tmp_path):
     assert (tmp_path / "histogram.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_job_reduces_tiles_with_its_own_operator(shared_cluster, tmp_path):
+    x = np.arange(24, dtype=np.int32).reshape(4, 6)
+    np.save(tmp_path / "x.npy", x)
+    (tmp_path / "job.yaml").write_text("""
+buffers: {x: {file: x.npy}, tiles: {dtype: int32, shape: [2, 2]}}
+steps:
+  - reduce: {identity: 0, load: value * value, combine: a + b}
+    texture: x
+    partial: true
+    block: [3, 1]
+    threads: [1, 2]
+    into: tiles
+outputs: {tiles: tiles.npy}""")
+    flags = ["--address", shared_cluster.address, "--out", tmp_path]
+    subprocess.run(["farshore", "run", tmp_path / "job.yaml", *flags], check=True)
+    assert np.array_equal(np.load(tmp_path / "tiles.npy"), (x * x).reshape(2, 2, 2, 3).sum((1, 3)))
+
+
 if DEVICES != "cpu":
 
     def test_a_tensor_of_more_than_two_billion_elements(gpu):
