@@ -106,6 +106,7 @@ class Session final : public WorkSink {
   // These two share the memory. The second waits.
   Tensor ViewAsTensor(const Range& range, const TensorType& type);
   absl::StatusOr<Buffer> ViewAsBuffer(const Tensor& tensor);
+  // Among `attrs`, {"on_tensorflow", true} sets that field of the operation.
   std::vector<Tensor> Apply(std::string_view name,
                             absl::Span<const TensorRef> inputs,
                             const Attrs& attrs, int outputs);

@@ -69,7 +69,11 @@ std::vector<Tensor> Session::Apply(std::string_view name,
   v1::TensorOp& apply = *op.mutable_tensor_op();
   apply.set_name(name);
   for (const auto& [key, attr] : attrs) {
-    (*apply.mutable_attrs())[key] = attr.proto();
+    if (key == "on_tensorflow" && attr.proto().has_b()) {
+      apply.set_on_tensorflow(attr.proto().b());
+    } else {
+      (*apply.mutable_attrs())[key] = attr.proto();
+    }
   }
   for (const TensorRef& input : inputs) {
     apply.add_inputs(input.NumberIn(session()));

@@ -40,6 +40,18 @@ TEST_F(Cluster, AModelIsLoadedRunSavedAndFreed) {
       ElementsAre(105));
 }
 
+TEST_F(Cluster, AnOperationIsSentToTensorFlowWhenAsked) {
+  AddWorker();
+  client::Session gpu = Connect().Open().value();
+  const client::Tensor x =
+      gpu.MakeTensor({v1::DTYPE_COMPLEX64}, std::vector<float>(2)).value();
+  EXPECT_THAT(
+      gpu.Read<float>(gpu.Apply("Exp", {x}, {{"on_tensorflow", true}})).value(),
+      ElementsAre(1, 0));
+  EXPECT_TRUE(Fails(gpu.Read<float>(gpu.Apply("Exp", {x})), kInvalidArgument,
+                    "on_tensorflow"));
+}
+
 }  // namespace
 
 }  // namespace farshore
