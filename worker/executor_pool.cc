@@ -13,19 +13,30 @@ namespace {
 // gets to load its programs first.
 constexpr absl::Duration kRefillDelay = absl::Milliseconds(50);
 constexpr absl::Duration kRetryDelay = absl::Seconds(5);
+// A driver that hangs must not keep exclusive batches, and all behind them,
+// out.
+constexpr absl::Duration kLongestPass = absl::Seconds(2);
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorPool::Take() {
   // A warm one may have died, or failed for a reason that has passed.
   while (std::optional<Started> warm = TakeWarm()) {
-    if (warm->executor->AwaitReady().ok()) return std::move(warm->executor);
+    if (AwaitReady(*warm).ok()) return std::move(warm->executor);
   }
-  const DeviceGate::Pass pass = gate_.EnterForContext();
-  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<ExecutorProcess> executor,
+  Started cold{gate_.EnterForContext(), MonotonicNow() + kLongestPass};
+  ABSL_ASSIGN_OR_RETURN(cold.executor,
                         ExecutorProcess::Start(helpers_, device_));
-  ABSL_RETURN_IF_ERROR(executor->AwaitReady());
-  return executor;
+  ABSL_RETURN_IF_ERROR(AwaitReady(cold));
+  return std::move(cold.executor);
+}
+
+absl::Status ExecutorPool::AwaitReady(Started& started) {
+  if (started.pass) {
+    started.executor->WaitWhileOpening(started.pass_expiry - MonotonicNow());
+  }
+  started.pass.reset();
+  return started.executor->AwaitReady();
 }
 
 std::optional<ExecutorPool::Started> ExecutorPool::TakeWarm() {
@@ -42,7 +53,7 @@ bool ExecutorPool::Refill() {
   bool all_paused = true;
   for (Started& warm : started_) {
     const bool paused = warm.executor->PauseIfReady();
-    if (paused) warm.pass.reset();
+    if (paused || MonotonicNow() > warm.pass_expiry) warm.pass.reset();
     all_paused &= paused;
   }
   if (started_.size() >= warm_) return all_paused;
@@ -51,7 +62,8 @@ bool ExecutorPool::Refill() {
   if (!pass) return false;
   if (auto executor = ExecutorProcess::Start(helpers_, device_);
       executor.ok()) {
-    started_.push_back({std::move(pass), *std::move(executor)});
+    started_.push_back(
+        {std::move(pass), MonotonicNow() + kLongestPass, *std::move(executor)});
   } else {
     ABSL_LOG(WARNING) << "no warm executor: " << executor.status().message();
     next_refill_ = MonotonicNow() + kRetryDelay;

@@ -34,9 +34,11 @@ class ExecutorPool {
   struct Started {
     // Held until its context is made.
     DeviceGate::Pass pass;
+    absl::Time pass_expiry;
     std::unique_ptr<ExecutorProcess> executor;
   };
 
+  static absl::Status AwaitReady(Started& started);
   std::optional<Started> TakeWarm();
 
   const Helpers& helpers_;

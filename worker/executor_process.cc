@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <utility>
@@ -73,6 +74,10 @@ bool ExecutorProcess::PauseIfReady() {
   if (!replies_.SleepUntilReadable(absl::ZeroDuration())) return false;
   process_->Signal(SIGSTOP);
   return true;
+}
+
+void ExecutorProcess::WaitWhileOpening(absl::Duration at_most) {
+  replies_.SleepUntilReadable(std::max(at_most, absl::ZeroDuration()));
 }
 
 absl::Status ExecutorProcess::AwaitReady() {

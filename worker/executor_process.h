@@ -34,6 +34,8 @@ class ExecutorProcess {
   // stops them until AwaitReady. False if the device is still opening.
   bool PauseIfReady();
 
+  void WaitWhileOpening(absl::Duration at_most);
+
   // Blocks until the device is open. Call it once.
   absl::Status AwaitReady();
 

@@ -38,7 +38,8 @@ def candidate(number: int, tile: int, flaw: str, inputs: npt.NDArray[np.float32]
     kernel = task.compile(source, "matmul", defines={"TILE": tile, "NUMBER": number})
     a, b, reference = inputs
     c = task.zeros((SIDE, SIDE))
-    args = (task.array(a), task.array(b), c, *[np.uint32(SIDE)] * 3)
+    side = np.uint32(SIDE)
+    args = (task.array(a), task.array(b), c, side, side, side)
     launch = (kernel, (SIDE // tile,) * 2, (tile, tile), args)
     task.launch(*launch)
     task.compare(c, reference, rtol=1e-4)

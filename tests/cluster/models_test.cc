@@ -49,7 +49,7 @@ TEST_F(Cluster, AnOperationIsSentToTensorFlowWhenAsked) {
       gpu.Read<float>(gpu.Apply("Exp", {x}, {{"on_tensorflow", true}})).value(),
       ElementsAre(1, 0));
   EXPECT_TRUE(Fails(gpu.Read<float>(gpu.Apply("Exp", {x})), kInvalidArgument,
-                    "on_tensorflow"));
+                    "send it to TensorFlow"));
 }
 
 }  // namespace

@@ -72,6 +72,31 @@ TEST_F(Cluster, AKilledExecutorEndsOnlyItsSession) {
   EXPECT_EQ(Tally(Connect()).AddAndRead().value(), 1);
 }
 
+TEST_F(Cluster, AnExecutorThatHangsAsItStartsHoldsUpNoExclusiveBatch) {
+  const pid_t worker =
+      workers_
+          .emplace_back(Start({"worker", "--scheduler", address(), "--data-dir",
+                               data_.path() / "w", "--devices=cpu", "--warm=1"},
+                              {}))
+          .process()
+          .pid();
+  const std::vector<pid_t> before = bench::ProcessTree(worker);
+  RawSession timer(address(), {});
+  const auto is_replacement = [&](pid_t pid) {
+    return std::ranges::count(before, pid) == 0 &&
+           absl::StrContains(
+               ReadFile(absl::StrCat("/proc/", pid, "/cmdline")).value_or(""),
+               "farshore-executor");
+  };
+  // With no pause, so as to stop it before it has opened the device.
+  for (bool stopped = false; !stopped;) {
+    for (const pid_t pid : bench::ProcessTree(worker)) {
+      stopped |= is_replacement(pid) && kill(pid, SIGSTOP) == 0;
+    }
+  }
+  EXPECT_OK(timer.Submit("exclusive: true"));
+}
+
 TEST_F(Cluster, AnExecutorPastItsHostMemoryIsEnded) {
   AddWorker({"--executor-memory", "1MiB"});
   Tally tally(Connect(), "memory: 100");

@@ -113,7 +113,7 @@ absl::Status CheckInputs(const Declared& declared,
   for (const Tensor& input : inputs) {
     if (CategoryOf(input.dtype) > declared.operation.takes) {
       return Unfit("it takes no ", NameOf(input.dtype),
-                   " on a device; `on_tensorflow` asks TensorFlow");
+                   " on a device; a session can send it to TensorFlow");
     }
   }
   return absl::OkStatus();

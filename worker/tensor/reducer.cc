@@ -69,10 +69,11 @@ for (int reach = 1; reach < THREADS; reach *= 2) {
 constexpr std::string_view kCountFloat = R"(
 const float real = float(value);
 if (!is_nan(real) && real >= least && real <= most) {
-  const int near = int((real - least) * scale);
-  const float place = (real - least) * (float(BINS) / 8192.0f);
-  const int bin = near - int(place < span * (float(near) / 8192.0f)) +
-                  int(place >= span * (float(near + 1) / 8192.0f));
+  EXACT float above = (real - least) * unit;
+  const float place = above * float(BINS);
+  const int near = int(above * scale);
+  const int bin = near - int(place < span * float(near)) +
+                  int(place >= span * float(near + 1));
   shared_add(counts[min(bin, BINS - 1)], 1u);
 })";
 
@@ -314,10 +315,15 @@ class Reducer {
           .Value("span", v1::DTYPE_INT64, span)
           .Value("scale", v1::DTYPE_FLOAT32, static_cast<double>(bins) / span);
     } else {
+      // A power of two that keeps the products far from the ends of float32.
+      const double unit =
+          std::ldexp(1, std::clamp(-std::ilogb(most - least), -126, 126));
+      const double span = (most - least) * unit;
       kernel_.Value("least", v1::DTYPE_FLOAT32, least)
           .Value("most", v1::DTYPE_FLOAT32, most)
-          .Value("span", v1::DTYPE_FLOAT32, most - least)
-          .Value("scale", v1::DTYPE_FLOAT32, bins / (most - least));
+          .Value("unit", v1::DTYPE_FLOAT32, unit)
+          .Value("span", v1::DTYPE_FLOAT32, span)
+          .Value("scale", v1::DTYPE_FLOAT32, bins / span);
     }
     if (op_.partial()) {
       body += "store_32(destination, GROUP * BINS + bin, counts[bin]);";

@@ -110,6 +110,12 @@ def test_whole_numbers_are_counted_exactly(gpu, dtype, bins, least, most):
     assert np.array_equal(counts, np.bincount(wanted, minlength=bins))
 
 
+@pytest.mark.parametrize("most", [1e-36, 3e38])
+def test_floats_are_counted_over_any_range(gpu, most):
+    centres = np.float32((np.arange(4) + 0.5) / 4 * most)
+    assert Reduction(Histogram(4, (0, most)))(gpu.array(centres)).get().tolist() == [1] * 4
+
+
 def test_a_tensor_is_reduced_and_the_label_is_in_the_trace(gpu):
     for dtype in ("float32", "bfloat16"):
         assert Reduction("sum", label="energy")(gpu.tensor([1, 2.5], dtype)).get() == 3.5
