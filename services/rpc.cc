@@ -1,5 +1,7 @@
 #include "services/rpc.h"
 
+#include <openssl/crypto.h>
+
 #include <cstdlib>
 
 #include "absl/base/call_once.h"
@@ -50,6 +52,9 @@ void ConfigureGrpc() {
     setenv("GRPC_EXPERIMENTS", "-event_engine_client,-event_engine_listener",
            /*overwrite=*/0);
     KeepFreedMemory();
+    // gRPC's threads outlive main, and OpenSSL's clean-up would free what they
+    // free. It has to be told before its first use.
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   });
 }
 

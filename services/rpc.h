@@ -25,7 +25,8 @@ inline constexpr char kCredentialKey[] = "farshore-credential";
 // Lets the thread that waits for a message read it too. gRPC's event engine
 // would hand each one between threads, at ten times the cost. This only has an
 // effect before the process first uses gRPC, and if GRPC_EXPERIMENTS is unset.
-// Nothing but speed depends on it.
+// Nothing but speed depends on that. It also keeps OpenSSL from cleaning up at
+// exit.
 void ConfigureGrpc();
 
 // The channel arguments that clients and servers share.

@@ -1,6 +1,10 @@
 // TLS and tokens as an operator and a user meet them, and what the servers tell
 // of their work.
 
+#include <openssl/crypto.h>
+
+#include <cstdlib>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "farshore/internal/v1/reports.pb.h"
@@ -130,6 +134,18 @@ TEST_F(Secured, ATenantThatIsLeftOutOrUnknownIsPointedOut) {
   };
   EXPECT_THAT(warning_for("alcie"), HasSubstr("no token"));
   EXPECT_THAT(warning_for("alice"), IsEmpty());
+}
+
+TEST(Exit, LeavesOpenSslToTheThreadsThatRemain) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto hash_and_exit = [] {
+    // It would run after a handler that the hash registered.
+    std::ignore = std::atexit(
+        [] { std::_Exit(OPENSSL_init_crypto(0, nullptr) == 1 ? 0 : 1); });
+    Digest::Of("anything");
+    std::exit(2);
+  };
+  EXPECT_EXIT(hash_and_exit(), testing::ExitedWithCode(0), "");
 }
 
 TEST_F(Secured, RenewalKeepsTheHostsUnlessOthersAreNamed) {
