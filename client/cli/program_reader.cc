@@ -33,11 +33,7 @@ absl::Status ReadCompileSettings(const YamlValue& value, JobInputs& inputs,
         value.GetStrings("defines", *source.mutable_defines()));
   }
   if (!has_preprocessor) return absl::OkStatus();
-  if (const std::optional<YamlValue> options = value.Find("options")) {
-    ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> list,
-                          options->AsList<std::string>());
-    source.mutable_options()->Assign(list.begin(), list.end());
-  }
+  ABSL_RETURN_IF_ERROR(value.GetList("options", *source.mutable_options()));
   const std::optional<YamlValue> headers = value.Find("headers");
   if (!headers) return absl::OkStatus();
   ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> names, headers->Items());

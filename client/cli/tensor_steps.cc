@@ -94,22 +94,11 @@ absl::Status ReadTexture(const YamlValue& value, const NamedBuffer& buffer,
   return absl::OkStatus();
 }
 
-// Adds the list under `key`, if there is one.
-template <typename List>
-absl::Status GetList(const YamlValue& map, std::string_view key, List& into) {
-  if (const std::optional<YamlValue> list = map.Find(key)) {
-    ABSL_ASSIGN_OR_RETURN(const auto values,
-                          list->AsList<typename List::value_type>());
-    into.Add(values.begin(), values.end());
-  }
-  return absl::OkStatus();
-}
-
 absl::Status ReadCustom(const YamlValue& value, v1::Reduce::Custom& custom) {
   ABSL_RETURN_IF_ERROR(value.CheckKeys({"identity", "load", "combine"}));
-  ABSL_RETURN_IF_ERROR(GetList(value, "identity", *custom.mutable_identity()));
-  ABSL_RETURN_IF_ERROR(GetList(value, "load", *custom.mutable_load()));
-  return GetList(value, "combine", *custom.mutable_combine());
+  ABSL_RETURN_IF_ERROR(value.GetList("identity", *custom.mutable_identity()));
+  ABSL_RETURN_IF_ERROR(value.GetList("load", *custom.mutable_load()));
+  return value.GetList("combine", *custom.mutable_combine());
 }
 
 absl::Status ReadOperator(const YamlValue& step, v1::Reduce& reduce) {
@@ -138,8 +127,8 @@ absl::Status ReadOptions(const YamlValue& step, v1::Reduce& reduce) {
   ABSL_RETURN_IF_ERROR(step.Get("component", *reduce.mutable_component()));
   ABSL_RETURN_IF_ERROR(step.Get("load", *reduce.mutable_load()));
   ABSL_RETURN_IF_ERROR(step.Get("label", *reduce.mutable_label()));
-  ABSL_RETURN_IF_ERROR(GetList(step, "block", *reduce.mutable_block()));
-  ABSL_RETURN_IF_ERROR(GetList(step, "threads", *reduce.mutable_threads()));
+  ABSL_RETURN_IF_ERROR(step.GetList("block", *reduce.mutable_block()));
+  ABSL_RETURN_IF_ERROR(step.GetList("threads", *reduce.mutable_threads()));
   bool partial = false;
   ABSL_RETURN_IF_ERROR(step.Get("partial", partial));
   reduce.set_partial(partial);

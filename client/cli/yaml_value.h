@@ -92,6 +92,17 @@ class YamlValue {
     return absl::OkStatus();
   }
 
+  // Sets `into` to the list under `key`, if there is one.
+  template <typename List>
+  absl::Status GetList(std::string_view key, List& into) const {
+    if (const std::optional<YamlValue> list = Find(key)) {
+      ABSL_ASSIGN_OR_RETURN(const auto values,
+                            list->AsList<typename List::value_type>());
+      into.Assign(values.begin(), values.end());
+    }
+    return absl::OkStatus();
+  }
+
   // Adds the entries of the mapping under `key`, if there is one.
   absl::Status GetStrings(std::string_view key, auto& into) const {
     const std::optional<YamlValue> mapping = Find(key);
