@@ -12,15 +12,24 @@
 #include "services/security/openssl.h"
 
 namespace farshore {
+namespace {
+
+// Fails unless `pair` was read, and a handshake could use it.
+absl::Status TryOut(const absl::StatusOr<KeyPair>& pair,
+                    const Exposure& server) {
+  ABSL_RETURN_IF_ERROR(pair.status());
+  const Owned<SSL_CTX, SSL_CTX_free> context(SSL_CTX_new(TLS_server_method()));
+  const Owned<SSL, SSL_free> trial(SSL_new(context.get()));
+  if (!trial) return OpenSslError("cannot start TLS");
+  return InContext(server.tls.native(), pair->Present(*trial));
+}
+
+}  // namespace
 
 absl::StatusOr<KeyPair> KeyPair::Read(const Exposure& server) {
   KeyPair pair;
   ABSL_ASSIGN_OR_RETURN(pair.chain, ReadFile(server.certificate()));
   ABSL_ASSIGN_OR_RETURN(pair.key, ReadFile(server.key()));
-  const Owned<SSL_CTX, SSL_CTX_free> context(SSL_CTX_new(TLS_server_method()));
-  const Owned<SSL, SSL_free> trial(SSL_new(context.get()));
-  if (!trial) return OpenSslError("cannot start TLS");
-  ABSL_RETURN_IF_ERROR(InContext(server.tls.native(), pair.Present(*trial)));
   return pair;
 }
 
@@ -54,7 +63,7 @@ absl::Status KeyPair::Present(SSL& connection) const {
 absl::Status KeyPairWatcher::Start(Exposure server,
                                    std::function<void(const KeyPair&)> use) {
   absl::StatusOr<KeyPair> last = KeyPair::Read(server);
-  ABSL_RETURN_IF_ERROR(last.status());
+  ABSL_RETURN_IF_ERROR(TryOut(last, server));
   use(*last);
   ticker_.Start(absl::Seconds(1),
                 [server = std::move(server), use = std::move(use),
@@ -62,9 +71,10 @@ absl::Status KeyPairWatcher::Start(Exposure server,
                   absl::StatusOr<KeyPair> now = KeyPair::Read(server);
                   if (now == last) return;
                   last = std::move(now);
-                  if (last.ok()) return use(*last);
+                  const absl::Status usable = TryOut(last, server);
+                  if (usable.ok()) return use(*last);
                   ABSL_LOG(WARNING) << "the earlier certificate stays in use: "
-                                    << last.status().message();
+                                    << usable.message();
                 });
   return absl::OkStatus();
 }

@@ -15,7 +15,6 @@ namespace farshore {
 
 // What a server shows in a handshake, as PEM.
 struct KeyPair {
-  // Fails unless a handshake could use it.
   static absl::StatusOr<KeyPair> Read(const Exposure& server);
   absl::Status Present(SSL& connection) const;
   bool operator==(const KeyPair&) const = default;
