@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # Runs every linter, and fails if any complains. Run by ./dev.
-# Usage: lint.sh BUILD_DIR TOOLCHAIN_PREFIX [--fix] [FILE.cc...]
+# Usage: lint.sh GROUPED_BUILD_DIR UNGROUPED_BUILD_DIR TOOLCHAIN_PREFIX [--fix] [--long | FILE.cc...]
 set -euo pipefail
 
-build=$1 toolchain=$2
-shift 2
+grouped=$1 build=$2 toolchain=$3
+shift 3
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 files() { git ls-files --cached --others --exclude-standard "$@" | xargs -r ls -d 2>/dev/null; }
@@ -22,7 +22,6 @@ if [[ ${1:-} == --fix ]]; then
   rustfmt --edition 2024 worker/compile/naga/lib.rs
   gofmt -w "${go_code[@]}"
 fi
-if (($# > 0)); then sources=("$@"); else mapfile -t sources < <(files '*.cc'); fi
 
 status=0
 clang-format --dry-run --Werror "${code[@]}" || status=1
@@ -42,10 +41,5 @@ ninja --quiet -C "$build" naga_clippy || status=1
 gofmt -d "${go_code[@]}" || status=1
 (cd examples/go && go generate && go vet) || status=1
 
-# Clang has to read the same standard library as GCC does.
-target=x86_64-conda-linux-gnu
-printf '%s\0' "${sources[@]}" | xargs -0 -n 1 -P "$(nproc)" \
-  clang-tidy --quiet -p "$build" --extra-arg=--gcc-toolchain="$toolchain" \
-  --extra-arg=--sysroot="$toolchain/$target/sysroot" --extra-arg=-Wthread-safety \
-  --extra-arg=-Wno-error || status=1
+tools/tidy.sh "$grouped" "$build" "$toolchain" "$@" || status=1
 exit "$status"

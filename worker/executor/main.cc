@@ -76,6 +76,7 @@ int Main(const std::vector<std::string_view>& args) {
 }  // namespace
 }  // namespace farshore
 
+// NOLINTNEXTLINE(bugprone-exception-escape): no variant here is ever valueless.
 int main(int argc, char** argv) {
   return farshore::Main({argv + 1, argv + argc});
 }

@@ -50,6 +50,7 @@ WorkerSession::WorkerSession(Options options,
   own_thread_ = std::thread(&WorkerSession::RunOwnThread, this);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): std::get follows a check of kind.
 WorkerSession::~WorkerSession() {
   Close("its worker shut down");
   AwaitReleased();
