@@ -33,13 +33,16 @@ check_alone() {
 }
 
 mapfile -t sources < <(newest_first)
-case ${1:-} in
-  --long) check_alone "${sources[@]}" ;;
-  '')
-    status=0
-    check_groups || status=1
-    check_alone "${sources[@]:0:newest_count}" || status=1
-    exit "$status"
+case $* in
+  '') sources=("${sources[@]:0:newest_count}") ;;
+  --long) ;;
+  *)
+    check_alone "$@"
+    exit
     ;;
-  *) check_alone "$@" ;;
 esac
+
+status=0
+check_groups || status=1
+check_alone "${sources[@]}" || status=1
+exit "$status"
