@@ -193,9 +193,10 @@ def test_a_crash_of_tensorflow_costs_only_what_it_held(cluster):
     with farshore.connect(cluster.address) as gpu:
         model, kept = gpu.load_model(MODELS / "dense"), gpu.tensor(X)
         [process] = tensorflows_of(worker)
-        os.kill(process, signal.SIGSEGV)
+        # A sanitizer would catch SIGSEGV, and exit in its own way.
+        os.kill(process, signal.SIGABRT)
         for _ in range(2):
-            with pytest.raises(farshore.TensorFlowError, match=r"process .*Segmentation") as told:
+            with pytest.raises(farshore.TensorFlowError, match=r"process .*Aborted") as told:
                 model(x=kept)["logits"].numpy()
             assert "WARNING" not in str(told.value)
         gpu.save("crashed", {"model": model})
