@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.29)
-project(Farshore VERSION 0.2.0 LANGUAGES CXX)
+project(Farshore VERSION 0.3.0 LANGUAGES CXX)
 
 set(FARSHORE_SANITIZERS "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 set(FARSHORE_STORES "" CACHE PATH "A prefix with libpqxx and the AWS SDK, for PostgreSQL and S3")

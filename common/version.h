@@ -15,8 +15,8 @@ std::string_view Version();
 inline constexpr std::string_view kUnknownToServer =
     "the request has a field or value that this server does not know";
 
-// Workers and their scheduler must have the same. Release 0.1.0 has 0.
-inline constexpr uint32_t kClusterProtocol = 1;
+// Workers and their scheduler must have the same. Release 0.2.0 has 1.
+inline constexpr uint32_t kClusterProtocol = 2;
 absl::Status ReleasesDiffer(std::string_view worker,
                             std::string_view scheduler);
 

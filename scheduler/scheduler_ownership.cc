@@ -40,7 +40,7 @@ std::vector<std::string> Scheduler::InNeedOfCare() {
   for (const auto& [id, session] : sessions_.records()) {
     if (session->ended() || session->starting) continue;
     if (session->recoverable() || session->stored.worker().empty() ||
-        (OnDrainingWorker(*session) && !session->spec().request().pinned())) {
+        (OnDrainingWorker(*session) && !session->pinned())) {
       ids.push_back(id);
     }
   }

@@ -136,6 +136,7 @@ std::optional<internal::v1::Discard> Scheduler::Reconcile(
     if (living) {
       session->memory_used = report.memory_used();
       session->next_sequence = report.next_sequence();
+      session->pinned_reason = report.pinned_reason();
       session->booking->Resize(session->demand());
     } else if (session->starting) {
       // The open that waits for it knows more.
@@ -186,12 +187,14 @@ absl::StatusOr<v1::DrainWorkerResponse> Scheduler::Drain(
   for (SessionRecord* session : SessionsOn(request.worker())) {
     if (request.undo()) {
       session->waiting_for.clear();
-    } else if (session->spec().request().pinned() && request.end_pinned()) {
+    } else if (session->pinned() && request.end_pinned()) {
       sessions_.End(*session, "it was pinned to a worker that was drained",
                     /*lost=*/true, clock_());
       continue;
-    } else if (session->spec().request().pinned()) {
-      session->waiting_for = "its client to close it, since it is pinned";
+    } else if (session->pinned()) {
+      session->waiting_for = absl::StrCat(
+          "its client to close it, since it is pinned",
+          session->pinned_reason.empty() ? "" : ": ", session->pinned_reason);
     }
     if (std::cmp_less(response.sessions_size(), kMaxPageSize)) {
       *response.add_sessions() = session->Describe();

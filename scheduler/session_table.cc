@@ -38,7 +38,8 @@ v1::Session SessionRecord::Describe() const {
   state.set_memory_budget(spec().memory());
   state.set_exclusive(spec().exclusive());
   state.set_recoverable(recoverable());
-  state.set_pinned(spec().request().pinned());
+  state.set_pinned(pinned());
+  state.set_pinned_reason(pinned_reason);
   state.set_epoch(spec().epoch());
   state.set_job_id(spec().job_id());
   if (!ended()) state.set_waiting_for(waiting_for);

@@ -23,6 +23,9 @@ struct SessionRecord {
   const std::string& id() const { return spec().session_id(); }
   const internal::v1::SessionSpec& spec() const { return stored.spec(); }
   bool recoverable() const { return spec().request().recoverable(); }
+  bool pinned() const {
+    return spec().request().pinned() || !pinned_reason.empty();
+  }
   bool ended() const { return !stored.end_reason().empty(); }
   // A budget that only a quota gave it reserves nothing.
   Demand demand() const {
@@ -55,6 +58,8 @@ struct SessionRecord {
 
   uint64_t memory_used = 0;
   uint64_t next_sequence = 1;
+  // As its worker last reported.
+  std::string pinned_reason;
   std::string waiting_for;
   absl::Time last_call;
 };

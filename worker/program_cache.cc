@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include <algorithm>
 #include <memory>
 #include <string>
 
@@ -18,6 +19,15 @@ bool MayKeepState(const internal::v1::CompiledProgram& program) {
   // into.
   return !program.code().starts_with(ELFMAG) ||
          absl::StrContains(program.code(), ".nv.global");
+}
+
+std::string UnkeptAddress(const internal::v1::CompiledProgram& program,
+                          const v1::Device& device) {
+  if (!program.unkept_address().empty()) return program.unkept_address();
+  return program.stores_buffer_addresses() &&
+                 std::ranges::count(device.features(), "fixed_addresses") == 0
+             ? "a buffer's address, on a device whose buffers get new ones"
+             : "";
 }
 
 absl::StatusOr<internal::v1::CompiledProgram> ProgramCache::Get(

@@ -2,6 +2,7 @@
 #define FARSHORE_WORKER_PROGRAM_CACHE_H_
 
 #include <optional>
+#include <string>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -14,6 +15,11 @@ namespace farshore {
 
 // False only if no launch can leave anything behind in the loaded program.
 bool MayKeepState(const internal::v1::CompiledProgram& program);
+
+// The kind of address that the program may store, and that would be wrong after
+// a move from `device`. Empty if there is none.
+std::string UnkeptAddress(const internal::v1::CompiledProgram& program,
+                          const v1::Device& device);
 
 // Gets compiled programs from this worker's cache, else from the cluster's, and
 // compiles only what nobody has compiled or is compiling. Thread-safe.

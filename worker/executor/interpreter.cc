@@ -24,6 +24,11 @@ PendingReply Interpreter::Run(const internal::v1::Command& command,
   PendingReply pending;
   auto index = static_cast<int>(command.first_op());
   absl::Status status = RunStep(command);
+  if (const auto& load = command.load_program();
+      status.ok() && load.has_result()) {
+    pending.results.push_back(
+        {.op = index, .known = std::make_unique<v1::OpResult>(load.result())});
+  }
   if (!command.ops().empty()) image_.reset();
   for (auto step = command.lowered().begin();
        const v1::Op& op : command.ops()) {

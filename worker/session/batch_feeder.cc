@@ -211,19 +211,29 @@ class OpFeeder {
 
     internal::v1::Command command;
     command.set_first_op(index_);
-    command.mutable_load_program()->set_program(op.program());
-    ABSL_ASSIGN_OR_RETURN(*command.mutable_load_program()->mutable_compiled(),
+    internal::v1::LoadProgram& load = *command.mutable_load_program();
+    load.set_program(op.program());
+    load.set_describe(op.describe());
+    ABSL_ASSIGN_OR_RETURN(*load.mutable_compiled(),
                           batch_.resources.programs.Get(
                               batch_.tenant, batch_.device, std::move(request),
                               [&] { return batch_.sink.stopped(); }));
-    if (!op.report_state()) {
-      return batch_.sink.Send(std::move(command), nullptr);
+    v1::OpResult& result = *load.mutable_result();
+    result.set_stateful(op.report_state() && MayKeepState(load.compiled()));
+    if (!op.report_state() && !op.describe()) load.clear_result();
+
+    const std::string address = UnkeptAddress(load.compiled(), batch_.device);
+    if (address.empty()) return batch_.sink.Send(std::move(command), nullptr);
+    std::string reason = absl::StrCat(
+        "kernel ", Quoted(op.entry().empty() ? "main" : op.entry()),
+        " may store ", address);
+    if (batch_.recoverable) {
+      return Failure(v1::ERROR_REASON_COMPILE_FAILED, reason,
+                     ", which a recovery cannot keep; open the session without "
+                     "`recoverable`");
     }
-    v1::OpResult result;
-    result.set_op(index_);
-    result.set_stateful(MayKeepState(command.load_program().compiled()));
     ABSL_RETURN_IF_ERROR(batch_.sink.Run(std::move(command)));
-    batch_.add_result(std::move(result));
+    batch_.pin(std::move(reason));
     return absl::OkStatus();
   }
 

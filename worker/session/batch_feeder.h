@@ -53,6 +53,8 @@ struct BatchFeeder {
   absl::FunctionRef<bool(Finding)> check_rest;
   CommandSink& sink;
   ResultSink add_result;
+  // Keeps the session on this worker from now on, for that reason.
+  absl::FunctionRef<void(std::string)> pin;
 
   // Returns when the last command is sent, or with the error of the operation
   // that it could not do. It takes the operations out of `batch`.

@@ -313,9 +313,10 @@ v1::Session WorkerSession::Describe(bool only_if_released) {
   state.set_memory_budget(spec().memory());
   state.set_exclusive(spec().exclusive());
   state.set_recoverable(recoverable());
-  state.set_pinned(spec().request().pinned());
   state.set_epoch(spec().epoch());
   const absl::MutexLock lock(mu_);
+  state.set_pinned(spec().request().pinned() || !pinned_reason_.empty());
+  state.set_pinned_reason(pinned_reason_);
   state.set_next_sequence(next_sequence_);
   state.set_memory_used(released_at_ ? 0 : memory_used_);
   if (released_at_ || !only_if_released) state.set_end_reason(end_reason_);

@@ -110,6 +110,7 @@ class WorkerSession final : public BatchTaker {
   using Task = absl::AnyInvocable<absl::Status(CommandSink&)>;
   absl::Status RunTask(Task task) ABSL_LOCKS_EXCLUDED(mu_);
   Checkpointer CheckpointerFor(CommandSink& sink);
+  absl::Status CheckNotPinned() const ABSL_SHARED_LOCKS_REQUIRED(mu_);
   bool recoverable() const { return spec().request().recoverable(); }
 
   absl::Status AnswerOutOfTurn(uint64_t sequence, ReplyCallback done,
@@ -195,6 +196,8 @@ class WorkerSession final : public BatchTaker {
   std::string end_reason_ ABSL_GUARDED_BY(mu_);
   std::optional<absl::Time> released_at_ ABSL_GUARDED_BY(mu_);
 
+  // As in v1::Session.
+  std::string pinned_reason_ ABSL_GUARDED_BY(mu_);
   uint64_t frozen_for_ ABSL_GUARDED_BY(mu_) = 0;
   bool retired_ ABSL_GUARDED_BY(mu_) = false;
   bool dozing_ ABSL_GUARDED_BY(mu_) = false;

@@ -135,6 +135,10 @@ std::optional<v1::BatchError> WorkerSession::Feed(
                                 handles_, *batch->verdict, finding);
     return true;
   };
+  const auto pin = [&](std::string reason) {
+    const absl::MutexLock lock(mu_);
+    if (pinned_reason_.empty()) pinned_reason_ = std::move(reason);
+  };
   return BatchFeeder{.resources = options_.resources,
                      .device = options_.device,
                      .tenant = spec().tenant(),
@@ -147,7 +151,8 @@ std::optional<v1::BatchError> WorkerSession::Feed(
                      .verdict = *batch->verdict,
                      .check_rest = check_rest,
                      .sink = sink,
-                     .add_result = add_result}
+                     .add_result = add_result,
+                     .pin = pin}
       .Feed(batch->request);
 }
 

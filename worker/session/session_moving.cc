@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
 #include "common/clock.h"
 #include "common/errors.h"
 #include "worker/session/queued_batch.h"
@@ -47,12 +48,19 @@ Checkpointer WorkerSession::CheckpointerFor(CommandSink& sink) {
           .sink = sink};
 }
 
+absl::Status WorkerSession::CheckNotPinned() const {
+  if (pinned_reason_.empty()) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the session cannot be saved or moved, since ", pinned_reason_));
+}
+
 absl::StatusOr<internal::v1::Checkpoint> WorkerSession::Save(
     const internal::v1::SaveSessionRequest& request) {
   {
     const absl::MutexLock lock(mu_);
     // Moves count up, and the call of one that was given up may come late.
     if (retired_ || request.move() < frozen_for_) return Moved();
+    ABSL_RETURN_IF_ERROR(CheckNotPinned());
     if (request.move() != 0 && end_reason_.empty()) {
       frozen_for_ = request.move();
       bulk_.RedirectAfter(last_bulk_);
@@ -61,9 +69,13 @@ absl::StatusOr<internal::v1::Checkpoint> WorkerSession::Save(
   internal::v1::Checkpoint checkpoint;
   ABSL_RETURN_IF_ERROR(RunTask([&](CommandSink& sink) -> absl::Status {
     const Checkpointer saver = CheckpointerFor(sink);
-    mu_.lock();
-    internal::v1::Objects own = DescribeHandles(handles_);
-    mu_.unlock();
+    internal::v1::Objects own;
+    {
+      const absl::MutexLock lock(mu_);
+      // A batch that was queued before this task may have pinned the session.
+      ABSL_RETURN_IF_ERROR(CheckNotPinned());
+      own = DescribeHandles(handles_);
+    }
     ABSL_ASSIGN_OR_RETURN(checkpoint, saver.SaveObjects(std::move(own)));
     if (request.objects_only()) return absl::OkStatus();
     mu_.lock();

@@ -7,7 +7,7 @@ with farshore.connect() as gpu:
     print(x.get())
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 from farshore import _fast_grpc  # noqa: F401 - it has to be the first to import grpc
 from farshore._array import Array

@@ -22,13 +22,14 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from farshore.v1 import kernel_pb2 as farshore_dot_v1_dot_kernel__pb2
 from farshore.v1 import model_pb2 as farshore_dot_v1_dot_model__pb2
 from farshore.v1 import ops_pb2 as farshore_dot_v1_dot_ops__pb2
 from farshore.v1 import tensor_pb2 as farshore_dot_v1_dot_tensor__pb2
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x66\x61rshore/v1/batch.proto\x12\x0b\x66\x61rshore.v1\x1a\x17\x66\x61rshore/v1/model.proto\x1a\x15\x66\x61rshore/v1/ops.proto\x1a\x18\x66\x61rshore/v1/tensor.proto\x1a\x1egoogle/protobuf/duration.proto\"\xbe\x01\n\rSubmitRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\x19\n\x0c\x61\x63knowledged\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12*\n\x07timeout\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x1c\n\x03ops\x18\x05 \x03(\x0b\x32\x0f.farshore.v1.Op\x12\x11\n\texclusive\x18\x06 \x01(\x08\x42\x0f\n\r_acknowledged\"r\n\x0eSubmitResponse\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12&\n\x07results\x18\x02 \x03(\x0b\x32\x15.farshore.v1.OpResult\x12&\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x17.farshore.v1.BatchError\"\xe3\x02\n\x08OpResult\x12\x0f\n\x02op\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12.\n\x0b\x64\x65vice_time\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12%\n\x07\x63ontent\x18\x04 \x01(\x0b\x32\x14.farshore.v1.Content\x12\x0e\n\x06ticket\x18\x05 \x01(\t\x12\x10\n\x08stateful\x18\x06 \x01(\x08\x12(\n\x07tensors\x18\x07 \x03(\x0b\x32\x17.farshore.v1.TensorInfo\x12&\n\x06memory\x18\x08 \x01(\x0b\x32\x16.farshore.v1.MemoryUse\x12/\n\tabilities\x18\t \x01(\x0b\x32\x1c.farshore.v1.TensorAbilities\x12%\n\x05model\x18\n \x01(\x0b\x32\x16.farshore.v1.ModelInfo\x12\x0e\n\x06ran_on\x18\x0b \x01(\tB\x05\n\x03_op\"\xde\x01\n\nBatchError\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12(\n\x06reason\x18\x02 \x01(\x0e\x32\x18.farshore.v1.ErrorReason\x12\x0f\n\x02op\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x0f\n\x07missing\x18\x05 \x03(\t\x12\x1a\n\rsession_alive\x18\x06 \x01(\x08H\x01\x88\x01\x01\x12\x15\n\rcompleted_ops\x18\x07 \x01(\r\x12\x19\n\x11\x65xpected_sequence\x18\x08 \x01(\x04\x42\x05\n\x03_opB\x10\n\x0e_session_alive*\xc6\x04\n\x0b\x45rrorReason\x12\x1c\n\x18\x45RROR_REASON_UNSPECIFIED\x10\x00\x12 \n\x1c\x45RROR_REASON_INVALID_REQUEST\x10\x01\x12\x1f\n\x1b\x45RROR_REASON_UNKNOWN_HANDLE\x10\x02\x12\x1e\n\x1a\x45RROR_REASON_HANDLE_IN_USE\x10\x03\x12\x1d\n\x19\x45RROR_REASON_OUT_OF_RANGE\x10\x04\x12\x1f\n\x1b\x45RROR_REASON_LIMIT_EXCEEDED\x10\x05\x12\x1e\n\x1a\x45RROR_REASON_MISSING_BLOBS\x10\x06\x12\x1e\n\x1a\x45RROR_REASON_OUT_OF_MEMORY\x10\x07\x12\x1f\n\x1b\x45RROR_REASON_COMPILE_FAILED\x10\x08\x12\x1e\n\x1a\x45RROR_REASON_BAD_ARGUMENTS\x10\t\x12\x18\n\x14\x45RROR_REASON_SKIPPED\x10\n\x12 \n\x1c\x45RROR_REASON_OUT_OF_SEQUENCE\x10\x0b\x12\x1d\n\x19\x45RROR_REASON_DEVICE_FAULT\x10\x0c\x12\x18\n\x14\x45RROR_REASON_TIMEOUT\x10\r\x12\x1e\n\x1a\x45RROR_REASON_SESSION_ENDED\x10\x0e\x12 \n\x1c\x45RROR_REASON_TRANSFER_FAILED\x10\x0f\x12\x1a\n\x16\x45RROR_REASON_DATA_LOSS\x10\x10\x12\"\n\x1e\x45RROR_REASON_TENSORFLOW_FAILED\x10\x11\x42\x35\n\x0b\x66\x61rshore.v1P\x01Z\x16\x66\x61rshore/v1;farshorev1\xaa\x02\x0b\x46\x61rshore.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x66\x61rshore/v1/batch.proto\x12\x0b\x66\x61rshore.v1\x1a\x18\x66\x61rshore/v1/kernel.proto\x1a\x17\x66\x61rshore/v1/model.proto\x1a\x15\x66\x61rshore/v1/ops.proto\x1a\x18\x66\x61rshore/v1/tensor.proto\x1a\x1egoogle/protobuf/duration.proto\"\xbe\x01\n\rSubmitRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\x19\n\x0c\x61\x63knowledged\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12*\n\x07timeout\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x1c\n\x03ops\x18\x05 \x03(\x0b\x32\x0f.farshore.v1.Op\x12\x11\n\texclusive\x18\x06 \x01(\x08\x42\x0f\n\r_acknowledged\"r\n\x0eSubmitResponse\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12&\n\x07results\x18\x02 \x03(\x0b\x32\x15.farshore.v1.OpResult\x12&\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x17.farshore.v1.BatchError\"\x94\x03\n\x08OpResult\x12\x0f\n\x02op\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12.\n\x0b\x64\x65vice_time\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12%\n\x07\x63ontent\x18\x04 \x01(\x0b\x32\x14.farshore.v1.Content\x12\x0e\n\x06ticket\x18\x05 \x01(\t\x12\x10\n\x08stateful\x18\x06 \x01(\x08\x12(\n\x07tensors\x18\x07 \x03(\x0b\x32\x17.farshore.v1.TensorInfo\x12&\n\x06memory\x18\x08 \x01(\x0b\x32\x16.farshore.v1.MemoryUse\x12/\n\tabilities\x18\t \x01(\x0b\x32\x1c.farshore.v1.TensorAbilities\x12%\n\x05model\x18\n \x01(\x0b\x32\x16.farshore.v1.ModelInfo\x12\x0e\n\x06ran_on\x18\x0b \x01(\t\x12/\n\tsignature\x18\x0c \x01(\x0b\x32\x1c.farshore.v1.KernelSignatureB\x05\n\x03_op\"\xde\x01\n\nBatchError\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12(\n\x06reason\x18\x02 \x01(\x0e\x32\x18.farshore.v1.ErrorReason\x12\x0f\n\x02op\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x0f\n\x07missing\x18\x05 \x03(\t\x12\x1a\n\rsession_alive\x18\x06 \x01(\x08H\x01\x88\x01\x01\x12\x15\n\rcompleted_ops\x18\x07 \x01(\r\x12\x19\n\x11\x65xpected_sequence\x18\x08 \x01(\x04\x42\x05\n\x03_opB\x10\n\x0e_session_alive*\xc6\x04\n\x0b\x45rrorReason\x12\x1c\n\x18\x45RROR_REASON_UNSPECIFIED\x10\x00\x12 \n\x1c\x45RROR_REASON_INVALID_REQUEST\x10\x01\x12\x1f\n\x1b\x45RROR_REASON_UNKNOWN_HANDLE\x10\x02\x12\x1e\n\x1a\x45RROR_REASON_HANDLE_IN_USE\x10\x03\x12\x1d\n\x19\x45RROR_REASON_OUT_OF_RANGE\x10\x04\x12\x1f\n\x1b\x45RROR_REASON_LIMIT_EXCEEDED\x10\x05\x12\x1e\n\x1a\x45RROR_REASON_MISSING_BLOBS\x10\x06\x12\x1e\n\x1a\x45RROR_REASON_OUT_OF_MEMORY\x10\x07\x12\x1f\n\x1b\x45RROR_REASON_COMPILE_FAILED\x10\x08\x12\x1e\n\x1a\x45RROR_REASON_BAD_ARGUMENTS\x10\t\x12\x18\n\x14\x45RROR_REASON_SKIPPED\x10\n\x12 \n\x1c\x45RROR_REASON_OUT_OF_SEQUENCE\x10\x0b\x12\x1d\n\x19\x45RROR_REASON_DEVICE_FAULT\x10\x0c\x12\x18\n\x14\x45RROR_REASON_TIMEOUT\x10\r\x12\x1e\n\x1a\x45RROR_REASON_SESSION_ENDED\x10\x0e\x12 \n\x1c\x45RROR_REASON_TRANSFER_FAILED\x10\x0f\x12\x1a\n\x16\x45RROR_REASON_DATA_LOSS\x10\x10\x12\"\n\x1e\x45RROR_REASON_TENSORFLOW_FAILED\x10\x11\x42\x35\n\x0b\x66\x61rshore.v1P\x01Z\x16\x66\x61rshore/v1;farshorev1\xaa\x02\x0b\x46\x61rshore.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,14 +37,14 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'farshore.v1.batch_pb2', _gl
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\013farshore.v1P\001Z\026farshore/v1;farshorev1\252\002\013Farshore.V1'
-  _globals['_ERRORREASON']._serialized_start=1039
-  _globals['_ERRORREASON']._serialized_end=1621
-  _globals['_SUBMITREQUEST']._serialized_start=147
-  _globals['_SUBMITREQUEST']._serialized_end=337
-  _globals['_SUBMITRESPONSE']._serialized_start=339
-  _globals['_SUBMITRESPONSE']._serialized_end=453
-  _globals['_OPRESULT']._serialized_start=456
-  _globals['_OPRESULT']._serialized_end=811
-  _globals['_BATCHERROR']._serialized_start=814
-  _globals['_BATCHERROR']._serialized_end=1036
+  _globals['_ERRORREASON']._serialized_start=1114
+  _globals['_ERRORREASON']._serialized_end=1696
+  _globals['_SUBMITREQUEST']._serialized_start=173
+  _globals['_SUBMITREQUEST']._serialized_end=363
+  _globals['_SUBMITRESPONSE']._serialized_start=365
+  _globals['_SUBMITRESPONSE']._serialized_end=479
+  _globals['_OPRESULT']._serialized_start=482
+  _globals['_OPRESULT']._serialized_end=886
+  _globals['_BATCHERROR']._serialized_start=889
+  _globals['_BATCHERROR']._serialized_end=1111
 # @@protoc_insertion_point(module_scope)

@@ -1,3 +1,4 @@
+from farshore.v1 import kernel_pb2 as _kernel_pb2
 from farshore.v1 import model_pb2 as _model_pb2
 from farshore.v1 import ops_pb2 as _ops_pb2
 from farshore.v1 import tensor_pb2 as _tensor_pb2
@@ -76,7 +77,7 @@ class SubmitResponse(_message.Message):
     def __init__(self, sequence: _Optional[int] = ..., results: _Optional[_Iterable[_Union[OpResult, _Mapping]]] = ..., error: _Optional[_Union[BatchError, _Mapping]] = ...) -> None: ...
 
 class OpResult(_message.Message):
-    __slots__ = ("op", "data", "device_time", "content", "ticket", "stateful", "tensors", "memory", "abilities", "model", "ran_on")
+    __slots__ = ("op", "data", "device_time", "content", "ticket", "stateful", "tensors", "memory", "abilities", "model", "ran_on", "signature")
     OP_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
     DEVICE_TIME_FIELD_NUMBER: _ClassVar[int]
@@ -88,6 +89,7 @@ class OpResult(_message.Message):
     ABILITIES_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     RAN_ON_FIELD_NUMBER: _ClassVar[int]
+    SIGNATURE_FIELD_NUMBER: _ClassVar[int]
     op: int
     data: bytes
     device_time: _duration_pb2.Duration
@@ -99,7 +101,8 @@ class OpResult(_message.Message):
     abilities: _tensor_pb2.TensorAbilities
     model: _model_pb2.ModelInfo
     ran_on: str
-    def __init__(self, op: _Optional[int] = ..., data: _Optional[bytes] = ..., device_time: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., content: _Optional[_Union[_ops_pb2.Content, _Mapping]] = ..., ticket: _Optional[str] = ..., stateful: bool = ..., tensors: _Optional[_Iterable[_Union[_tensor_pb2.TensorInfo, _Mapping]]] = ..., memory: _Optional[_Union[_tensor_pb2.MemoryUse, _Mapping]] = ..., abilities: _Optional[_Union[_tensor_pb2.TensorAbilities, _Mapping]] = ..., model: _Optional[_Union[_model_pb2.ModelInfo, _Mapping]] = ..., ran_on: _Optional[str] = ...) -> None: ...
+    signature: _kernel_pb2.KernelSignature
+    def __init__(self, op: _Optional[int] = ..., data: _Optional[bytes] = ..., device_time: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., content: _Optional[_Union[_ops_pb2.Content, _Mapping]] = ..., ticket: _Optional[str] = ..., stateful: bool = ..., tensors: _Optional[_Iterable[_Union[_tensor_pb2.TensorInfo, _Mapping]]] = ..., memory: _Optional[_Union[_tensor_pb2.MemoryUse, _Mapping]] = ..., abilities: _Optional[_Union[_tensor_pb2.TensorAbilities, _Mapping]] = ..., model: _Optional[_Union[_model_pb2.ModelInfo, _Mapping]] = ..., ran_on: _Optional[str] = ..., signature: _Optional[_Union[_kernel_pb2.KernelSignature, _Mapping]] = ...) -> None: ...
 
 class BatchError(_message.Message):
     __slots__ = ("code", "reason", "op", "message", "missing", "session_alive", "completed_ops", "expected_sequence")

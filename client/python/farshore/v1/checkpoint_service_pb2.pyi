@@ -1,4 +1,5 @@
 from farshore.v1 import device_pb2 as _device_pb2
+from farshore.v1 import tensor_pb2 as _tensor_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
@@ -43,22 +44,30 @@ class Checkpoint(_message.Message):
     def __init__(self, name: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., api: _Optional[_Union[_device_pb2.Api, str]] = ..., architecture: _Optional[str] = ..., memory: _Optional[int] = ..., objects: _Optional[_Mapping[str, NamedObject]] = ..., highest_buffer: _Optional[int] = ..., highest_program: _Optional[int] = ..., highest_graph: _Optional[int] = ..., highest_tensor: _Optional[int] = ..., highest_timer: _Optional[int] = ..., highest_model: _Optional[int] = ...) -> None: ...
 
 class NamedObject(_message.Message):
-    __slots__ = ("buffer", "program", "graph", "tensor", "model", "size", "note")
+    __slots__ = ("buffer", "program", "graph", "tensor", "model", "offset", "size", "dtype", "shape", "parameters", "note")
     BUFFER_FIELD_NUMBER: _ClassVar[int]
     PROGRAM_FIELD_NUMBER: _ClassVar[int]
     GRAPH_FIELD_NUMBER: _ClassVar[int]
     TENSOR_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    PARAMETERS_FIELD_NUMBER: _ClassVar[int]
     NOTE_FIELD_NUMBER: _ClassVar[int]
     buffer: int
     program: int
     graph: int
     tensor: int
     model: int
+    offset: int
     size: int
+    dtype: _tensor_pb2.Dtype
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    parameters: _containers.RepeatedScalarFieldContainer[str]
     note: str
-    def __init__(self, buffer: _Optional[int] = ..., program: _Optional[int] = ..., graph: _Optional[int] = ..., tensor: _Optional[int] = ..., model: _Optional[int] = ..., size: _Optional[int] = ..., note: _Optional[str] = ...) -> None: ...
+    def __init__(self, buffer: _Optional[int] = ..., program: _Optional[int] = ..., graph: _Optional[int] = ..., tensor: _Optional[int] = ..., model: _Optional[int] = ..., offset: _Optional[int] = ..., size: _Optional[int] = ..., dtype: _Optional[_Union[_tensor_pb2.Dtype, str]] = ..., shape: _Optional[_Iterable[int]] = ..., parameters: _Optional[_Iterable[str]] = ..., note: _Optional[str] = ...) -> None: ...
 
 class SaveCheckpointRequest(_message.Message):
     __slots__ = ("session_id", "name", "replace", "objects", "request_id")

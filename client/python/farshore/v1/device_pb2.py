@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x66\x61rshore/v1/device.proto\x12\x0b\x66\x61rshore.v1\"\xfc\x02\n\x06\x44\x65vice\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06worker\x18\x02 \x01(\t\x12\x1d\n\x03\x61pi\x18\x03 \x01(\x0e\x32\x10.farshore.v1.Api\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x14\n\x0c\x61rchitecture\x18\x05 \x01(\t\x12\x0e\n\x06\x64river\x18\x06 \x01(\t\x12\x0c\n\x04uuid\x18\x07 \x01(\t\x12\x0b\n\x03\x63pu\x18\x08 \x01(\x08\x12\x0e\n\x06memory\x18\t \x01(\x04\x12/\n\x06labels\x18\n \x03(\x0b\x32\x1f.farshore.v1.Device.LabelsEntry\x12(\n\tlanguages\x18\x0b \x03(\x0e\x32\x15.farshore.v1.Language\x12\x10\n\x08\x66\x65\x61tures\x18\x0c \x03(\t\x12)\n\x06limits\x18\r \x01(\x0b\x32\x19.farshore.v1.DeviceLimits\x12\x11\n\tcompilers\x18\x0e \x01(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x88\x02\n\x0c\x44\x65viceLimits\x12\x17\n\x0fmax_buffer_size\x18\x01 \x01(\x04\x12\x18\n\x10max_binding_size\x18\x02 \x01(\x04\x12\x19\n\x11\x62inding_alignment\x18\x03 \x01(\r\x12\x17\n\x0fmax_buffer_args\x18\x04 \x01(\r\x12\x12\n\nmax_groups\x18\x05 \x03(\r\x12\x13\n\x0bmax_threads\x18\x06 \x03(\r\x12\x1d\n\x15max_threads_per_group\x18\x07 \x01(\r\x12\x19\n\x11max_shared_memory\x18\x08 \x01(\r\x12\x15\n\rsubgroup_size\x18\t \x01(\r\x12\x17\n\x0fmultiprocessors\x18\n \x01(\r\"\xd7\x01\n\x0e\x44\x65viceSelector\x12\x1d\n\x03\x61pi\x18\x01 \x01(\x0e\x32\x10.farshore.v1.Api\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x14\n\x0c\x61rchitecture\x18\x03 \x01(\t\x12\x37\n\x06labels\x18\x04 \x03(\x0b\x32\'.farshore.v1.DeviceSelector.LabelsEntry\x12\x0e\n\x06worker\x18\x05 \x01(\t\x12\n\n\x02id\x18\x06 \x01(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01*8\n\x03\x41pi\x12\x13\n\x0f\x41PI_UNSPECIFIED\x10\x00\x12\x0c\n\x08\x41PI_CUDA\x10\x01\x12\x0e\n\nAPI_VULKAN\x10\x02*\x97\x01\n\x08Language\x12\x18\n\x14LANGUAGE_UNSPECIFIED\x10\x00\x12\x11\n\rLANGUAGE_CUDA\x10\x01\x12\x10\n\x0cLANGUAGE_PTX\x10\x02\x12\x12\n\x0eLANGUAGE_CUBIN\x10\x03\x12\x11\n\rLANGUAGE_GLSL\x10\x04\x12\x11\n\rLANGUAGE_WGSL\x10\x05\x12\x12\n\x0eLANGUAGE_SPIRV\x10\x06\x42\x35\n\x0b\x66\x61rshore.v1P\x01Z\x16\x66\x61rshore/v1;farshorev1\xaa\x02\x0b\x46\x61rshore.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x66\x61rshore/v1/device.proto\x12\x0b\x66\x61rshore.v1\"\xa3\x03\n\x06\x44\x65vice\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06worker\x18\x02 \x01(\t\x12\x1d\n\x03\x61pi\x18\x03 \x01(\x0e\x32\x10.farshore.v1.Api\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x14\n\x0c\x61rchitecture\x18\x05 \x01(\t\x12\x0e\n\x06\x64river\x18\x06 \x01(\t\x12\x0c\n\x04uuid\x18\x07 \x01(\t\x12\x0b\n\x03\x63pu\x18\x08 \x01(\x08\x12\x0e\n\x06memory\x18\t \x01(\x04\x12/\n\x06labels\x18\n \x03(\x0b\x32\x1f.farshore.v1.Device.LabelsEntry\x12(\n\tlanguages\x18\x0b \x03(\x0e\x32\x15.farshore.v1.Language\x12\x10\n\x08\x66\x65\x61tures\x18\x0c \x03(\t\x12)\n\x06limits\x18\r \x01(\x0b\x32\x19.farshore.v1.DeviceLimits\x12\x11\n\tcompilers\x18\x0e \x01(\t\x12\x12\n\nintegrated\x18\x0f \x01(\x08\x12\x11\n\tlibraries\x18\x10 \x01(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x88\x02\n\x0c\x44\x65viceLimits\x12\x17\n\x0fmax_buffer_size\x18\x01 \x01(\x04\x12\x18\n\x10max_binding_size\x18\x02 \x01(\x04\x12\x19\n\x11\x62inding_alignment\x18\x03 \x01(\r\x12\x17\n\x0fmax_buffer_args\x18\x04 \x01(\r\x12\x12\n\nmax_groups\x18\x05 \x03(\r\x12\x13\n\x0bmax_threads\x18\x06 \x03(\r\x12\x1d\n\x15max_threads_per_group\x18\x07 \x01(\r\x12\x19\n\x11max_shared_memory\x18\x08 \x01(\r\x12\x15\n\rsubgroup_size\x18\t \x01(\r\x12\x17\n\x0fmultiprocessors\x18\n \x01(\r\"\xd7\x01\n\x0e\x44\x65viceSelector\x12\x1d\n\x03\x61pi\x18\x01 \x01(\x0e\x32\x10.farshore.v1.Api\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x14\n\x0c\x61rchitecture\x18\x03 \x01(\t\x12\x37\n\x06labels\x18\x04 \x03(\x0b\x32\'.farshore.v1.DeviceSelector.LabelsEntry\x12\x0e\n\x06worker\x18\x05 \x01(\t\x12\n\n\x02id\x18\x06 \x01(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01*8\n\x03\x41pi\x12\x13\n\x0f\x41PI_UNSPECIFIED\x10\x00\x12\x0c\n\x08\x41PI_CUDA\x10\x01\x12\x0e\n\nAPI_VULKAN\x10\x02*\x97\x01\n\x08Language\x12\x18\n\x14LANGUAGE_UNSPECIFIED\x10\x00\x12\x11\n\rLANGUAGE_CUDA\x10\x01\x12\x10\n\x0cLANGUAGE_PTX\x10\x02\x12\x12\n\x0eLANGUAGE_CUBIN\x10\x03\x12\x11\n\rLANGUAGE_GLSL\x10\x04\x12\x11\n\rLANGUAGE_WGSL\x10\x05\x12\x12\n\x0eLANGUAGE_SPIRV\x10\x06\x42\x35\n\x0b\x66\x61rshore.v1P\x01Z\x16\x66\x61rshore/v1;farshorev1\xaa\x02\x0b\x46\x61rshore.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,18 +36,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DEVICE_LABELSENTRY']._serialized_options = b'8\001'
   _globals['_DEVICESELECTOR_LABELSENTRY']._loaded_options = None
   _globals['_DEVICESELECTOR_LABELSENTRY']._serialized_options = b'8\001'
-  _globals['_API']._serialized_start=909
-  _globals['_API']._serialized_end=965
-  _globals['_LANGUAGE']._serialized_start=968
-  _globals['_LANGUAGE']._serialized_end=1119
+  _globals['_API']._serialized_start=948
+  _globals['_API']._serialized_end=1004
+  _globals['_LANGUAGE']._serialized_start=1007
+  _globals['_LANGUAGE']._serialized_end=1158
   _globals['_DEVICE']._serialized_start=42
-  _globals['_DEVICE']._serialized_end=422
-  _globals['_DEVICE_LABELSENTRY']._serialized_start=377
-  _globals['_DEVICE_LABELSENTRY']._serialized_end=422
-  _globals['_DEVICELIMITS']._serialized_start=425
-  _globals['_DEVICELIMITS']._serialized_end=689
-  _globals['_DEVICESELECTOR']._serialized_start=692
-  _globals['_DEVICESELECTOR']._serialized_end=907
-  _globals['_DEVICESELECTOR_LABELSENTRY']._serialized_start=377
-  _globals['_DEVICESELECTOR_LABELSENTRY']._serialized_end=422
+  _globals['_DEVICE']._serialized_end=461
+  _globals['_DEVICE_LABELSENTRY']._serialized_start=416
+  _globals['_DEVICE_LABELSENTRY']._serialized_end=461
+  _globals['_DEVICELIMITS']._serialized_start=464
+  _globals['_DEVICELIMITS']._serialized_end=728
+  _globals['_DEVICESELECTOR']._serialized_start=731
+  _globals['_DEVICESELECTOR']._serialized_end=946
+  _globals['_DEVICESELECTOR_LABELSENTRY']._serialized_start=416
+  _globals['_DEVICESELECTOR_LABELSENTRY']._serialized_end=461
 # @@protoc_insertion_point(module_scope)

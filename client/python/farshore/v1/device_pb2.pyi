@@ -33,7 +33,7 @@ LANGUAGE_WGSL: Language
 LANGUAGE_SPIRV: Language
 
 class Device(_message.Message):
-    __slots__ = ("id", "worker", "api", "name", "architecture", "driver", "uuid", "cpu", "memory", "labels", "languages", "features", "limits", "compilers")
+    __slots__ = ("id", "worker", "api", "name", "architecture", "driver", "uuid", "cpu", "memory", "labels", "languages", "features", "limits", "compilers", "integrated", "libraries")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -55,6 +55,8 @@ class Device(_message.Message):
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     LIMITS_FIELD_NUMBER: _ClassVar[int]
     COMPILERS_FIELD_NUMBER: _ClassVar[int]
+    INTEGRATED_FIELD_NUMBER: _ClassVar[int]
+    LIBRARIES_FIELD_NUMBER: _ClassVar[int]
     id: str
     worker: str
     api: Api
@@ -69,7 +71,9 @@ class Device(_message.Message):
     features: _containers.RepeatedScalarFieldContainer[str]
     limits: DeviceLimits
     compilers: str
-    def __init__(self, id: _Optional[str] = ..., worker: _Optional[str] = ..., api: _Optional[_Union[Api, str]] = ..., name: _Optional[str] = ..., architecture: _Optional[str] = ..., driver: _Optional[str] = ..., uuid: _Optional[str] = ..., cpu: bool = ..., memory: _Optional[int] = ..., labels: _Optional[_Mapping[str, str]] = ..., languages: _Optional[_Iterable[_Union[Language, str]]] = ..., features: _Optional[_Iterable[str]] = ..., limits: _Optional[_Union[DeviceLimits, _Mapping]] = ..., compilers: _Optional[str] = ...) -> None: ...
+    integrated: bool
+    libraries: str
+    def __init__(self, id: _Optional[str] = ..., worker: _Optional[str] = ..., api: _Optional[_Union[Api, str]] = ..., name: _Optional[str] = ..., architecture: _Optional[str] = ..., driver: _Optional[str] = ..., uuid: _Optional[str] = ..., cpu: bool = ..., memory: _Optional[int] = ..., labels: _Optional[_Mapping[str, str]] = ..., languages: _Optional[_Iterable[_Union[Language, str]]] = ..., features: _Optional[_Iterable[str]] = ..., limits: _Optional[_Union[DeviceLimits, _Mapping]] = ..., compilers: _Optional[str] = ..., integrated: bool = ..., libraries: _Optional[str] = ...) -> None: ...
 
 class DeviceLimits(_message.Message):
     __slots__ = ("max_buffer_size", "max_binding_size", "binding_alignment", "max_buffer_args", "max_groups", "max_threads", "max_threads_per_group", "max_shared_memory", "subgroup_size", "multiprocessors")

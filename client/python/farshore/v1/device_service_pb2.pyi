@@ -104,7 +104,7 @@ class GetSessionResponse(_message.Message):
     def __init__(self, session: _Optional[_Union[Session, _Mapping]] = ...) -> None: ...
 
 class Session(_message.Message):
-    __slots__ = ("session_id", "device", "worker", "end_reason", "next_sequence", "memory_used", "memory_budget", "exclusive", "recoverable", "pinned", "epoch", "waiting_for", "job_id")
+    __slots__ = ("session_id", "device", "worker", "end_reason", "next_sequence", "memory_used", "memory_budget", "exclusive", "recoverable", "pinned", "epoch", "waiting_for", "job_id", "pinned_reason", "holding_device")
     SESSION_ID_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     WORKER_FIELD_NUMBER: _ClassVar[int]
@@ -118,6 +118,8 @@ class Session(_message.Message):
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     WAITING_FOR_FIELD_NUMBER: _ClassVar[int]
     JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    PINNED_REASON_FIELD_NUMBER: _ClassVar[int]
+    HOLDING_DEVICE_FIELD_NUMBER: _ClassVar[int]
     session_id: str
     device: str
     worker: str
@@ -131,7 +133,9 @@ class Session(_message.Message):
     epoch: int
     waiting_for: str
     job_id: str
-    def __init__(self, session_id: _Optional[str] = ..., device: _Optional[str] = ..., worker: _Optional[str] = ..., end_reason: _Optional[str] = ..., next_sequence: _Optional[int] = ..., memory_used: _Optional[int] = ..., memory_budget: _Optional[int] = ..., exclusive: bool = ..., recoverable: bool = ..., pinned: bool = ..., epoch: _Optional[int] = ..., waiting_for: _Optional[str] = ..., job_id: _Optional[str] = ...) -> None: ...
+    pinned_reason: str
+    holding_device: _duration_pb2.Duration
+    def __init__(self, session_id: _Optional[str] = ..., device: _Optional[str] = ..., worker: _Optional[str] = ..., end_reason: _Optional[str] = ..., next_sequence: _Optional[int] = ..., memory_used: _Optional[int] = ..., memory_budget: _Optional[int] = ..., exclusive: bool = ..., recoverable: bool = ..., pinned: bool = ..., epoch: _Optional[int] = ..., waiting_for: _Optional[str] = ..., job_id: _Optional[str] = ..., pinned_reason: _Optional[str] = ..., holding_device: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class StreamRequest(_message.Message):
     __slots__ = ("batch",)

@@ -174,7 +174,7 @@ class CopyOut(_message.Message):
     def __init__(self, buffer: _Optional[int] = ..., offset: _Optional[int] = ..., size: _Optional[int] = ..., to_blob: bool = ..., bulk: _Optional[int] = ...) -> None: ...
 
 class ProgramAlloc(_message.Message):
-    __slots__ = ("program", "language", "entry", "content", "options", "defines", "headers", "report_state")
+    __slots__ = ("program", "language", "entry", "content", "options", "defines", "headers", "report_state", "describe")
     class DefinesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -197,6 +197,7 @@ class ProgramAlloc(_message.Message):
     DEFINES_FIELD_NUMBER: _ClassVar[int]
     HEADERS_FIELD_NUMBER: _ClassVar[int]
     REPORT_STATE_FIELD_NUMBER: _ClassVar[int]
+    DESCRIBE_FIELD_NUMBER: _ClassVar[int]
     program: int
     language: _device_pb2.Language
     entry: str
@@ -205,7 +206,8 @@ class ProgramAlloc(_message.Message):
     defines: _containers.ScalarMap[str, str]
     headers: _containers.MessageMap[str, Content]
     report_state: bool
-    def __init__(self, program: _Optional[int] = ..., language: _Optional[_Union[_device_pb2.Language, str]] = ..., entry: _Optional[str] = ..., content: _Optional[_Union[Content, _Mapping]] = ..., options: _Optional[_Iterable[str]] = ..., defines: _Optional[_Mapping[str, str]] = ..., headers: _Optional[_Mapping[str, Content]] = ..., report_state: bool = ...) -> None: ...
+    describe: bool
+    def __init__(self, program: _Optional[int] = ..., language: _Optional[_Union[_device_pb2.Language, str]] = ..., entry: _Optional[str] = ..., content: _Optional[_Union[Content, _Mapping]] = ..., options: _Optional[_Iterable[str]] = ..., defines: _Optional[_Mapping[str, str]] = ..., headers: _Optional[_Mapping[str, Content]] = ..., report_state: bool = ..., describe: bool = ...) -> None: ...
 
 class ProgramFree(_message.Message):
     __slots__ = ("program",)
@@ -232,7 +234,7 @@ class ProgramExec(_message.Message):
     def __init__(self, program: _Optional[int] = ..., groups: _Optional[_Iterable[int]] = ..., threads: _Optional[_Iterable[int]] = ..., args: _Optional[_Iterable[_Union[Arg, _Mapping]]] = ..., timed: bool = ..., shared_memory: _Optional[int] = ..., flush_cache: bool = ...) -> None: ...
 
 class Arg(_message.Message):
-    __slots__ = ("buffer", "i32", "u32", "i64", "u64", "f32", "f64", "raw", "texture", "offset", "size")
+    __slots__ = ("buffer", "i32", "u32", "i64", "u64", "f32", "f64", "raw", "texture", "integer", "number", "offset", "size", "dtype")
     BUFFER_FIELD_NUMBER: _ClassVar[int]
     I32_FIELD_NUMBER: _ClassVar[int]
     U32_FIELD_NUMBER: _ClassVar[int]
@@ -242,8 +244,11 @@ class Arg(_message.Message):
     F64_FIELD_NUMBER: _ClassVar[int]
     RAW_FIELD_NUMBER: _ClassVar[int]
     TEXTURE_FIELD_NUMBER: _ClassVar[int]
+    INTEGER_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
     buffer: int
     i32: int
     u32: int
@@ -253,9 +258,12 @@ class Arg(_message.Message):
     f64: float
     raw: bytes
     texture: _texture_pb2.TextureArg
+    integer: int
+    number: float
     offset: int
     size: int
-    def __init__(self, buffer: _Optional[int] = ..., i32: _Optional[int] = ..., u32: _Optional[int] = ..., i64: _Optional[int] = ..., u64: _Optional[int] = ..., f32: _Optional[float] = ..., f64: _Optional[float] = ..., raw: _Optional[bytes] = ..., texture: _Optional[_Union[_texture_pb2.TextureArg, _Mapping]] = ..., offset: _Optional[int] = ..., size: _Optional[int] = ...) -> None: ...
+    dtype: _tensor_pb2.Dtype
+    def __init__(self, buffer: _Optional[int] = ..., i32: _Optional[int] = ..., u32: _Optional[int] = ..., i64: _Optional[int] = ..., u64: _Optional[int] = ..., f32: _Optional[float] = ..., f64: _Optional[float] = ..., raw: _Optional[bytes] = ..., texture: _Optional[_Union[_texture_pb2.TextureArg, _Mapping]] = ..., integer: _Optional[int] = ..., number: _Optional[float] = ..., offset: _Optional[int] = ..., size: _Optional[int] = ..., dtype: _Optional[_Union[_tensor_pb2.Dtype, str]] = ...) -> None: ...
 
 class GraphRecord(_message.Message):
     __slots__ = ("graph", "ops", "parameters", "orders")
