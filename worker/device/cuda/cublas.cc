@@ -3,6 +3,7 @@
 #include <array>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_join.h"
 #include "common/errors.h"
 #include "worker/cuda_library.h"
 #include "worker/device/cuda/cuda_work.h"
@@ -41,7 +42,18 @@ int CublasTypeOf(v1::Dtype dtype) {
 
 }  // namespace
 
-bool Cublas::Installed() { return LoadCudaLibrary(kCublas).ok(); }
+std::string Cublas::Version() {
+  const absl::StatusOr<void*> library = LoadCudaLibrary(kCublas);
+  if (!library.ok()) return "";
+  auto* get = reinterpret_cast<int (*)(int, int*)>(
+      dlsym(*library, "cublasGetProperty"));
+  // Major, minor and patch, as libraryPropertyType numbers them.
+  std::array<int, 3> parts{};
+  for (int i = 0; int& part : parts) {
+    if (!get || get(i++, &part) != 0) return "";
+  }
+  return "cuBLAS " + absl::StrJoin(parts, ".");
+}
 
 absl::StatusOr<Cublas> Cublas::Open(CUstream stream) {
   ABSL_ASSIGN_OR_RETURN(void* library, LoadCudaLibrary(kCublas));

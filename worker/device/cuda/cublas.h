@@ -2,6 +2,7 @@
 #define FARSHORE_WORKER_DEVICE_CUDA_CUBLAS_H_
 
 #include <cstdint>
+#include <string>
 
 #include "worker/device/cuda/driver.h"
 #include "worker/device/device.h"
@@ -11,7 +12,9 @@ namespace farshore {
 // Matrix products on one stream. It lasts as long as the process.
 class Cublas {
  public:
-  static bool Installed();
+  // Such as "cuBLAS 13.1.0", or empty if it is not installed. It makes no
+  // context.
+  static std::string Version();
   // The stream's context is the calling thread's.
   static absl::StatusOr<Cublas> Open(CUstream stream);
 

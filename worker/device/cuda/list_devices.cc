@@ -44,6 +44,7 @@ absl::StatusOr<v1::Device> Describe(const CudaDriver& cu, int index) {
       absl::StrCat("CUDA ", version / 1000, ".", version % 1000 / 10));
   info.set_uuid(absl::BytesToHexString({uuid.bytes, sizeof uuid.bytes}));
   info.set_memory(memory);
+  info.set_integrated(attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0);
   for (v1::Language language :
        {v1::LANGUAGE_CUDA, v1::LANGUAGE_PTX, v1::LANGUAGE_CUBIN}) {
     info.add_languages(language);
@@ -54,7 +55,8 @@ absl::StatusOr<v1::Device> Describe(const CudaDriver& cu, int index) {
         "float32_atomics", "subgroups", "cooperative_matrix"}) {
     info.add_features(feature);
   }
-  if (Cublas::Installed()) info.add_features("cublas");
+  info.set_libraries(Cublas::Version());
+  if (!info.libraries().empty()) info.add_features("cublas");
 
   v1::DeviceLimits& limits = *info.mutable_limits();
   limits.set_max_buffer_size(memory);
