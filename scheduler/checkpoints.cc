@@ -9,8 +9,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "common/errors.h"
 #include "common/limits.h"
 #include "common/text.h"
+#include "scheduler/named_objects.h"
 #include "scheduler/requests.h"
 
 namespace farshore {
@@ -79,8 +81,13 @@ Checkpoints::Checkpoints(Catalog& catalog, BlobStore& blobs,
                          std::span<const internal::v1::StoredCheckpoint> stored)
     : catalog_(catalog) {
   for (const internal::v1::StoredCheckpoint& row : stored) {
+    v1::Checkpoint info = row.info();
+    for (auto& [key, named] : *info.mutable_objects()) {
+      MigrateNamedObject(named);
+    }
     named_[{row.tenant(), row.info().name()}] = {
-        row.info(), KeptCheckpoint::Of(blobs, row.tenant(), row.checkpoint()),
+        std::move(info),
+        KeptCheckpoint::Of(blobs, row.tenant(), row.checkpoint()),
         row.request_id()};
   }
 }
@@ -113,6 +120,12 @@ absl::StatusOr<v1::Checkpoint> Checkpoints::Save(
     const Tenant& tenant, const v1::SaveCheckpointRequest& request,
     absl::FunctionRef<absl::StatusOr<KeptCheckpoint>()> take) {
   ABSL_RETURN_IF_ERROR(CheckSave(request));
+  auto objects = request.objects();
+  for (auto& [key, named] : objects) {
+    MigrateNamedObject(named);
+    ABSL_RETURN_IF_ERROR(InContext(absl::StrCat("objects[", Quoted(key), "]"),
+                                   CheckNamedObject(named)));
+  }
   {
     const absl::MutexLock lock(mu_);
     ABSL_ASSIGN_OR_RETURN(const Named* earlier, Admit(tenant, request));
@@ -126,7 +139,7 @@ absl::StatusOr<v1::Checkpoint> Checkpoints::Save(
   v1::Checkpoint& info = *row.mutable_info() = kept.checkpoint.summary();
   info.set_name(request.name());
   info.mutable_create_time()->set_seconds(absl::ToUnixSeconds(absl::Now()));
-  *info.mutable_objects() = request.objects();
+  *info.mutable_objects() = std::move(objects);
 
   const absl::MutexLock lock(mu_);
   ABSL_ASSIGN_OR_RETURN(const Named* meanwhile, Admit(tenant, request));

@@ -147,6 +147,16 @@ def test_a_checkpoint(client):
         assert gpu.take("words").numpy().tolist() == [b"far", b"shore"]
 
 
+def test_a_checkpoints_names_are_in_the_contracts_fields(server):
+    opened = server.call("OpenSession", checkpoint="kept", wait=f"{PATIENCE}s")
+    server.call("CloseSession", sessionId=opened["sessionId"])
+    objects = opened["checkpoint"]["objects"]
+    fields = ("offset", "size", "dtype", "shape")
+    assert [objects["x"][key] for key in fields] == ["0", "24", "DTYPE_INT32", ["2", "3"]]
+    assert [objects["row"][key] for key in fields] == ["12", "12", "DTYPE_INT32", ["3"]]
+    assert objects["graph"]["parameters"] == ["times"]
+
+
 def test_a_session_that_was_open_goes_on(server, names):
     def submit(sequence, *ops):
         reply = server.call("Submit", sessionId=names["session"], sequence=sequence, ops=ops)
