@@ -67,6 +67,7 @@ farshore_tests(farshore-cluster-tests
     cluster/job_commands_test.cc cluster/jobs_test.cc cluster/models_test.cc
     cluster/network_test.cc cluster/processes_test.cc cluster/recovery_test.cc
     cluster/refusals_test.cc cluster/stores_test.cc support/stores.cc
+    cluster/cpp_client_test.cc
     cluster/every_call_test.cc cluster/security_test.cc cluster/tenants_test.cc
     # Every descriptor, and not only those that the tests name.
     $<TARGET_OBJECTS:farshore_proto> $<TARGET_OBJECTS:farshore_internal_proto>

@@ -138,9 +138,10 @@ class PlainRun {
     const client::Shape shape{ExtentOf(launch.groups()),
                               ExtentOf(launch.threads()),
                               launch.shared_memory()};
-    ABSL_ASSIGN_OR_RETURN(const absl::Duration time,
-                          session_.Time(programs_[launch.program() - 1], shape,
-                                        args, {.exclusive = false}));
+    ABSL_ASSIGN_OR_RETURN(
+        const absl::Duration time,
+        session_.Time(programs_[launch.program() - 1], shape, args,
+                      {.exclusive = false, .warm_up = 0, .repeats = 1}));
     const std::string& name = job_.plain->step_names[report_.steps_size()];
     internal::v1::RunReport::Step& done = *report_.add_steps();
     done.set_program(name);

@@ -197,8 +197,9 @@ absl::Status Interpreter::Do(const ProgramExec& launch) {
     session_.Launch(program, shape, args);
     return absl::OkStatus();
   }
-  ABSL_ASSIGN_OR_RETURN(const absl::Duration time,
-                        session_.Time(program, shape, args));
+  ABSL_ASSIGN_OR_RETURN(
+      const absl::Duration time,
+      session_.Time(program, shape, args, {.warm_up = 0, .repeats = 1}));
   reply_ = absl::StrFormat("%.9f", absl::ToDoubleSeconds(time));
   return absl::OkStatus();
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/status/status_macros.h"
 #include "client/cpp/blobs.h"
 #include "common/batch.h"
 #include "common/errors.h"
@@ -90,6 +91,27 @@ v1::Op FreeOp(ObjectKind kind, uint32_t number) {
   return op;
 }
 
+std::pair<ObjectKind, uint32_t> ObjectNamedBy(const v1::NamedObject& named) {
+  switch (named.number_case()) {
+    case v1::NamedObject::kProgram:
+      return {ObjectKind::kProgram, named.program()};
+    case v1::NamedObject::kGraph:
+      return {ObjectKind::kGraph, named.graph()};
+    case v1::NamedObject::kTensor:
+      return {ObjectKind::kTensor, named.tensor()};
+    case v1::NamedObject::kModel:
+      return {ObjectKind::kModel, named.model()};
+    default:
+      return {ObjectKind::kBuffer, named.buffer()};
+  }
+}
+
+// The server refuses a batch whole, for a fault in any operation. Returns how
+// many came before that one, and so did not run although they could.
+uint32_t ValidOpsBefore(const v1::BatchError& error) {
+  return error.session_alive() && error.completed_ops() == 0 ? error.op() : 0;
+}
+
 }  // namespace
 
 OpQueue::OpQueue(std::shared_ptr<Connections> connections,
@@ -109,6 +131,10 @@ OpQueue::OpQueue(std::shared_ptr<Connections> connections,
       session.checkpoint().highest_tensor();
   NumbersOf(ObjectKind::kTimer).highest = session.checkpoint().highest_timer();
   NumbersOf(ObjectKind::kModel).highest = session.checkpoint().highest_model();
+  for (const auto& [name, named] : session.checkpoint().objects()) {
+    const auto [kind, number] = ObjectNamedBy(named);
+    ++NumbersOf(kind).names[number];
+  }
   lease_.Start(std::max(FromProto(session.lease()), kMinLease) / 4,
                [this] { RenewLease(); });
 }
@@ -123,6 +149,11 @@ uint32_t OpQueue::NewNumber(ObjectKind kind) {
 
 void OpQueue::Release(ObjectKind kind, uint32_t number) {
   Numbers& numbers = NumbersOf(kind);
+  if (const auto named = numbers.names.find(number);
+      named != numbers.names.end()) {
+    if (--named->second > 0) return;
+    numbers.names.erase(named);
+  }
   // Behind an error, Drop has to see the free in its turn.
   if (!error_.ok() || numbers.unborn.erase(number) == 0) {
     Add(FreeOp(kind, number));
@@ -151,10 +182,20 @@ void OpQueue::Add(v1::Op op) {
   Flush();
 }
 
-bool OpQueue::SendAlone(v1::Op op, bool exclusive, absl::Duration extra_time) {
+bool OpQueue::SendAlone(const v1::Op& op, int times, bool exclusive,
+                        absl::Duration extra_time) {
+  // Each has a tag and a length in front of it.
+  constexpr uint64_t kFramingBytes = 5;
+  if (times > kMaxOpsPerBatch ||
+      times * (op.ByteSizeLong() + kFramingBytes) > kMaxOpBytes) {
+    Fail(Failure(v1::ERROR_REASON_LIMIT_EXCEEDED, times, " operations of ",
+                 FormatBytes(op.ByteSizeLong()), " do not fit in one batch"));
+    return false;
+  }
   Flush();
+  if (!undone_.empty()) Drain();
   const bool sent = error_.ok();
-  Add(std::move(op));
+  for (int i = 0; i < times; ++i) *batch_.add_ops() = op;
   batch_.set_exclusive(exclusive);
   extra_time_ = extra_time;
   Flush();
@@ -188,21 +229,40 @@ void OpQueue::Redo() {
   // take another.
   constexpr int kMaxRedos = 8;
   std::vector<v1::SubmitRequest> batches = std::exchange(undone_, {});
-  const std::vector<std::string> missing(lacking_.missing().begin(),
-                                         lacking_.missing().end());
-  if (++redos_ > kMaxRedos ||
+  const v1::BatchError error = std::exchange(stopped_by_, {});
+  const std::vector<std::string> missing(error.missing().begin(),
+                                         error.missing().end());
+  if (error.reason() != v1::ERROR_REASON_MISSING_BLOBS ||
+      ++redos_ > kMaxRedos ||
       !Blobs(route_.connections()).UploadAgain(missing).ok()) {
+    FailAt(error, std::move(batches));
     redos_ = 0;
-    error_.Update(ToStatus(lacking_));
-    for (const v1::SubmitRequest& batch : batches) {
-      for (const v1::Op& op : batch.ops()) Drop(op);
-    }
     return;
   }
   acknowledged_ = answered_;
   for (v1::SubmitRequest& batch : batches) {
     batch.set_acknowledged(acknowledged_);
     if (pipe_) Break(pipe_->Send(std::move(batch)));
+  }
+}
+
+void OpQueue::FailAt(const v1::BatchError& error,
+                     std::vector<v1::SubmitRequest> batches) {
+  auto& ops = *batches.front().mutable_ops();
+  const auto refused =
+      ops.begin() + std::min<uint32_t>(ValidOpsBefore(error), ops.size());
+  if (refused != ops.begin()) {
+    v1::SubmitRequest valid = batches.front();
+    valid.mutable_ops()->Assign(ops.begin(), refused);
+    ops.erase(ops.begin(), refused);
+    valid.set_acknowledged(acknowledged_ = answered_);
+    Break(pipe_->Send(std::move(valid)));
+    // An error among these comes first.
+    Drain();
+  }
+  error_.Update(ToStatus(error));
+  for (const v1::SubmitRequest& batch : batches) {
+    for (const v1::Op& op : batch.ops()) Drop(op);
   }
 }
 
@@ -228,13 +288,21 @@ void OpQueue::Flush(bool even_if_empty) {
 
 absl::StatusOr<v1::OpResult> OpQueue::Sync(
     absl::FunctionRef<absl::Status()> meanwhile) {
+  ABSL_ASSIGN_OR_RETURN(Results results, SyncResults(meanwhile));
+  if (results.empty()) return v1::OpResult();
+  return std::move(*results.rbegin());
+}
+
+absl::StatusOr<OpQueue::Results> OpQueue::SyncResults(
+    absl::FunctionRef<absl::Status()> meanwhile) {
   Flush();
   batch_ops_ = 0;
   Drain(meanwhile);
   names_blobs_ = false;
   if (!pipe_) return error_;
-  if (error_.ok()) return std::exchange(result_, {});
+  if (error_.ok()) return std::exchange(results_, {});
 
+  results_.Clear();
   absl::Status error = std::exchange(error_, absl::OkStatus());
   acknowledged_ = answered_;
   for (v1::Op& op : std::exchange(dropped_frees_, {})) Add(std::move(op));
@@ -247,17 +315,16 @@ void OpQueue::OnReply(const v1::SubmitRequest& batch,
   if (!reply.has_error()) {
     redos_ = 0;
     if (error_.ok()) acknowledged_ = answered_;
-    if (!reply.results().empty()) {
-      result_ = std::move(*reply.mutable_results()->rbegin());
-    }
+    if (!reply.results().empty()) results_.Swap(reply.mutable_results());
     return;
   }
   const v1::BatchError& error = reply.error();
-  const bool lacks =
-      error_.ok() && error.reason() == v1::ERROR_REASON_MISSING_BLOBS;
-  if (lacks ||
+  const bool needs_redo =
+      error_.ok() && (error.reason() == v1::ERROR_REASON_MISSING_BLOBS ||
+                      ValidOpsBefore(error) > 0);
+  if (needs_redo ||
       (!undone_.empty() && error.reason() == v1::ERROR_REASON_SKIPPED)) {
-    if (lacks) lacking_ = error;
+    if (needs_redo) stopped_by_ = error;
     auto& ops = *undone_.emplace_back(batch).mutable_ops();
     ops.erase(
         ops.begin(),

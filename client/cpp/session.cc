@@ -1,7 +1,9 @@
 #include "client/cpp/session.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <utility>
+#include <vector>
 
 #include "absl/functional/overload.h"
 #include "absl/status/status_macros.h"
@@ -28,15 +30,43 @@ Message& Aim(Message* op, const Range& range, const OpQueue* session) {
   return *op;
 }
 
-absl::Status RunBulk(OpQueue& queue, v1::Op op, uint64_t size,
+absl::Status RunBulk(OpQueue& queue, const v1::Op& op, uint64_t size,
                      Progress progress, absl::FunctionRef<void(Crew&)> start) {
   queue.AwaitBlobs();
   Crew crew(size, std::move(progress));
-  if (queue.SendAlone(std::move(op), /*exclusive=*/false,
+  if (queue.SendAlone(op, /*times=*/1, /*exclusive=*/false,
                       absl::Seconds(size / kMiB))) {
     start(crew);
   }
   return queue.Sync([&] { return crew.Poll(); }).status();
+}
+
+// It has the number 0 unless `object` is one of `session`'s.
+v1::NamedObject NamedObjectFor(const NamedObjects::mapped_type& object,
+                               const OpQueue* session) {
+  v1::NamedObject named;
+  const auto number = [&](const Handle* handle) {
+    return handle ? handle->ref().NumberIn(session) : 0;
+  };
+  const auto set_range = [&](const Range& range) {
+    Aim(&named, range, session).set_size(range.size);
+  };
+  std::visit(
+      absl::Overload{
+          [&](const Buffer* buffer) { set_range(buffer ? *buffer : Range()); },
+          [&](const Range& range) { set_range(range); },
+          [&](const TypedRange& array) {
+            set_range(array.range);
+            named.set_dtype(array.type.dtype);
+            named.mutable_shape()->Add(array.type.shape.begin(),
+                                       array.type.shape.end());
+          },
+          [&](const Tensor* tensor) { named.set_tensor(number(tensor)); },
+          [&](const Model* model) { named.set_model(number(model)); },
+          [&](const Program* program) { named.set_program(number(program)); },
+          [&](const Graph* graph) { named.set_graph(number(graph)); }},
+      object);
+  return named;
 }
 
 }  // namespace
@@ -160,7 +190,7 @@ absl::Status Session::Write(const Range& to, Bytes data, Progress progress) {
   copy.set_bulk(bulk);
   copy.set_size(bytes.size());
   return RunBulk(
-      *queue_, std::move(op), bytes.size(), std::move(progress),
+      *queue_, op, bytes.size(), std::move(progress),
       [&](Crew& crew) { StartUpload(crew, queue_->route(), bulk, bytes); });
 }
 
@@ -195,7 +225,7 @@ absl::Status Session::Read(const Range& from, MutableBytes into,
   const uint64_t bulk = queue_->NewBulkId();
   copy.set_bulk(bulk);
   return RunBulk(
-      *queue_, std::move(op), bytes.size(), std::move(progress),
+      *queue_, op, bytes.size(), std::move(progress),
       [&](Crew& crew) { StartDownload(crew, queue_->route(), bulk, bytes); });
 }
 
@@ -251,7 +281,7 @@ absl::StatusOr<absl::Duration> Session::Time(const Program& program,
   v1::Op op = LaunchOp(program, shape, args);
   op.mutable_program_exec()->set_timed(true);
   op.mutable_program_exec()->set_flush_cache(timing.flush_cache);
-  return AwaitTime(std::move(op), timing.exclusive);
+  return MedianTime(op, timing);
 }
 
 absl::StatusOr<absl::Duration> Session::Time(
@@ -260,13 +290,30 @@ absl::StatusOr<absl::Duration> Session::Time(
   v1::Op op = RunOp(graph, replacements);
   op.mutable_graph_run()->set_timed(true);
   op.mutable_graph_run()->set_flush_cache(timing.flush_cache);
-  return AwaitTime(std::move(op), timing.exclusive);
+  return MedianTime(op, timing);
 }
 
-absl::StatusOr<absl::Duration> Session::AwaitTime(v1::Op op, bool exclusive) {
-  queue_->SendAlone(std::move(op), exclusive, absl::ZeroDuration());
-  ABSL_ASSIGN_OR_RETURN(const v1::OpResult result, queue_->Sync());
-  return FromProto(result.device_time());
+absl::StatusOr<absl::Duration> Session::MedianTime(const v1::Op& op,
+                                                   Timing timing) {
+  if (timing.warm_up < 0 || timing.repeats < 1 ||
+      timing.warm_up > kMaxOpsPerBatch - timing.repeats) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "warm_up must be at least 0, repeats at least 1, and their sum at "
+        "most ",
+        kMaxOpsPerBatch));
+  }
+  const int runs = timing.warm_up + timing.repeats;
+  queue_->SendAlone(op, runs, timing.exclusive, absl::ZeroDuration());
+  ABSL_ASSIGN_OR_RETURN(const OpQueue::Results results, queue_->SyncResults());
+  if (results.size() != runs) {
+    return absl::InternalError("the server did not time every run");
+  }
+  std::vector<absl::Duration> times;
+  for (int i = timing.warm_up; i < runs; ++i) {
+    times.push_back(FromProto(results[i].device_time()));
+  }
+  std::ranges::sort(times);
+  return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
 }
 
 absl::StatusOr<v1::Checkpoint> Session::Save(const std::string& name,
@@ -277,55 +324,48 @@ absl::StatusOr<v1::Checkpoint> Session::Save(const std::string& name,
   request.set_name(name);
   request.set_replace(replace);
   for (const auto& [key, object] : objects) {
-    const uint32_t number = std::visit(
-        [&](const Handle* handle) {
-          return handle ? handle->ref().NumberIn(session()) : 0;
-        },
-        object);
-    if (number == 0) {
+    const v1::NamedObject& named = (*request.mutable_objects())[key] =
+        NamedObjectFor(object, session());
+    if ((named.buffer() | named.program() | named.graph() | named.tensor() |
+         named.model()) == 0) {
       return absl::InvalidArgumentError(
           absl::StrCat(Quoted(key), " is no object of this session"));
     }
-    v1::NamedObject& named = (*request.mutable_objects())[key];
-    std::visit(
-        absl::Overload{[&](const Buffer* buffer) {
-                         named.set_buffer(number);
-                         named.set_size(buffer->size());
-                       },
-                       [&](const Tensor*) { named.set_tensor(number); },
-                       [&](const Model*) { named.set_model(number); },
-                       [&](const Program*) { named.set_program(number); },
-                       [&](const Graph*) { named.set_graph(number); }},
-        object);
   }
   ABSL_RETURN_IF_ERROR(Sync());
   return AskToSave(*queue_->route().connections(), std::move(request));
 }
 
-absl::StatusOr<v1::NamedObject> Session::TakeNamed(
-    const std::string& name, v1::NamedObject::NumberCase kind) {
-  auto& objects = *opened_.mutable_checkpoint()->mutable_objects();
+absl::StatusOr<v1::NamedObject> Session::FindNamed(
+    const std::string& name, v1::NamedObject::NumberCase kind) const {
+  const auto& objects = checkpoint().objects();
   const auto it = objects.find(name);
-  if (it == objects.end() || it->second.number_case() != kind) {
+  if (it == objects.end() || it->second.number_case() != kind ||
+      taken_.contains(name)) {
     return absl::NotFoundError(
         absl::StrCat("the session's checkpoint has no such object as ",
                      Quoted(name), ", or it was taken"));
   }
-  v1::NamedObject named = it->second;
-  objects.erase(it);
-  const uint32_t number =
-      named.buffer() | named.program() | named.graph() | named.tensor();
-  if (!taken_.emplace(kind, number).second) {
-    return absl::NotFoundError(
-        absl::StrCat(Quoted(name), " was taken under another name"));
-  }
+  return it->second;
+}
+
+absl::StatusOr<v1::NamedObject> Session::TakeNamed(
+    const std::string& name, v1::NamedObject::NumberCase kind) {
+  absl::StatusOr<v1::NamedObject> named = FindNamed(name, kind);
+  if (named.ok()) taken_.insert(name);
   return named;
 }
 
 absl::StatusOr<Buffer> Session::TakeBuffer(const std::string& name) {
   ABSL_ASSIGN_OR_RETURN(const v1::NamedObject named,
-                        TakeNamed(name, v1::NamedObject::kBuffer));
-  return Buffer(queue_, named.size(), named.buffer());
+                        FindNamed(name, v1::NamedObject::kBuffer));
+  Buffer view =
+      View({{session(), named.buffer()}, named.offset(), named.size()});
+  // An earlier error would drop the view, so the name is taken only now.
+  ABSL_RETURN_IF_ERROR(Sync());
+  taken_.insert(name);
+  queue_->Release(ObjectKind::kBuffer, named.buffer());
+  return view;
 }
 
 absl::StatusOr<Program> Session::TakeProgram(const std::string& name) {

@@ -38,24 +38,34 @@ struct Source {
   std::map<std::string, std::string> headers;
 };
 
+// A range as a row-major array, which is how other clients then see it.
+struct TypedRange {
+  Range range;
+  TensorType type;
+};
+
 // The objects that whoever resumes a checkpoint can ask for, by name.
 using NamedObjects =
     std::map<std::string,
              std::variant<const Buffer*, const Program*, const Graph*,
-                          const Tensor*, const Model*>>;
+                          const Tensor*, const Model*, Range, TypedRange>>;
 
 struct Timing {
   // Other sessions pause meanwhile.
   bool exclusive = true;
   bool flush_cache = false;
+  // The work runs `warm_up` + `repeats` times, and only the repeats count.
+  int warm_up = 3;
+  int repeats = 10;
 };
 
 // One device, and the objects on it. Work runs in the order of the calls.
 //
 // Calls that return no status only queue their work, which is sent in batches.
-// A call that waits returns the first error since the last such call; whatever
-// was queued behind that error has not run, and the session goes on. ReasonOf,
-// in common/errors.h, tells the kind of an error.
+// A call that waits returns the first error since the last such call. Whatever
+// was queued before that error has run, whatever was queued behind it has not,
+// and the session goes on. ReasonOf, in common/errors.h, tells the kind of an
+// error.
 //
 // The session is closed when this is destroyed, and its lease is renewed until
 // then. Not thread-safe.
@@ -146,7 +156,7 @@ class Session final : public WorkSink {
   Graph Record(GraphBuilder builder);
   void Run(const Graph& graph, absl::Span<const Replacement> replacements = {});
 
-  // These wait, and return the work's time by the device's own clock.
+  // These wait, and return the work's median time by the device's own clock.
   absl::StatusOr<absl::Duration> Time(const Program& program,
                                       const Shape& shape,
                                       absl::Span<const Arg> args,
@@ -160,8 +170,12 @@ class Session final : public WorkSink {
   absl::StatusOr<v1::Checkpoint> Save(const std::string& name,
                                       const NamedObjects& objects,
                                       bool replace = false);
-  // In a session that was opened from a checkpoint, these hand over each named
-  // object, once. Those that nobody takes stay until the session ends.
+  // The one that the session was opened from. Its `objects` have each buffer's
+  // dtype and shape, and each graph's parameters.
+  const v1::Checkpoint& checkpoint() const { return opened_.checkpoint(); }
+  // These hand over the object of each name in that checkpoint, once. An object
+  // stays until all its names are taken and destroyed, or the session ends.
+  // TakeBuffer waits, and gives exactly the range that was saved.
   absl::StatusOr<Buffer> TakeBuffer(const std::string& name);
   absl::StatusOr<Program> TakeProgram(const std::string& name);
   absl::StatusOr<Graph> TakeGraph(const std::string& name);
@@ -188,7 +202,10 @@ class Session final : public WorkSink {
   v1::Op RunOp(const Graph& graph,
                absl::Span<const Replacement> replacements) const;
   absl::StatusOr<v1::OpResult> Await(v1::Op op);
-  absl::StatusOr<absl::Duration> AwaitTime(v1::Op op, bool exclusive);
+  absl::StatusOr<absl::Duration> MedianTime(const v1::Op& op, Timing timing);
+  // These two fail unless the name is of that kind, and has yet to be taken.
+  absl::StatusOr<v1::NamedObject> FindNamed(
+      const std::string& name, v1::NamedObject::NumberCase kind) const;
   absl::StatusOr<v1::NamedObject> TakeNamed(const std::string& name,
                                             v1::NamedObject::NumberCase kind);
   void SetContent(const std::string& bytes, uint64_t& inline_room,
@@ -200,8 +217,8 @@ class Session final : public WorkSink {
   std::shared_ptr<OpQueue> queue_;
   Blobs blobs_;
   v1::OpenSessionResponse opened_;
-  // The checkpoint's objects that have an owner, by kind and number.
-  std::set<std::pair<int, uint32_t>> taken_;
+  // The checkpoint's names that have an owner.
+  std::set<std::string> taken_;
 };
 
 }  // namespace farshore::client

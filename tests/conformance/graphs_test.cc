@@ -31,7 +31,8 @@ TEST_P(Conformance, AGraphRunsOnlyWhenAskedAndAsOftenAsAsked) {
 
   session.Run(graph);
   session.Run(graph);
-  EXPECT_GT(session.Time(graph).value(), absl::ZeroDuration());
+  EXPECT_GT(session.Time(graph, {}, {.warm_up = 0, .repeats = 1}).value(),
+            absl::ZeroDuration());
   EXPECT_THAT(session.Read<uint32_t>(y).value(), ElementsAre(70, 256 + 7));
 }
 

@@ -291,7 +291,8 @@ TEST_P(Conformance, DeviceTimeCoversTheKernel) {
     const absl::Duration time =
         session
             .Time(spin, {SpinGroups(session.device())},
-                  {session.Allocate(8), 200U}, {.flush_cache = flush_cache})
+                  {session.Allocate(8), 200U},
+                  {.flush_cache = flush_cache, .warm_up = 0, .repeats = 1})
             .value();
     EXPECT_GE(time, absl::Milliseconds(198));
     EXPECT_LE(time, MonotonicNow() - start);
