@@ -49,7 +49,7 @@ add_executable(farshore-confine confine/main.cc)
 target_link_libraries(farshore-confine PRIVATE farshore_restrict)
 
 farshore_library(farshore_inspect
-  SOURCES model/graph_audit.cc model/inspect.cc
+  SOURCES model/assets.cc model/effects.cc model/graph_audit.cc model/inspect.cc
   DEPS farshore_common farshore_internal_proto re2::re2)
 target_compile_options(farshore_inspect PRIVATE -O1)
 
@@ -81,6 +81,7 @@ farshore_library(farshore_worker
     compiler.cc device_gate.cc executor_pool.cc executor_process.cc exports.cc
     confine/grants.cc helper_process.cc inventory.cc program_cache.cc staging.cc worker.cc
     model/eager_op.cc model/host.cc model/host_files.cc model/library.cc model/tensorflow_process.cc
+    model/eager_history.cc model/run_history.cc
     session/batch_checker.cc session/batch_contents.cc session/batch_feeder.cc
     session/bulk_copies.cc session/checkpointer.cc session/graph_checker.cc
     session/handle_table.cc session/kernel_loader.cc session/restored_handles.cc session/session.cc

@@ -29,11 +29,16 @@ absl::StatusOr<v1::Content> UploadFile(const Blobs& blobs,
 absl::StatusOr<Model> Session::LoadModel(const fs::path& folder,
                                          const std::vector<std::string>& tags) {
   std::vector<fs::path> paths = {folder / "saved_model.pb"};
-  // A model without variables needs no such folder.
-  std::error_code absent;
-  for (const auto& entry :
-       fs::directory_iterator(folder / "variables", absent)) {
-    if (entry.is_regular_file(absent)) paths.push_back(entry);
+  for (const char* part : {"variables", "assets"}) {
+    // A model needs neither folder.
+    std::error_code error;
+    if (!fs::is_directory(folder / part, error)) continue;
+    for (fs::recursive_directory_iterator entry(folder / part, error), end;
+         entry != end; entry.increment(error)) {
+      if (entry->is_regular_file(error)) paths.push_back(*entry);
+    }
+    ABSL_RETURN_IF_ERROR(
+        absl::ErrnoToStatus(error.value(), (folder / part).native()));
   }
   v1::Op op;
   v1::ModelLoad& load = *op.mutable_model_load();

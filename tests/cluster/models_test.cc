@@ -40,6 +40,36 @@ TEST_F(Cluster, AModelIsLoadedRunSavedAndFreed) {
       ElementsAre(105));
 }
 
+TEST_F(Cluster, SeveralModelsAreTakenWithTheirAssets) {
+  AddWorker();
+  const client::Client client = Connect();
+  client::Session gpu = client.Open().value();
+  const std::filesystem::path folder = FARSHORE_SOURCE_DIR "/tests/models";
+  const client::Model scalar = gpu.LoadModel(folder / "scalar").value();
+  const client::Model words = gpu.LoadModel(folder / "vocabulary").value();
+  ASSERT_OK(gpu.Save(
+      "two", {{"scalar", &scalar}, {"words", &words}, {"again", &words}}));
+
+  client::Session fork =
+      client.Open(Parse<v1::OpenSessionRequest>("checkpoint: 'two'")).value();
+  const auto run = [&](const std::string& name, v1::Dtype dtype,
+                       client::Bytes data) {
+    const client::Tensor x = fork.MakeTensor({dtype, {2}}, data).value();
+    return std::move(fork.Run(fork.TakeModel(name).value(), "serving_default",
+                              {{"x", x}}, {"y"})[0]);
+  };
+  EXPECT_THAT(
+      fork.Read<float>(run("scalar", v1::DTYPE_FLOAT32, std::vector{1.F, 2.F}))
+          .value(),
+      ElementsAre(5, 10));
+  const std::string elm_and_ash("\3\0\0\0elm\3\0\0\0ash", 14);
+  for (const char* name : {"words", "again"}) {
+    EXPECT_THAT(
+        fork.Read<int64_t>(run(name, v1::DTYPE_STRING, elm_and_ash)).value(),
+        ElementsAre(1, -1));
+  }
+}
+
 TEST_F(Cluster, AnOperationIsSentToTensorFlowWhenAsked) {
   AddWorker();
   client::Session gpu = Connect().Open().value();

@@ -3,14 +3,16 @@
 It needs `pip install tensorflow-cpu==2.19.1`, which the tests do without.
 """
 
+import contextlib
 import json
 import pathlib
 import shutil
+import tempfile
 
 import numpy as np
 import tensorflow as tf
 
-HERE = pathlib.Path(__file__).parent
+HERE = pathlib.Path(__file__).resolve().parent
 
 
 def signature(**specs):
@@ -85,6 +87,67 @@ class Restorer(tf.Module):
         return {"value": value}
 
 
+class Scalar(tf.Module):
+    """Its signature says that it takes a scalar, and TensorFlow takes more."""
+
+    def __init__(self):
+        self.factor = tf.Variable(5.0)
+
+    @signature(x=("float32", []))
+    def serving_default(self, x):
+        return {"y": x * self.factor}
+
+
+def scratch_file(name, text):
+    """A graph keeps this path, so it is a relative one."""
+    pathlib.Path(name).write_text(text)
+    return name
+
+
+class Vocabulary(tf.Module):
+    """It reads one asset as it loads, and another as it runs."""
+
+    def __init__(self):
+        words = scratch_file("words.txt", "oak\nelm\n")
+        index = tf.lookup.TextFileIndex
+        lines = tf.lookup.TextFileInitializer(
+            words, tf.string, index.WHOLE_LINE, tf.int64, index.LINE_NUMBER
+        )
+        self.table = tf.lookup.StaticHashTable(lines, -1)
+        self.motto = tf.saved_model.Asset(scratch_file("motto.txt", "far shore"))
+
+    @signature(x=("string", [None]))
+    def serving_default(self, x):
+        return {"y": self.table.lookup(x)}
+
+    @signature(cut=("int32", []), end=("string", []))
+    def read(self, cut, end):
+        """Its caller can replace the end of the asset's path, or all of it."""
+        own = self.motto.asset_path
+        start = tf.strings.substr(own, 0, tf.maximum(tf.strings.length(own) - cut, 0))
+        return {"text": tf.io.read_file(start + end)}
+
+
+class Dice(tf.Module):
+    """How far its seeded generator advances depends on a variable."""
+
+    def __init__(self):
+        self.rolls = tf.Variable(0)
+
+    @signature(sides=("int32", []))
+    def serving_default(self, sides):
+        count = self.rolls.assign_add(1)
+        return {"y": tf.random.uniform([count], 0, sides, tf.int32, seed=7)}
+
+    @signature(sides=("int32", []))
+    def unseeded(self, sides):
+        return {"y": tf.random.uniform([4], 0, sides, tf.int32), "rolls": self.rolls + 0}
+
+    @signature(sides=("int32", []))
+    def both(self, sides):
+        return {"y": self.serving_default(sides)["y"][0] + self.unseeded(sides)["y"]}
+
+
 # By model, its runs in order: a signature and its inputs.
 RUNS = {
     Dense: [
@@ -99,6 +162,12 @@ RUNS = {
     Counter: [("serving_default", {"x": x}) for x in (5, 7, 5, 5)],
     Reader: [],
     Restorer: [],
+    Scalar: [("serving_default", {"x": [1, 2]})],
+    Vocabulary: [
+        ("serving_default", {"x": ["elm", "ash"]}),
+        ("read", {"cut": 0, "end": ""}),
+    ],
+    Dice: [("serving_default", {"sides": 1000})] * 5,
 }
 
 
@@ -141,6 +210,27 @@ def save_graph(folder):
         builder.save()
 
 
+def save_local(folder):
+    """TensorFlow 1's assets, a variable that is not saved, and one that loading resets."""
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = v1.placeholder(tf.float32, [], name="x")
+        local = v1.get_variable("local", initializer=1.0, collections=["local_variables"])
+        reset = v1.get_variable("reset", initializer=10.0)
+        tf.identity(local.assign_add(x), name="local_sum")
+        tf.identity(reset.assign_add(x), name="reset_sum")
+        path = tf.constant(scratch_file("motto.txt", "far shore"), name="path")
+        motto = v1.get_variable("motto", initializer=tf.io.read_file(path, "read"), collections=[])
+        tf.identity(motto, name="text")
+        session.run(v1.global_variables_initializer())
+        prepare = tf.group([each.initializer for each in (local, reset, motto)])
+        builder = v1.saved_model.Builder(str(folder))
+        builder.add_meta_graph_and_variables(
+            session, ["serve"], assets_collection=[path], main_op=prepare
+        )
+        builder.save()
+
+
 def main():
     for folder in filter(pathlib.Path.is_dir, HERE.iterdir()):
         shutil.rmtree(folder)
@@ -152,6 +242,7 @@ def main():
         if runs:
             expected[folder.name] = list(record(folder, runs))
     save_graph(HERE / "graph")
+    save_local(HERE / "local")
     lines = ",\n".join(
         f' "{name}": [\n' + ",\n".join(f"  {json.dumps(run)}" for run in runs) + "\n ]"
         for name, runs in expected.items()
@@ -160,4 +251,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        main()

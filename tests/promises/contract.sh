@@ -24,7 +24,7 @@ if ((status != 0)) || ! $update; then exit "$status"; fi
 
 # Each brings along the types of its fields, such as CompiledProgram.
 mapfile -t stored < <(sed -En 's/^message (\w+).*/\1/p' farshore/internal/v1/{stored,access}.proto)
-stored+=(OutputNote)
+stored+=(OutputNote TfCall TfRunLog TfSessionState)
 buf build --exclude-source-info --path farshore/v1 --output "$here/public.binpb"
 buf build --exclude-source-info "${stored[@]/#/--type=farshore.internal.v1.}" \
   --output "$here/stored.binpb"

@@ -1,6 +1,7 @@
 #include "worker/model/graph_audit.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -8,6 +9,7 @@
 #include "absl/strings/strip.h"
 #include "common/text.h"
 #include "re2/re2.h"
+#include "worker/model/assets.h"
 
 namespace farshore::model {
 namespace {
@@ -16,6 +18,8 @@ using internal::v1::TfAttr;
 using internal::v1::TfFunction;
 using internal::v1::TfNode;
 using Nodes = google::protobuf::RepeatedPtrField<TfNode>;
+using Edges =
+    absl::flat_hash_map<std::string_view, std::vector<std::string_view>>;
 using Attrs = google::protobuf::Map<std::string, TfAttr>;
 
 bool SavesOrRestores(std::string_view op) {
@@ -25,7 +29,8 @@ bool SavesOrRestores(std::string_view op) {
 absl::Status Refuse(const TfNode& node, std::string_view op) {
   return absl::InvalidArgumentError(absl::StrCat(
       "its node ", Quoted(node.name()), " runs ", Quoted(op),
-      ", which may touch the network, or files other than its own variables"));
+      ", which may touch the network, or files other than its own variables "
+      "and assets"));
 }
 
 // The functions and operations that attributes name.
@@ -161,9 +166,10 @@ class Auditor {
  private:
   // Only `traced` may be a function that saves or restores, and only once.
   absl::Status CheckNode(const TfNode& node, std::string_view traced) const {
-    std::vector<std::string_view> callees;
-    if (!SavesOrRestores(node.op())) callees.push_back(node.op());
-    AddCallees(node.attrs(), callees);
+    std::vector<std::string_view> callees = CalleesOf(node);
+    if (SavesOrRestores(node.op()) || IsGuardedReader(node)) {
+      callees.erase(callees.begin());
+    }
     for (const std::string_view callee : callees) {
       if (refused_.contains(callee) ||
           (savers_.contains(callee) && callee != std::exchange(traced, {}))) {
@@ -209,27 +215,47 @@ class Auditor {
   absl::flat_hash_map<std::string_view, std::vector<const TfFunction*>> savers_;
 };
 
+Names Reachable(Edges edges, std::vector<std::string_view> pending) {
+  Names found;
+  while (!pending.empty()) {
+    const std::string_view next = pending.back();
+    pending.pop_back();
+    if (!found.insert(next).second) continue;
+    pending.insert(pending.end(), edges[next].begin(), edges[next].end());
+  }
+  return found;
+}
+
 Names DependingOn(const Nodes& nodes, std::string_view root) {
-  absl::flat_hash_map<std::string_view, std::vector<std::string_view>> users;
+  Edges users;
   for (const TfNode& node : nodes) {
     for (const std::string& input : node.inputs()) {
       users[NodeIn(input)].push_back(node.name());
     }
   }
-  Names found;
-  for (std::vector pending = {root}; !pending.empty();) {
-    const std::string_view next = pending.back();
-    pending.pop_back();
-    if (!found.insert(next).second) continue;
-    pending.insert(pending.end(), users[next].begin(), users[next].end());
-  }
-  return found;
+  return Reachable(std::move(users), {root});
 }
 
 }  // namespace
 
 std::string_view NodeIn(std::string_view tensor) {
   return absl::StripPrefix(tensor.substr(0, tensor.find(':')), "^");
+}
+
+std::vector<std::string_view> CalleesOf(const TfNode& node) {
+  std::vector<std::string_view> callees = {node.op()};
+  AddCallees(node.attrs(), callees);
+  return callees;
+}
+
+Names NeededBy(const Nodes& nodes, std::vector<std::string_view> roots) {
+  Edges inputs;
+  for (const TfNode& node : nodes) {
+    for (const std::string& input : node.inputs()) {
+      inputs[node.name()].push_back(NodeIn(input));
+    }
+  }
+  return Reachable(std::move(inputs), std::move(roots));
 }
 
 absl::StatusOr<Names> AuditGraph(const internal::v1::TfMetaGraph& model,

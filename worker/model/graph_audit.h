@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
@@ -15,10 +16,19 @@ using Names = absl::flat_hash_set<std::string_view>;
 // The node of "node", "node:1" or "^node".
 std::string_view NodeIn(std::string_view tensor);
 
+// A node's own operation or function first, and then those that its attributes
+// name.
+std::vector<std::string_view> CalleesOf(const internal::v1::TfNode& node);
+
+// `roots`, and the nodes that running them takes.
+Names NeededBy(
+    const google::protobuf::RepeatedPtrField<internal::v1::TfNode>& nodes,
+    std::vector<std::string_view> roots);
+
 // Checks that neither a graph nor its functions have a `refused` operation,
-// apart from those of its saver, whose paths must all start with the one that
-// the saver is given. Returns the nodes that depend on that path, which point
-// into `model`.
+// apart from guarded readers of assets, and those of its saver, whose paths
+// must all start with the one that the saver is given. Returns the nodes that
+// depend on that path, which point into `model`.
 absl::StatusOr<Names> AuditGraph(const internal::v1::TfMetaGraph& model,
                                  const Names& refused);
 

@@ -2,6 +2,7 @@
 #define FARSHORE_WORKER_MODEL_HOST_H_
 
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <optional>
@@ -10,8 +11,10 @@
 
 #include "farshore/internal/v1/stored.pb.h"
 #include "storage/contents.h"
+#include "worker/model/eager_history.h"
 #include "worker/model/eager_op.h"
 #include "worker/model/library.h"
+#include "worker/model/run_history.h"
 #include "worker/model/tensorflow_process.h"
 #include "worker/tensor/tensor.h"
 
@@ -24,6 +27,10 @@ struct Value {
   // Null for a resource that a checkpoint left behind.
   std::shared_ptr<const Resource> resource;
 };
+
+// Users know a model's files by their own paths, and not by `folder`'s.
+absl::Status WithoutFolder(const absl::Status& status,
+                           const std::filesystem::path& folder);
 
 // Checks what follows from the request alone.
 absl::Status CheckLoad(const v1::ModelLoad& op);
@@ -62,30 +69,48 @@ class Host {
  private:
   struct Model {
     internal::v1::Inspection inspection;
-    // saved_model.pb, which no longer has a name.
+    // saved_model.pb as it came, which no longer has a name.
     UniqueFd graph;
+    // Has its assets, and its first variables if `history` logs.
+    std::optional<TemporaryDirectory> folder;
+    RunHistory history{inspection};
     // If its process has died, how.
     std::string lost;
   };
 
   // The only one that a confined process can write to. It is made on first use.
   absl::StatusOr<std::filesystem::path> OwnFolder();
-  absl::Status LoadFrom(const std::filesystem::path& folder,
-                        const v1::ModelLoad& op, StopCheck stopped);
+  absl::Status LoadFrom(TemporaryDirectory folder, const v1::ModelLoad& op,
+                        StopCheck stopped);
   absl::Status SaveFiles(uint32_t number, const Contents& contents,
                          v1::ModelLoad& saved, StopCheck stopped);
+  absl::Status RestoreModel(const v1::ModelLoad& saved,
+                            const internal::v1::TfHiddenState& hidden,
+                            const Contents& contents, StopCheck stopped);
+  // Sets a model's variables to those among `saved`'s files.
+  absl::Status RestoreVariables(const v1::ModelLoad& saved, Reader read,
+                                StopCheck stopped);
+  // What one model's history may cost, beside the others'.
+  ReplayCost ReplayLimitFor(uint32_t number) const;
   // If the process has died, marks its models and lets it go.
   void NoticeDeath();
   absl::StatusOr<Message> Call(Request request, Message arguments,
                                StopCheck stopped);
-  absl::StatusOr<HostTensor> ToWire(Value value) const;
-  absl::StatusOr<Values> FromWire(Message reply) const;
+  // These two check nothing, and go into no history.
+  absl::StatusOr<std::vector<HostTensor>> SendRun(uint32_t number,
+                                                  internal::v1::TfRun run,
+                                                  StopCheck stopped);
+  absl::StatusOr<std::vector<HostTensor>> SendCall(internal::v1::TfCall call,
+                                                   StopCheck stopped);
+  absl::StatusOr<internal::v1::TfValue> ToWire(Value value) const;
+  absl::StatusOr<Values> FromWire(std::vector<HostTensor> tensors) const;
 
   LibraryFinder& finder_;
   const uint64_t memory_;
   std::optional<TemporaryDirectory> folder_;
   std::unique_ptr<TensorFlowProcess> process_;
   std::map<uint32_t, Model> models_;
+  EagerHistory eager_;
 };
 
 }  // namespace farshore::model

@@ -1,17 +1,20 @@
 #include "worker/model/inspect.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
+#include <filesystem>
 #include <map>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "common/file.h"
+#include "worker/model/assets.h"
 #include "worker/model/dtypes.h"
+#include "worker/model/effects.h"
 #include "worker/model/graph_audit.h"
 
 namespace farshore::model {
@@ -29,10 +32,25 @@ std::map<std::string, Value> Sorted(
   return {map.begin(), map.end()};
 }
 
-absl::StatusOr<const TfMetaGraph*> GraphWith(
-    const internal::v1::TfSavedModel& file, const std::set<std::string>& tags) {
+absl::StatusOr<internal::v1::TfSavedModel> ReadSavedModel(
+    const std::filesystem::path& path) {
+  ABSL_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
+  internal::v1::TfSavedModel file;
+  if (!file.ParseFromString(bytes) || file.meta_graphs().empty()) {
+    return absl::InvalidArgumentError(
+        "saved_model.pb is damaged, or is no SavedModel");
+  }
+  if (absl::StrContains(bytes, kAssetGuard)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("it uses the reserved name ", kAssetGuard));
+  }
+  return file;
+}
+
+absl::StatusOr<TfMetaGraph*> GraphWith(internal::v1::TfSavedModel& file,
+                                       const std::set<std::string>& tags) {
   std::vector<std::string> others;
-  for (const TfMetaGraph& model : file.meta_graphs()) {
+  for (TfMetaGraph& model : *file.mutable_meta_graphs()) {
     const auto& own = model.info().tags();
     if (std::set(own.begin(), own.end()) == tags) return &model;
     others.push_back(absl::StrJoin(own, ", "));
@@ -71,28 +89,35 @@ v1::ModelInfo InfoOf(const TfMetaGraph& model) {
   return info;
 }
 
-// TensorFlow runs these nodes without giving them the path of the variables,
-// and gives paths of the model's choice to its assets.
-absl::Status CheckLoading(const TfMetaGraph& model, const Names& guarded) {
-  if (!model.assets().empty() ||
-      model.collections().contains("saved_model_assets")) {
-    return absl::InvalidArgumentError(
-        "it has assets, and may read no files other than its own variables");
-  }
-  std::vector<std::string_view> first;
+// The nodes that TensorFlow runs as it loads a model, after its variables.
+std::vector<std::string_view> InitNodesOf(const TfMetaGraph& model) {
+  std::vector<std::string_view> nodes;
   if (const auto init = model.signatures().find(kInitSignature);
       init != model.signatures().end()) {
     for (const auto& [name, tensor] : init->second.outputs()) {
-      first.push_back(tensor.name());
+      nodes.push_back(NodeIn(tensor.name()));
     }
   }
   for (const auto& [name, collection] : model.collections()) {
     if (name != "saved_model_main_op" && name != "legacy_init_op") continue;
-    const auto& nodes = collection.nodes().names();
-    first.insert(first.end(), nodes.begin(), nodes.end());
+    for (const std::string& node : collection.nodes().names()) {
+      nodes.push_back(NodeIn(node));
+    }
   }
-  for (const std::string_view name : first) {
-    if (guarded.contains(NodeIn(name))) {
+  return nodes;
+}
+
+// TensorFlow gives neither an asset's node nor an init node the path of the
+// variables.
+absl::Status CheckLoading(const TfMetaGraph& model,
+                          const std::vector<internal::v1::TfAsset>& assets,
+                          const Names& guarded) {
+  std::vector<std::string_view> nodes = InitNodesOf(model);
+  for (const internal::v1::TfAsset& asset : assets) {
+    nodes.push_back(NodeIn(asset.tensor().name()));
+  }
+  for (const std::string_view node : nodes) {
+    if (guarded.contains(node)) {
       return absl::InvalidArgumentError(
           "it saves or restores files as it starts");
     }
@@ -100,23 +125,39 @@ absl::Status CheckLoading(const TfMetaGraph& model, const Names& guarded) {
   return absl::OkStatus();
 }
 
+void AddEffects(const TfMetaGraph& model, const Names& random_ops,
+                const Names& guarded, internal::v1::Inspection& inspection) {
+  const Names init = NeededBy(model.graph().nodes(), InitNodesOf(model));
+  for (const auto& [node, effects] : EffectsOfNodes(model, random_ops)) {
+    if (guarded.contains(node)) continue;
+    (*inspection.mutable_effects())[node] = effects;
+    if (init.contains(node)) {
+      inspection.set_init_effects(inspection.init_effects() | effects);
+    } else if (HiddenStateChangedBy(effects) != 0) {
+      inspection.set_has_hidden_state(true);
+    }
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<internal::v1::Inspection> Inspect(
     const internal::v1::InspectRequest& request) {
-  ABSL_ASSIGN_OR_RETURN(const UniqueFd fd, OpenFile(request.path(), O_RDONLY));
-  internal::v1::TfSavedModel file;
-  if (!file.ParseFromFileDescriptor(fd.get()) || file.meta_graphs().empty()) {
-    return absl::InvalidArgumentError(
-        "saved_model.pb is damaged, or is no SavedModel");
-  }
+  const std::filesystem::path path = request.path();
+  ABSL_ASSIGN_OR_RETURN(internal::v1::TfSavedModel file, ReadSavedModel(path));
   ABSL_ASSIGN_OR_RETURN(
-      const TfMetaGraph* model,
+      TfMetaGraph* const model,
       GraphWith(file, {request.tags().begin(), request.tags().end()}));
+  ABSL_ASSIGN_OR_RETURN(const auto assets, AssetsOf(*model));
+  if (!assets.empty()) {
+    ABSL_RETURN_IF_ERROR(
+        GuardFileReaders(*model->mutable_graph(), path.parent_path()));
+    ABSL_RETURN_IF_ERROR(WriteFile(path, file.SerializeAsString()));
+  }
   ABSL_ASSIGN_OR_RETURN(const Names guarded,
                         AuditGraph(*model, {request.refused_ops().begin(),
                                             request.refused_ops().end()}));
-  ABSL_RETURN_IF_ERROR(CheckLoading(*model, guarded));
+  ABSL_RETURN_IF_ERROR(CheckLoading(*model, assets, guarded));
 
   internal::v1::Inspection inspection;
   *inspection.mutable_info() = InfoOf(*model);
@@ -128,6 +169,8 @@ absl::StatusOr<internal::v1::Inspection> Inspect(
   for (const std::string_view node : guarded) {
     inspection.add_guarded_nodes(node);
   }
+  AddEffects(*model, {request.random_ops().begin(), request.random_ops().end()},
+             guarded, inspection);
   return inspection;
 }
 

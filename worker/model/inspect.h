@@ -6,8 +6,9 @@
 
 namespace farshore::model {
 
-// Reads a SavedModel's graph, and checks that it is fit to load. The file is a
-// user's, and parsing takes many times its size, so a helper process does this.
+// Reads a SavedModel's graph, checks that it is fit to load, and guards its
+// readers of assets. The file is a user's, and parsing takes many times its
+// size, so a helper process does this.
 absl::StatusOr<internal::v1::Inspection> Inspect(
     const internal::v1::InspectRequest& request);
 

@@ -28,7 +28,7 @@ enum class Request : uint8_t {
   kLoad,
   // model
   kFree,
-  // model, [name, tensor], [name] -> [tensor]
+  // model, [name, tensor], [name], [name of a node to run] -> [tensor]
   kRun,
   // name, [name, serialised TfAttr], [tensor], count of outputs -> [tensor]
   kExecute,

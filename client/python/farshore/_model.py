@@ -3,8 +3,12 @@
 import functools
 import os
 import pathlib
+import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+import numpy as np
+import numpy.typing as npt
 
 from farshore import _blobs, _dtypes, _errors, _object, _progress, _tensor
 from farshore.v1 import model_pb2, ops_pb2, tensor_pb2
@@ -18,7 +22,8 @@ def load(
 ) -> "Model":
     root, queue = pathlib.Path(folder), owner._queue
     described = ops_pb2.ModelLoad(tags=[tags] if isinstance(tags, str) else tags)
-    for path in [root / "saved_model.pb", *root.glob("variables/variables.*")]:
+    assets = [path for path in root.glob("assets/**/*") if path.is_file()]
+    for path in [root / "saved_model.pb", *root.glob("variables/variables.*"), *assets]:
         blob = _blobs.upload(queue.route.scheduler, memoryview(path.read_bytes()), progress)
         described.files[path.relative_to(root).as_posix()].CopyFrom(blob.content())
 
@@ -30,6 +35,20 @@ def load(
         model = Model(owner, queue.make("model", numbered))
         queue.wait()
     return model
+
+
+def _converted(value: float | list[Any], spec: model_pb2.TensorSpec) -> npt.NDArray[Any]:
+    """Floats are rounded to the input's dtype. No other value may change."""
+    dtype = _dtypes.name_of(spec.dtype)
+    try:
+        converted = np.asarray(value, dtype)
+        if converted.dtype.kind in "fc" or np.array_equal(converted, value):
+            return converted
+    except (OverflowError, TypeError, ValueError):
+        pass
+    raise _errors.ArgumentError(
+        f'the input "{spec.name}" takes {dtype}, which cannot hold {reprlib.repr(value)}'
+    )
 
 
 class Model(_object.Object):
@@ -54,7 +73,7 @@ class Model(_object.Object):
         for spec in declared.inputs:
             value = inputs.get(spec.name)
             if isinstance(value, int | float | list) and spec.dtype != tensor_pb2.DTYPE_STRING:
-                inputs[spec.name] = _dtypes.on_host(value, _dtypes.name_of(spec.dtype))
+                inputs[spec.name] = _converted(value, spec)
         names = [spec.name for spec in declared.outputs]
         return dict(zip(names, self.run(inputs, names, signature=signature), strict=True))
 

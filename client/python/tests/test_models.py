@@ -188,10 +188,141 @@ def test_a_model_moves_with_its_variables_current_values(cluster, how):
     gpu.close()
 
 
+def test_a_number_that_an_input_cannot_hold_is_refused(gpu):
+    model = gpu.load_model(MODELS / "dtypes")
+    for signature, x in [("uint8", [300]), ("uint8", [-1]), ("int64", [1.5]), ("int64", [1e30])]:
+        with pytest.raises(farshore.ArgumentError, match=f'"x" takes {signature}, which cannot'):
+            model(signature, x=x)
+    assert model("uint8", x=[2.0, 7])["y"].numpy().tolist() == [12, 42]
+
+
+def test_a_model_reads_its_assets_and_no_other_file(cluster, tmp_path):
+    # Confinement would hide a fault in the guards.
+    cluster.add_worker("--no-confine")
+    secret = tmp_path / "secret.txt"
+    secret.write_text("secret")
+    folder = shutil.copytree(MODELS / "vocabulary", tmp_path / "model")
+    (folder / "assets/more").mkdir()
+    (folder / "assets/more/.deep").write_text("deep")
+    with farshore.connect(cluster.address) as gpu:
+        model = gpu.load_model(folder)
+
+        def read(cut, end):
+            return model("read", cut=cut, end=end)["text"].numpy().item()
+
+        name = len("motto.txt")
+        assert read(name, "more/.deep") == b"deep"
+        for cut, end in [
+            (9999, str(secret)),
+            (9999, f"file://{secret}"),
+            (name, "../" * 30 + str(secret)),
+            (name, "more/../../variables/variables.index"),
+            (name, "..\0"),
+            (9999, b"\xff\n" + bytes(secret)),
+        ]:
+            with pytest.raises(farshore.TensorFlowError, match="only its own assets"):
+                read(cut, end)
+
+        old = gpu.load_model(MODELS / "local")
+        assert old.run({}, ["text"])[0].numpy().item() == b"far shore"
+        with pytest.raises(farshore.TensorFlowError, match="only its own assets"):
+            old.run({"path": str(secret)}, ["read"])[0].numpy()
+        with pytest.raises(farshore.ArgumentError, match="may touch files"):
+            old.run({"farshore_asset_guard1": str(secret)}, ["read"])[0].numpy()
+
+        graph = (folder / "saved_model.pb").read_bytes()
+        for before, after, message in [
+            (b"words.txt", b"../../abc", "is not within assets/"),
+            (b"asset_path_initializer", b"farshore_asset_guard99", "reserved name"),
+            (b"words.txt", b"other.txt", "assets/other.txt"),
+        ]:
+            (folder / "saved_model.pb").write_bytes(graph.replace(before, after))
+            with pytest.raises(farshore.Error, match=message):
+                gpu.load_model(folder)
+
+
+def draw(gpu):
+    """Two generators share a seed, and a third is given new data each time."""
+    seeds = {"seed": 1, "seed2": 2}
+    logits = np.full((1, 300_000), np.random.default_rng().random(), np.float32)
+    drawn = [
+        gpu.op("RandomUniform", [3], dtype="float32", **seeds),
+        gpu.op("RandomUniform", [5], dtype="float32", **seeds),
+        gpu.op("RandomShuffle", np.arange(20), **seeds),
+        gpu.op("Multinomial", logits, np.int32(4), seed=3),
+    ]
+    return [each.numpy().tolist() for each in drawn]
+
+
+@pytest.mark.parametrize("how", ["drain", "kill", "checkpoint"])
+def test_assets_and_hidden_state_are_kept(cluster, how):
+    worker = cluster.add_worker("--confine")
+    client = farshore.Client(cluster.address)
+    with client.open() as unmoved:
+        draws = [draw(unmoved) for _ in range(3)]
+    assert draws[0] != draws[1]
+    gpu = client.open(recoverable=how == "kill")
+    models = {name: gpu.load_model(MODELS / name) for name in ["dice", "vocabulary", "local"]}
+    for step, roll in enumerate(EXPECTED["dice"][:3]):
+        if step:
+            # A recovery then starts from here, and does not replay the whole session.
+            gpu.save("hidden", models, replace=True)
+        if step and how == "checkpoint":
+            gpu.close()
+            gpu = client.open(checkpoint="hidden")
+            models = {name: gpu.take(name) for name in models}
+        elif step:
+            leaving, worker = worker, cluster.add_worker()
+            leaving.send_signal(signal.SIGTERM if how == "drain" else signal.SIGKILL)
+            leaving.wait()
+        assert draw(gpu) == draws[step]
+        assert_repeats(models["dice"], roll)
+        for run in EXPECTED["vocabulary"]:
+            assert_repeats(models["vocabulary"], run)
+        sums = models["local"].run({"x": 2.0}, ["local_sum", "reset_sum"])
+        assert list(map(float, sums)) == [3 + 2 * step, 12 + 2 * step]
+    gpu.close()
+
+
+def test_hidden_state_that_cannot_be_kept_is_an_error(client):
+    def shuffle(gpu, seed):
+        return gpu.op("RandomShuffle", ["a" * (1 << 20), "b"], seed=seed).numpy()
+
+    def table(gpu):
+        types = {"key_dtype": "int64", "value_dtype": "int64"}
+        return gpu.op("MutableHashTableV2", shared_name="t", **types)
+
+    with client.open() as gpu:
+        models = {name: gpu.load_model(MODELS / name) for name in ["dice", "local"]}
+        models["dice"]("both", sides=6)
+        models["local"].run({"x": 2.0}, ["reset_sum"])
+        shuffle(gpu, seed=1)
+        gpu.op_outputs(0, "LookupTableInsertV2", table(gpu), [1], [2])
+        gpu.op("RandomUniform", [4], dtype="float32")
+        gpu.save("unkept", models, replace=True)
+    with client.open(checkpoint="unkept") as gpu:
+        dice = gpu.take("dice")
+        for _ in range(2):
+            with pytest.raises(farshore.TensorFlowError, match="seeded random numbers was lost"):
+                dice(sides=6)["y"].numpy()
+            with pytest.raises(farshore.TensorFlowError, match="seeded random numbers was lost"):
+                shuffle(gpu, seed=1)
+        with pytest.raises(farshore.TensorFlowError, match="what this table held was lost"):
+            gpu.op("LookupTableSizeV2", table(gpu)).numpy()
+
+        # All else goes on.
+        assert int(gpu.op("LookupTableSizeV2", table(gpu))) == 0
+        assert len(shuffle(gpu, seed=2)) == 2
+        assert len(set(gpu.op("RandomUniform", [4], dtype="float64").numpy())) == 4
+        assert int(dice("unseeded", sides=6)["rolls"]) == 1
+        assert float(gpu.take("local").run({"x": 2.0}, ["reset_sum"])[0]) == 14
+
+
 def test_a_crash_of_tensorflow_costs_only_what_it_held(cluster):
     worker = cluster.add_worker()
     with farshore.connect(cluster.address) as gpu:
         model, kept = gpu.load_model(MODELS / "dense"), gpu.tensor(X)
+        first = draw(gpu)
         [process] = tensorflows_of(worker)
         # A sanitizer would catch SIGSEGV, and exit in its own way.
         os.kill(process, signal.SIGABRT)
@@ -203,10 +334,13 @@ def test_a_crash_of_tensorflow_costs_only_what_it_held(cluster):
         model.free()
         assert_repeats(gpu.load_model(MODELS / "dense"), EXPECTED["dense"][0])
         np.testing.assert_array_equal(kept.numpy(), X)
+        second = draw(gpu)
+        assert second != first
     with farshore.connect(cluster.address, checkpoint="crashed") as gpu:
         model = gpu.take("model")
         with pytest.raises(farshore.TensorFlowError, match="load it again"):
             model.run({}, ["pair_x"])[0].numpy()
+        assert draw(gpu) == second
     eventually(lambda: not tensorflows_of(worker))
 
 

@@ -52,7 +52,7 @@ async function replay(gpu: Session, model: Model, runs: Run[]) {
   }
 }
 
-for (const name of ["dense", "dtypes", "counter"]) {
+for (const name of ["dense", "dtypes", "counter", "scalar", "vocabulary"]) {
   test(`the model ${name} gives TensorFlow's results`, LIMIT, async (t) => {
     const gpu = await open(t);
     await replay(gpu, await gpu.loadModel(folderOf(name)), RUNS[name]);

@@ -98,11 +98,21 @@ absl::Status Runtime::Run(Message& request, Message& reply) {
   for (tf::Output& fetch : fetches) {
     ABSL_ASSIGN_OR_RETURN(fetch, Find(model, request.TakeBytes()));
   }
+  std::vector<const tf::Node*> targets(request.TakeLength());
+  for (const tf::Node*& target : targets) {
+    const std::string name = request.TakeBytes();
+    target = api_.TF_GraphOperationByName(model.graph.get(), name.c_str());
+    if (!target) {
+      return absl::NotFoundError(
+          absl::StrCat("its graph has no node \"", name, "\""));
+    }
+  }
   std::vector<tf::Tensor*> outputs(fetches.size());
   api_.TF_SessionRun(model.session.get(), nullptr, feeds.data(), inputs.data(),
                      static_cast<int>(feeds.size()), fetches.data(),
-                     outputs.data(), static_cast<int>(fetches.size()), nullptr,
-                     0, nullptr, status_);
+                     outputs.data(), static_cast<int>(fetches.size()),
+                     targets.data(), static_cast<int>(targets.size()), nullptr,
+                     status_);
   for (tf::Tensor* output : outputs) {
     owned.emplace_back(output, api_.TF_DeleteTensor);
   }

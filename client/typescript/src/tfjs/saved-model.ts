@@ -23,6 +23,9 @@ const STAND_INS: Partial<Record<string, tf.DataType>> = {
   string: "string",
 };
 
+/** These would wrap, so their values are checked. */
+const NARROWING_CASTS = new Set(["int32 to uint8", "int64 to int32"]);
+
 function describe(specs: Record<string, TensorSpec>): tf.ModelTensorInfo[] {
   return Object.entries(specs).map(([name, { shape, dtype: tfDtype = "unknown" }]) => {
     const dtype = STAND_INS[tfDtype];
@@ -51,15 +54,17 @@ export class SavedModel {
   }
 
   /**
-   * Gives tensors by name for tensors by name. Otherwise it gives a list, or the only output.
-   * Only the run tells the outputs' shapes, so this blocks for one round trip.
+   * Gives tensors by name for tensors by name, a list for a list, and for one tensor the only
+   * output, or else a list.
+   * Only the run tells the outputs' shapes, so this blocks for one round trip, and for one more
+   * to check the range of each uint8 input and int64 output.
    */
   predict(inputs: tf.NamedTensorMap): tf.NamedTensorMap;
   predict(inputs: tf.Tensor | tf.Tensor[]): tf.Tensor | tf.Tensor[];
   predict(inputs: tf.Tensor | tf.Tensor[] | tf.NamedTensorMap) {
     if (inputs instanceof tf.Tensor || Array.isArray(inputs)) {
       const outputs = this.#run([inputs].flat());
-      return outputs.length === 1 ? outputs[0] : outputs;
+      return outputs.length === 1 && !Array.isArray(inputs) ? outputs[0] : outputs;
     }
     const names = this.inputs.map(({ name }) => name);
     const given = Object.keys(inputs);
@@ -88,16 +93,27 @@ export class SavedModel {
       temporary.add(number);
       return number;
     };
-    const converted = (input: number, from: string, to = from) => {
-      if (from === to) return input;
+    const apply = (name: string, inputs: number[], attrs = {}) => {
       const output = newNumber();
-      const attrs = { dtype: { s: to } };
-      connection.enqueue({ tensorOp: { name: "Cast", attrs, inputs: [input], outputs: [output] } });
+      connection.enqueue({ tensorOp: { name, attrs, inputs, outputs: [output] } });
       return output;
     };
-    const adopt = ({ tensor, shape, dtype: actual }: TensorInfo, i: number) => {
-      const { dtype } = this.outputs[i];
-      const number = converted(tensor, nameOf(actual), dtype);
+    const cast = (input: number, to: string) => apply("Cast", [input], { dtype: { s: to } });
+    const converted = (what: string, input: number, from: string, to = from) => {
+      if (from === to) return input;
+      const output = cast(input, to);
+      if (!NARROWING_CASTS.has(`${from} to ${to}`)) return output;
+      const tensor = apply("All", [apply("Equal", [input, cast(output, from)])]);
+      const tensorRead = { tensor, maxSize: 1 };
+      if (store.waitSync(() => connection.requestSync({ tensorRead })).data[0]) return output;
+      throw new ArgumentError(`${what} has ${from} values that do not fit ${to}`);
+    };
+    const narrowed = ({ tensor, shape, dtype: actual }: TensorInfo, i: number) => {
+      const { name, dtype } = this.outputs[i];
+      const number = converted(`the output "${name}"`, tensor, nameOf(actual), dtype);
+      return { number, shape, dtype };
+    };
+    const adopt = ({ number, shape, dtype }: ReturnType<typeof narrowed>) => {
       temporary.delete(number);
       return { dataId: store.addRemote({ number, shape }, dtype), shape, dtype };
     };
@@ -105,11 +121,12 @@ export class SavedModel {
       const results = Composer.borrow(store, tensors, (numbers) => {
         const inputs = this.inputs.map(({ name, dtype, tfDtype }, i) => ({
           name,
-          tensor: converted(numbers[i], dtype, tfDtype),
+          tensor: converted(`the input "${name}"`, numbers[i], dtype, tfDtype),
         }));
         const outputs = this.outputs.map(({ name }) => ({ name, tensor: newNumber() }));
         const modelRun = { model, signature: this.#signature, inputs, outputs };
-        return store.waitSync(() => connection.requestSync({ modelRun })).tensors.map(adopt);
+        const { tensors: made } = store.waitSync(() => connection.requestSync({ modelRun }));
+        return made.map(narrowed).map(adopt);
       });
       return results.map((info) => tf.engine().makeTensorFromTensorInfo(info, this.#backend));
     } finally {

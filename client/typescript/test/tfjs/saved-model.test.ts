@@ -47,19 +47,42 @@ test("a model gives TensorFlow's results, between kernels, in the session", LIMI
   assert.equal((await backend.deviceMemory()).tensors, 0);
 });
 
-test("int32 stands for uint8 and int64, and strings pass", LIMIT, async () => {
-  await freshBackend();
+test("int32 stands for uint8 and int64 where it fits, and strings pass", LIMIT, async () => {
+  const backend = await freshBackend();
   const predict = async (signature: string, x: tf.Tensor) => {
     const model = await loadSavedModel(pathOf("dtypes"), ["serve"], signature);
     return Promise.all([model.predict(x)].flat().map((y) => y.array()));
   };
   const x = tf.tensor1d([0, 7, 200], "int32");
   assert.deepEqual(await predict("uint8", x), [[0, 42, 176]]);
-  assert.deepEqual(await predict("int64", x), [[1, 1, 1]]);
+  assert.deepEqual(await predict("int64", tf.tensor1d([0, 0], "int32")), [[1, 1]]);
+  const { tensors } = await backend.deviceMemory();
+  await assert.rejects(predict("int64", x), /output "y" has int64 values that do not fit int32/);
+  assert.equal((await backend.deviceMemory()).tensors, tensors);
+  for (const value of [256, -1]) {
+    const wide = tf.tensor1d([0, value], "int32");
+    await assert.rejects(
+      predict("uint8", wide),
+      /input "x" has int32 values that do not fit uint8/,
+    );
+  }
   assert.deepEqual(await predict("string", tf.tensor(["far", "", "naïve"])), [
     [3, 0, 6],
     ["FAR!", "!", "NAïVE!"],
   ]);
+});
+
+test("an input need not have its declared shape, and assets are read", LIMIT, async () => {
+  await freshBackend();
+  const predict = async (name: string, x: tf.Tensor) =>
+    ((await loadSavedModel(pathOf(name))).predict(x) as tf.Tensor).array();
+  assert.deepEqual(await predict("scalar", tf.tensor([1, 2])), [5, 10]);
+  assert.deepEqual(await predict("vocabulary", tf.tensor(["elm", "ash"])), [1, -1]);
+  const listed = (await loadSavedModel(pathOf("scalar"))).predict([tf.scalar(2)]) as tf.Tensor[];
+  assert.deepEqual(
+    listed.map((y) => y.arraySync()),
+    [10],
+  );
 });
 
 test(
