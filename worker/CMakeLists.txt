@@ -60,10 +60,10 @@ target_link_libraries(farshore-compiler PRIVATE farshore_compile farshore_inspec
 farshore_library(farshore_tensor
   SOURCES
     tensor/call.cc tensor/convolution.cc tensor/copies.cc tensor/dialect.cc tensor/dtype.cc
-    tensor/elementwise.cc tensor/fold.cc tensor/fusion.cc tensor/glsl_math.cc tensor/images.cc
-    tensor/indexing.cc tensor/kernel.cc tensor/map.cc tensor/operations.cc tensor/product.cc
-    tensor/reducer.cc tensor/reductions.cc tensor/shapes.cc tensor/sort.cc tensor/step.cc
-    tensor/tensor.cc tensor/window.cc
+    tensor/elementwise.cc tensor/expression.cc tensor/fold.cc tensor/fusion.cc tensor/glsl_math.cc
+    tensor/images.cc tensor/indexing.cc tensor/kernel.cc tensor/map.cc tensor/operations.cc
+    tensor/product.cc tensor/range_check.cc tensor/reducer.cc tensor/reductions.cc tensor/shapes.cc
+    tensor/sort.cc tensor/step.cc tensor/tensor.cc tensor/window.cc
   DEPS farshore_common farshore_internal_proto)
 # It does little work of its own, and the first build waits for it.
 target_compile_options(farshore_tensor PRIVATE -O1)

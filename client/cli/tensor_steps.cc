@@ -167,11 +167,12 @@ absl::StatusOr<tensor::Texels> ReadSource(const YamlValue& step,
       .height = 1};
 }
 
-// Whether 32-bit numbers of a NumPy kind can stand for all values of `format`.
-bool KindHolds(char kind, const TextureFormat& format) {
+// Whether numbers of `dtype` can stand for all values of `format`.
+bool CanHold(const Dtype& dtype, const TextureFormat& format) {
   using enum TextureFormat::Kind;
-  return kind == 'f' || (format.kind == kSint && kind == 'i') ||
-         (format.kind == kUint && (kind == 'u' || format.bits < 32));
+  return dtype.kind == 'f' || (format.kind == kSint && dtype.kind == 'i') ||
+         (format.kind == kUint &&
+          (dtype.kind == 'u' || std::cmp_less(format.bits, 8 * dtype.size)));
 }
 
 }  // namespace
@@ -253,7 +254,9 @@ absl::StatusOr<v1::Reduce> ReadReduceStep(const YamlValue& step,
                         BufferNamedBy(into, buffers));
   reduce.set_destination(result->number);
   const Layout& layout = result->layout;
-  if (layout.Bytes() != bytes || layout.dtype.size != 4 ||
+  const bool wide = layout.dtype.name == "int64" && !reduce.has_histogram();
+  if (layout.Bytes() != (wide ? 2 : 1) * bytes ||
+      (layout.dtype.size != 4 && !wide) ||
       (reduce.has_histogram() && layout.dtype.kind == 'f')) {
     return into.Error("the result is ", bytes / 4,
                       reduce.has_histogram() ? " integers" : " numbers",
@@ -262,7 +265,7 @@ absl::StatusOr<v1::Reduce> ReadReduceStep(const YamlValue& step,
   if (reduce.has_histogram()) return reduce;
   // The result is in the dtype of the buffer that takes it.
   if (reduce.load().empty() && reduce.custom().load().empty() &&
-      !KindHolds(layout.dtype.kind, source.format)) {
+      !CanHold(layout.dtype, source.format)) {
     using enum TextureFormat::Kind;
     return into.Error("the result is ",
                       source.format.kind == kSint   ? "int32"

@@ -76,6 +76,26 @@ TEST_P(Conformance, AFaultAfterAShapeThatDependsOnDataStopsTheBatchThere) {
   EXPECT_EQ(memory.bytes(), 3 + 16 + 8);
 }
 
+TEST_P(Conformance, AValueThatOnlyTheDeviceHasStopsTheBatchAtItsOperation) {
+  for (const auto& [name, why] :
+       {std::pair("Gather", "the index -5 is outside axis 0"),
+        {"Pow", "the negative power -5"}}) {
+    RawSession session = OpenRaw();
+    const v1::SubmitResponse reply = session.Submit(absl::StrCat(
+        kThreeBytes, Applying("Max", "1", 2), Applying("ToInt", "2", 3),
+        Applying("Neg", "3", 4), Applying(name, "1, 4", 5),
+        Applying("Square", "5", 6), OnTensor("read", 6)));
+    EXPECT_TRUE(Fails(StatusOf(reply), v1::ERROR_REASON_OUT_OF_RANGE, why));
+    EXPECT_EQ(reply.error().op(), 4);
+    EXPECT_EQ(reply.error().completed_ops(), 4);
+    EXPECT_THAT(reply.results(), IsEmpty());
+    const v1::MemoryUse memory =
+        session.Submit("ops { memory_read {} }").results(0).memory();
+    EXPECT_EQ(memory.tensors(), 4);
+    EXPECT_EQ(memory.bytes(), 3 + 1 + 4 + 4);
+  }
+}
+
 TEST_P(Conformance, AFusedTensorWhoseReleaseNeverRanCanStillBeReleased) {
   RawSession session = OpenRaw("memory: 4096");
   const v1::SubmitResponse reply = session.Submit(absl::StrCat(

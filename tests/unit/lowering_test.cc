@@ -108,9 +108,44 @@ TEST(Lowering, ADeviceThatLacksADtypeSaysSo) {
 }
 
 TEST(Lowering, CudaCompilesEveryFormula) {
-  for (const char* dtype : {"INT64", "FLOAT16", "FLOAT64", "COMPLEX64"}) {
+  for (const char* dtype :
+       {"INT32", "INT64", "FLOAT16", "FLOAT64", "COMPLEX64"}) {
     ExpectAllCompile(CudaDevice(), ChainOfAll(CudaDevice(), dtype));
   }
+}
+
+TEST(Lowering, CudaCompilesACastOfDoublesToHalves) {
+  ExpectAllCompile(
+      CudaDevice(),
+      Zeros(1, "FLOAT64", "3") +
+          Link("Cast", 1, "attrs { key: 'dtype' value { s: 'float16' } }"));
+}
+
+TEST(Lowering, AStepIsNotCheckedIfNoValueCanFailIt) {
+  const auto checks = [](std::string_view dtype, std::string_view rest) {
+    const Verdict verdict = Lower(
+        CudaDevice(), Zeros(1, dtype, "3") + Zeros(2, "FLOAT32", "256") +
+                          Link("Gather", 2, absl::StrCat("inputs: 1 ", rest)));
+    return verdict.lowered.steps.at(2).checks_size();
+  };
+  EXPECT_EQ(checks("INT32", ""), 1);
+  EXPECT_EQ(checks("UINT8", ""), 0);
+  EXPECT_EQ(checks("INT32",
+                   "attrs { key: 'bad_indices_policy' value { s: 'IGNORE' } }"),
+            0);
+}
+
+TEST(Lowering, CudaRefusesAFloatExpressionForAnIntegerReduction) {
+  const Verdict verdict = Lower(CudaDevice(), R"(
+      ops { buffer_alloc { buffer: 1 size: 4 } }
+      ops { reduce { destination: 1 builtin: 'max' load: '0.5f * texel.r'
+                     elements { buffer: 1 dtype: DTYPE_UINT8 } } })");
+  ASSERT_EQ(verdict.lowered.kernels.size(), 1);
+  internal::v1::CompileRequest request = tensor::CompileRequestFor(
+      CudaDevice(), verdict.lowered.kernels.begin()->second);
+  request.set_target("sm_90");
+  EXPECT_THAT(Compile(request).status().message(),
+              HasSubstr("this expression is a float"));
 }
 
 TEST(Lowering, BothApisCompileEveryPattern) {
@@ -129,6 +164,7 @@ TEST(Lowering, BothApisCompileEveryPattern) {
     for (const auto& [name, rest] :
          std::vector<std::pair<std::string, std::string>>{
              {"Mean", "inputs: 1"},
+             {"Mean", "inputs: 3"},
              {"ArgMax", "inputs: 1"},
              {"Cumsum", "inputs: 1 attrs { key: 'axis' value { i: 1 } }"},
              {"LogSoftmax", "inputs: 1"},
@@ -179,6 +215,9 @@ TEST(Lowering, CudaCompilesEveryKindOfReduction) {
        {std::pair("rgba8unorm", "histogram { bins: 7 }"),
         {"rg16float", "builtin: 'min_max'"},
         {"r8sint", "builtin: 'max' partial: true"},
+        {"r8uint", "histogram { bins: 7 } load: '0.5 * texel.r'"},
+        {"r32sint", "builtin: 'sum' load: 'texel.r % 3'"},
+        {"r32uint", "builtin: 'min_max' dtype: DTYPE_INT64"},
         {"rgba32uint", "custom { identity: '0' combine: 'max(a, b)' }"}}) {
     absl::StrAppendFormat(
         &ops,

@@ -4,6 +4,9 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "common/errors.h"
 
 namespace farshore {
 
@@ -12,6 +15,7 @@ absl::Status LoweredRunner::Run(const internal::v1::LoweredStep& step,
   unsettled_.clear();
   absl::Status status = Make(step);
   if (status.ok()) status = Compute(step);
+  if (status.ok()) status = Check(step);
   if (status.ok()) status = finish();
   if (!status.ok()) {
     Abandon();
@@ -63,6 +67,30 @@ absl::Status LoweredRunner::Compute(const internal::v1::LoweredStep& step) {
                              ? device_.Multiply(launch.product(), matrix(0),
                                                 matrix(1), matrix(2))
                              : device_.Run(objects_.ToLaunch(launch)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status LoweredRunner::Check(const internal::v1::LoweredStep& step) {
+  if (step.checks().empty()) return absl::OkStatus();
+  if (!reports_) {
+    auto reports = std::make_unique<Reports>();
+    ABSL_RETURN_IF_ERROR(
+        device_.Pin({reinterpret_cast<char*>(reports.get()), sizeof(Reports)}));
+    reports_ = std::move(reports);
+  }
+  for (size_t i = 0; const internal::v1::ValueCheck& check : step.checks()) {
+    ABSL_RETURN_IF_ERROR(
+        device_.Read(objects_.ToRange(check.key(), 0, sizeof(Report)),
+                     reinterpret_cast<char*>(&reports_->each.at(i++))));
+  }
+  ABSL_RETURN_IF_ERROR(device_.Wait(timeline_.Mark()));
+  for (size_t i = 0; const internal::v1::ValueCheck& check : step.checks()) {
+    const Report& report = reports_->each[i++];
+    if (report.failed == 0) continue;
+    return Failure(v1::ERROR_REASON_OUT_OF_RANGE,
+                   absl::StrReplaceAll(check.message(),
+                                       {{"{}", absl::StrCat(report.value)}}));
   }
   return absl::OkStatus();
 }

@@ -1,7 +1,10 @@
 #ifndef FARSHORE_WORKER_EXECUTOR_LOWERED_RUNNER_H_
 #define FARSHORE_WORKER_EXECUTOR_LOWERED_RUNNER_H_
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "farshore/internal/v1/lowered.pb.h"
@@ -28,12 +31,27 @@ class LoweredRunner {
  private:
   absl::Status Make(const internal::v1::LoweredStep& step);
   absl::Status Compute(const internal::v1::LoweredStep& step);
+  // Waits for the device, if the step has checks.
+  absl::Status Check(const internal::v1::LoweredStep& step);
+
+  // See internal::v1::ValueCheck.
+  struct Report {
+    int64_t failed;
+    int64_t value;
+  };
+  // Memory is pinned by the page.
+  static constexpr size_t kPageBytes = 4096;
+  struct alignas(kPageBytes) Reports {
+    std::array<Report, kPageBytes / sizeof(Report)> each;
+  };
 
   Device& device_;
   Timeline& timeline_;
   Objects& objects_;
   Graphs& graphs_;
   std::vector<uint64_t> unsettled_;
+  // Pinned at the first check.
+  std::unique_ptr<Reports> reports_;
 };
 
 }  // namespace farshore

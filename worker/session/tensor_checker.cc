@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
 #include "common/limits.h"
 #include "common/names.h"
 #include "common/text.h"
@@ -41,6 +42,13 @@ absl::Status CheckOutputCount(const v1::TensorOp& op, size_t count) {
   if (std::cmp_equal(op.outputs_size(), count)) return absl::OkStatus();
   return Unfit("it has ", count, " outputs, and is given numbers for ",
                op.outputs_size());
+}
+
+// Puts `context` before the errors of the step's checks.
+void NameChecks(std::string_view context, LoweredStep& step) {
+  for (internal::v1::ValueCheck& check : *step.mutable_checks()) {
+    check.set_message(absl::StrCat(context, ": ", check.message()));
+  }
 }
 
 absl::StatusOr<tensor::Texels> SourceOf(const WorkChecker& work,
@@ -274,9 +282,15 @@ absl::Status TensorChecker::Apply(const v1::TensorOp& op) {
   const auto plan = [&]() -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(const tensor::Operation* operation,
                           tensor::OperationOf(call));
-    if (operation->formula) return ApplyElementwise(*operation->formula, call);
-    ABSL_RETURN_IF_ERROR(operation->plan(call));
+    std::optional<tensor::Node> node;
+    if (operation->formula) {
+      ABSL_ASSIGN_OR_RETURN(node, tensor::NodeOf(*operation->formula, call));
+    } else {
+      ABSL_RETURN_IF_ERROR(operation->plan(call));
+    }
     ABSL_RETURN_IF_ERROR(step.Finish());
+    if (!planned.checks().empty()) NameChecks(tensor::Show(call), planned);
+    if (node) return ApplyElementwise(*std::move(node), call, planned);
     for (const tensor::Tensor& input : call.inputs()) Store(input.key);
     planned.set_op(at_.op);
     NewStep() = std::move(planned);
@@ -304,10 +318,13 @@ absl::Status TensorChecker::AdoptOutputs(tensor::Call& call) {
   return absl::OkStatus();
 }
 
-absl::Status TensorChecker::ApplyElementwise(const tensor::Formula& formula,
-                                             const tensor::Call& call) {
-  ABSL_ASSIGN_OR_RETURN(tensor::Node node, tensor::NodeOf(formula, call));
+absl::Status TensorChecker::ApplyElementwise(tensor::Node node,
+                                             const tensor::Call& call,
+                                             const LoweredStep& checks) {
   ABSL_RETURN_IF_ERROR(CheckOutputCount(call.op(), 1));
+  // A step fails at its first operation, and a check reads from memory.
+  const bool checked = !checks.checks().empty();
+  if (checked) run_open_ = false;
   // A step frees last, so releases that come before all its work get their own.
   if (run_open_) {
     const Run& run = runs_.back();
@@ -315,6 +332,7 @@ absl::Status TensorChecker::ApplyElementwise(const tensor::Formula& formula,
                 run.leaves.size() < kMostFusedInputs;
   }
   Run& run = OpenRun();
+  if (checked) run.step->MergeFrom(checks);
   for (const tensor::Tensor& input : call.inputs()) {
     if (const auto fate = fates_.find(input.key);
         fate == fates_.end() || fate->second.run != runs_.size() - 1) {
@@ -379,6 +397,12 @@ absl::Status TensorChecker::Reduce(const v1::Reduce& op, bool in_graph) {
     ABSL_ASSIGN_OR_RETURN(const uint64_t size,
                           tensor::PlanReduce(op, source, step));
     lowered.mutable_launches(before)->set_label(label);
+    if (in_graph && !lowered.checks().empty()) {
+      return Unfit(
+          "this sum may not fit 32 bits, which a graph cannot report; ",
+          "ask for the dtype int64");
+    }
+    NameChecks(label, lowered);
     ABSL_ASSIGN_OR_RETURN(
         const Region destination,
         work_.Resolve(op.destination(), op.destination_offset(), size));

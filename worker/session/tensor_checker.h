@@ -90,8 +90,9 @@ class TensorChecker {
   absl::Status View(const v1::TensorView& op);
   absl::Status Expose(const v1::TensorBuffer& op);
   absl::Status Apply(const v1::TensorOp& op);
-  absl::Status ApplyElementwise(const tensor::Formula& formula,
-                                const tensor::Call& call);
+  // `checks` is what planning the node has added to the call's step.
+  absl::Status ApplyElementwise(tensor::Node node, const tensor::Call& call,
+                                const internal::v1::LoweredStep& checks);
   absl::Status AdoptOutputs(tensor::Call& call);
   absl::StatusOr<uint64_t> Read(const v1::TensorRead& op);
   absl::Status Count(uint32_t number, int change, bool force);

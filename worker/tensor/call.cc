@@ -30,6 +30,13 @@ Number Call::Num(std::string_view attr, Number otherwise) const {
   return found->has_f() ? Number(found->f()) : Number(Int(attr));
 }
 
+absl::StatusOr<Number> Call::NumIn(Dtype dtype, std::string_view attr,
+                                   Number otherwise) const {
+  const Number value = Num(attr, otherwise);
+  ABSL_RETURN_IF_ERROR(CheckFits(dtype, value));
+  return value;
+}
+
 double Call::Real(std::string_view attr, double otherwise) const {
   return std::visit([](auto value) { return static_cast<double>(value); },
                     Num(attr, otherwise));

@@ -193,7 +193,9 @@ absl::Status PlanPad(Call& call) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     to.offset += pads[2 * axis] * to.strides[axis];
   }
-  Fill(call.step(), y, call.Num("constant_value"));
+  ABSL_ASSIGN_OR_RETURN(const Number value,
+                        call.NumIn(y.dtype, "constant_value"));
+  Fill(call.step(), y, value);
   Copy(call.step(), x.shape, Strided::Whole(x), to);
   return absl::OkStatus();
 }

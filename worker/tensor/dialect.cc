@@ -131,8 +131,27 @@ FN bool is_inf(float v) { return size_bits(v) == 0x7f800000u; }
 FN bool is_inf(double v) { return size_bits(v) == uint64_t(0x7ff) << 52; }
 FN bool is_negative(float v) { return floatBitsToUint(v) != size_bits(v); }
 FN bool is_negative(double v) { return doubleBitsToUint64(v) != size_bits(v); }
+FN float copy_sign(float size, float side) {
+  return uintBitsToFloat(size_bits(size) | (floatBitsToUint(side) ^ size_bits(side)));
+}
+FN double copy_sign(double size, double side) {
+  return uint64BitsToDouble(size_bits(size) | (doubleBitsToUint64(side) ^ size_bits(side)));
+}
+// An inexact result gets an odd last bit, so that rounding it again to fewer bits gives what
+// rounding `v` itself would.
+FN float round_to_odd(double v) {
+  const uint64_t dropped = uint64_t(0x1fffffff);
+  const uint64_t bits = doubleBitsToUint64(v);
+  return to_float(uint64BitsToDouble((bits | ((bits & dropped) + dropped)) & ~dropped));
+}
 FN float low_float(uint64_t bits) { return uintBitsToFloat(uint(bits)); }
 FN vec2 to_complex(uint64_t bits) { return vec2(low_float(bits), low_float(bits >> 32)); }
+
+FN void report(uint64_t check, int64_t value) {
+  if (load_coherent(check, 0) == 0u && add_coherent(check, 0, 1u) == 0u) {
+    store_64(check, 1, uint64_t(value));
+  }
+}
 
 FN int truth(float v) { return int(size_bits(v) != 0u); }
 FN int truth(double v) { return int(size_bits(v) != uint64_t(0)); }
@@ -167,6 +186,9 @@ FN $T floor_quotient($T a, $T b) {
 FN $T floor_remainder($T a, $T b) {
   return b == $T(0) ? $T(0) : subtract(a, multiply(floor_quotient(a, b), b));
 }
+// A count that is negative, or the width or more, shifts all bits out.
+FN $T shift_left($T a, $T b) { return $U(b) < $U($BITS) ? $T($U(a) << int(b)) : $T(0); }
+FN $T shift_right($T a, $T b) { return a >> ($U(b) < $U($BITS) ? int(b) : $BITS - 1); }
 FN $T power($T a, $T b) {
   if (b < $T(0) && a != $T(1) && a != $T(-1)) return $T(0);
   $T result = $T(1);
@@ -197,13 +219,14 @@ FN $T round_to_even($T v) {
 }
 FN $T floor_remainder($T a, $T b) {
   const $T rest = m_fmod(a, b);
-  return rest != $T(0) && is_negative(rest) != is_negative(b) ? rest + b : rest;
+  return copy_sign(rest != $T(0) && is_negative(rest) != is_negative(b) ? rest + b : rest, b);
 }
 FN $T floor_quotient($T a, $T b) {
   if (b == $T(0)) return a / b;
   const $T rest = m_fmod(a, b);
   EXACT $T whole = roundEven((a - rest) / b);
-  return rest != $T(0) && is_negative(rest) != is_negative(b) ? whole - $T(1) : whole;
+  const bool negative = is_negative(a) != is_negative(b);
+  return copy_sign(rest != $T(0) && negative ? whole - $T(1) : whole, $T(negative ? -1 : 1));
 }
 )";
 
@@ -244,9 +267,11 @@ std::string PreludeFor(const v1::Device& device) {
   }
   absl::StrAppend(
       &text,
-      absl::StrReplaceAll(kForEachInteger, {{"$T", "int"}, {"$U", "uint"}}),
       absl::StrReplaceAll(kForEachInteger,
-                          {{"$T", "int64_t"}, {"$U", "uint64_t"}}),
+                          {{"$T", "int"}, {"$U", "uint"}, {"$BITS", "32"}}),
+      absl::StrReplaceAll(
+          kForEachInteger,
+          {{"$T", "int64_t"}, {"$U", "uint64_t"}, {"$BITS", "64"}}),
       absl::StrReplaceAll(kForEachFloat, {{"$T", "float"}}),
       doubles ? absl::StrReplaceAll(kForEachFloat, {{"$T", "double"}}) : "",
       kDtypePrelude);

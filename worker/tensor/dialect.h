@@ -8,6 +8,7 @@
 //   EXACT                goes before a variable whose arithmetic is not fused
 //   THREAD, GROUP        the thread's index in its workgroup, and that one's
 //   idx                  a signed type that is wide enough for this launch
+//   report               see Step::AddCheck
 //   load_DTYPE, store_DTYPE, round_DTYPE, m_exp and so on
 //
 // Memory is reached by address, so Vulkan's limits on bindings do not apply.

@@ -79,6 +79,19 @@ Dtype Accumulator(Dtype dtype) {
                                                : v1::DTYPE_INT32;
 }
 
+IntegerRange RangeOf(Dtype dtype) {
+  switch (dtype) {
+    case v1::DTYPE_BOOL:
+      return {0, 1};
+    case v1::DTYPE_UINT8:
+      return {0, UINT8_MAX};
+    case v1::DTYPE_INT32:
+      return {INT32_MIN, INT32_MAX};
+    default:
+      return {INT64_MIN, INT64_MAX};
+  }
+}
+
 std::string Convert(std::string_view value, Dtype from, Dtype to) {
   const DtypeTraits& source = TraitsOf(from);
   const DtypeTraits& target = TraitsOf(to);
@@ -90,6 +103,9 @@ std::string Convert(std::string_view value, Dtype from, Dtype to) {
   if (target.category == Category::kComplex) {
     return absl::StrCat("vec2(", Convert(value, from, v1::DTYPE_FLOAT32),
                         ", 0.0f)");
+  }
+  if (from == v1::DTYPE_FLOAT64 && to == v1::DTYPE_FLOAT16) {
+    return absl::StrCat("round_float16(round_to_odd(", value, "))");
   }
   std::string_view prefix;
   if (source.type != "float" && target.type == "float") prefix = "to_";

@@ -55,6 +55,18 @@ Dtype Floating(Dtype dtype);
 // What sums are kept in: the widest dtype that is computed as `dtype` is.
 Dtype Accumulator(Dtype dtype);
 
+// It includes both ends.
+struct IntegerRange {
+  int64_t least = 0;
+  int64_t most = 0;
+
+  bool Holds(IntegerRange other) const {
+    return least <= other.least && other.most <= most;
+  }
+};
+// `dtype` is bool or an integer.
+IntegerRange RangeOf(Dtype dtype);
+
 // A kernel's expression for `value`, which is of `from`, as `to`.
 std::string Convert(std::string_view value, Dtype from, Dtype to);
 

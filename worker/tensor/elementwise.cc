@@ -2,10 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
+#include <variant>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
 #include "worker/tensor/fusion.h"
+#include "worker/tensor/patterns.h"
 
 namespace farshore::tensor {
 
@@ -20,6 +24,14 @@ struct Formula {
     kSelect,
   };
 
+  // What NumPy does when all the operands are bools.
+  enum class Bools : uint8_t {
+    kKept,
+    kRefused,
+    // It computes in int8, for which int32 stands.
+    kAsIntegers,
+  };
+
   std::string_view names;
   Form form;
   std::string_view summary;
@@ -29,12 +41,14 @@ struct Formula {
   std::string_view complex;
   // Unset: the promoted dtype. Float32 stands for a complex number's part.
   Dtype result = v1::DTYPE_UNSPECIFIED;
+  Bools bools = Bools::kKept;
   double alpha = 0;
 };
 
 namespace {
 
 using enum Formula::Form;
+using enum Formula::Bools;
 constexpr Dtype kTruth = v1::DTYPE_BOOL;
 constexpr Dtype kPart = v1::DTYPE_FLOAT32;
 
@@ -47,6 +61,7 @@ constexpr auto kFormulas = std::to_array<Formula>({
     {"Asinh", kUnary, "inverse hyperbolic sine", "m_asinh(a)"},
     {"Atan", kUnary, "arctangent", "m_atan(a)"},
     {"Atanh", kUnary, "inverse hyperbolic tangent", "m_atanh(a)"},
+    {"BitwiseNot", kUnary, "~x, which for bools is LogicalNot", "", "~a"},
     {"Cast", kUnary, "x as `dtype`. Floats become integers by truncation, NaN as 0", "a", "a", "a"},
     {"Ceil", kUnary, "rounds up", "ceil(a)", "a"},
     {"ComplexAbs", kUnary, "a complex number's magnitude", "", "", "m_hypot(a.x, a.y)", kPart},
@@ -62,12 +77,12 @@ constexpr auto kFormulas = std::to_array<Formula>({
     {"IsFinite", kUnary, "whether x is neither infinite nor NaN", "int(!is_nan(a) && !is_inf(a))", "1", "", kTruth},
     {"IsInf", kUnary, "whether x is infinite", "int(is_inf(a))", "0", "", kTruth},
     {"IsNan", kUnary, "whether x is NaN", "int(is_nan(a))", "0", "", kTruth},
-    {"LeakyRelu", kWithAlpha, "x, times `alpha` (0.2) if it is negative", "a < $T(0) ? a * b : a", "", "", {}, 0.2},
+    {"LeakyRelu", kWithAlpha, "x, times `alpha` (0.2) if it is negative", "a < $T(0) ? a * b : a", "", "", {}, kKept, 0.2},
     {"Linear", kUnary, "a copy of x", "a", "a", "a"},
     {"Log", kUnary, "natural logarithm", "m_log(a)"},
     {"Log1p", kUnary, "log(1 + x)", "m_log1p(a)"},
     {"LogicalNot", kUnary, "whether x is 0", "1 - truth(a)", "1 - truth(a)", "", kTruth},
-    {"Neg", kUnary, "-x", "-a", "subtract($T(0), a)", "-a"},
+    {"Neg", kUnary, "-x", "-a", "subtract($T(0), a)", "-a", {}, kRefused},
     {"Real", kUnary, "the real part", "", "", "a.x", kPart},
     {"Reciprocal", kUnary, "1 / x", "$T(1) / a"},
     {"Relu", kUnary, "max(x, 0)", "greater(a, $T(0))", "greater(a, $T(0))"},
@@ -89,16 +104,20 @@ constexpr auto kFormulas = std::to_array<Formula>({
 
     {"Add AddV2", kBinary, "x + y", "a + b", "add(a, b)", "a + b"},
     {"Atan2", kBinary, "the angle whose tangent is x / y", "m_atan2(a, b)"},
+    {"BitwiseAnd", kBinary, "the bits that are set in both", "", "a & b"},
+    {"BitwiseOr", kBinary, "the bits that are set in either", "", "a | b"},
+    {"BitwiseXor", kBinary, "the bits that differ", "", "a ^ b"},
     {"Complex", kBinary, "x + iy", "vec2(float(a), float(b))", "", "", v1::DTYPE_COMPLEX64},
     {"ComplexMultiplyImag", kBinary, "the imaginary part of x * y", "", "", "multiply(a, b).y", kPart},
     {"ComplexMultiplyReal", kBinary, "the real part of x * y", "", "", "multiply(a, b).x", kPart},
     {"Div", kBinary, "x / y. Integers round toward 0, and give 0 for a y of 0", "a / b", "quotient(a, b)"},
     {"EluGrad EluDer", kBinary, "Elu's gradient, from the gradient x and its output y", "b > $T(0) ? a : a * (b + $T(1))"},
     {"Equal", kBinary, "x = y", "int(a == b)", "int(a == b)", "int(a.x == b.x && a.y == b.y)", kTruth},
-    {"FloorDiv", kBinary, "x / y, rounded down", "floor_quotient(a, b)", "floor_quotient(a, b)"},
-    {"FloorMod Mod", kBinary, "FloorDiv's remainder, which has y's sign, as Mod's has in TensorFlow.js", "floor_remainder(a, b)", "floor_remainder(a, b)"},
+    {"FloorDiv", kBinary, "x / y, rounded down", "floor_quotient(a, b)", "floor_quotient(a, b)", "", {}, kAsIntegers},
+    {"FloorMod Mod", kBinary, "FloorDiv's remainder, which has y's sign, as Mod's has in TensorFlow.js", "floor_remainder(a, b)", "floor_remainder(a, b)", "", {}, kAsIntegers},
     {"Greater", kBinary, "x > y", "int(a > b)", "int(a > b)", "", kTruth},
     {"GreaterEqual", kBinary, "x ≥ y", "int(a >= b)", "int(a >= b)", "", kTruth},
+    {"LeftShift", kBinary, "x << y. A y that is negative or too large gives 0", "", "shift_left(a, b)", "", {}, kAsIntegers},
     {"Less", kBinary, "x < y", "int(a < b)", "int(a < b)", "", kTruth},
     {"LessEqual", kBinary, "x ≤ y", "int(a <= b)", "int(a <= b)", "", kTruth},
     {"LogicalAnd", kBinary, "whether neither is 0", "truth(a) & truth(b)", "truth(a) & truth(b)", "", kTruth},
@@ -107,11 +126,13 @@ constexpr auto kFormulas = std::to_array<Formula>({
     {"Minimum", kBinary, "the lesser, or NaN", "lesser(a, b)", "lesser(a, b)"},
     {"Mul Multiply", kBinary, "x * y", "a * b", "multiply(a, b)", "multiply(a, b)"},
     {"NotEqual", kBinary, "x ≠ y", "int(a != b)", "int(a != b)", "int(a.x != b.x || a.y != b.y)", kTruth},
-    {"Pow", kBinary, "x to the y. Integers round toward 0", "m_pow(a, b)", "power(a, b)"},
+    {"Pow", kBinary, "x to the y. It fails for an integer to a negative integer", "m_pow(a, b)", "power(a, b)", "", {}, kAsIntegers},
     {"Prelu", kBinary, "x, times y if it is negative", "a < $T(0) ? a * b : a", "a < $T(0) ? multiply(a, b) : a"},
     {"RealDiv", kBinary, "x / y, in floats", "a / b"},
+    {"RightShift", kBinary, "x >> y, which keeps the sign. A y that is negative or too large leaves only that", "", "shift_right(a, b)", "", {}, kAsIntegers},
     {"SquaredDifference", kBinary, "(x - y) squared", "(a - b) * (a - b)", "multiply(subtract(a, b), subtract(a, b))"},
-    {"Sub", kBinary, "x - y", "a - b", "subtract(a, b)", "a - b"},
+    {"Sub", kBinary, "x - y", "a - b", "subtract(a, b)", "a - b", {}, kRefused},
+    {"TruncatePow", kBinary, "as Pow, but an integer to a negative integer rounds toward 0", "m_pow(a, b)", "power(a, b)"},
 
     {"SelectV2", kSelect, "x where the condition holds, else y", "a != 0 ? b : c", "a != 0 ? b : c", "a != 0 ? b : c"},
 });
@@ -138,8 +159,18 @@ absl::StatusOr<Operands> OperandsOf(const Formula& formula, const Call& call) {
   return operands;
 }
 
+// Whether every integer, once it is rounded to float32, still compares with
+// `number` as it did before.
+bool ComparesInFloat32(double number) {
+  if (!std::isfinite(number)) return true;
+  if (std::abs(number) >= 0x1p24) return false;
+  const float single = static_cast<float>(number);
+  return single == number || single != std::floor(single);
+}
+
 // As in PyTorch, a plain number only counts if it is of a higher category.
-Dtype CommonDtype(std::span<const Node::Operand> operands, const Call& call) {
+Dtype CommonDtype(std::span<const Node::Operand> operands, const Call& call,
+                  bool compares) {
   Dtype common = v1::DTYPE_BOOL;
   for (const Node::Operand& operand : operands) {
     if (const auto* tensor = std::get_if<Tensor>(&operand.value)) {
@@ -148,13 +179,78 @@ Dtype CommonDtype(std::span<const Node::Operand> operands, const Call& call) {
   }
   for (const auto& [name, attr] : call.op().attrs()) {
     if (name != "x" && name != "y") continue;
-    if (attr.has_f()) common = Floating(common);
+    if (attr.has_f() && CategoryOf(common) < Category::kFloat) {
+      common = compares && !ComparesInFloat32(attr.f()) ? v1::DTYPE_FLOAT64
+                                                        : v1::DTYPE_FLOAT32;
+    }
     if (attr.has_i() &&
         (common == v1::DTYPE_BOOL || !std::in_range<int32_t>(attr.i()))) {
       common = Promote(common, v1::DTYPE_INT64);
     }
   }
   return common;
+}
+
+// Empty if the formula takes no `dtype`.
+std::string_view ExpressionFor(const Formula& formula, Dtype dtype) {
+  if (formula.names == "BitwiseNot" && dtype == v1::DTYPE_BOOL) return "1 - a";
+  const Category category = CategoryOf(dtype);
+  return category == Category::kComplex ? formula.complex
+         : category == Category::kFloat ? formula.real
+                                        : formula.integer;
+}
+
+// What the operands are converted to.
+absl::StatusOr<Dtype> OperandDtype(std::span<const Node::Operand> operands,
+                                   const Formula& formula, const Call& call) {
+  Dtype dtype = CommonDtype(operands, call, formula.result == kTruth);
+  if (formula.integer.empty()) {
+    dtype = formula.real.empty() ? v1::DTYPE_COMPLEX64 : Floating(dtype);
+  }
+  // A result that is asked for in a wider dtype must not wrap or round first.
+  if (const Dtype asked = call.DtypeOr(dtype);
+      !formula.result && Promote(dtype, asked) == asked &&
+      TraitsOf(asked).size > TraitsOf(dtype).size &&
+      !ExpressionFor(formula, asked).empty()) {
+    dtype = asked;
+  }
+  if (dtype == v1::DTYPE_BOOL && formula.bools == kAsIntegers) {
+    dtype = v1::DTYPE_INT32;
+  }
+  if (dtype == v1::DTYPE_BOOL && formula.bools == kRefused) {
+    return Unfit("it takes no bools; cast them, or use a bitwise operation");
+  }
+  if (ExpressionFor(formula, dtype).empty()) return Unfit("it takes no floats");
+  ABSL_RETURN_IF_ERROR(CheckDtype(call.device(), dtype));
+  // A comparison is made in at least 32 bits, which hold the number.
+  if (formula.result == kTruth) return dtype;
+  for (const Node::Operand& operand : operands) {
+    if (const auto* number = std::get_if<Number>(&operand.value)) {
+      ABSL_RETURN_IF_ERROR(CheckFits(dtype, *number));
+    }
+  }
+  return dtype;
+}
+
+// NumPy takes a square root for the plain exponent 0.5, which differs for
+// minus infinity. It refuses to raise integers to negative powers.
+absl::Status ApplyRulesOfPow(Node& node, Step& step) {
+  const auto& [exponent, dtype] = node.operands[1];
+  const auto* number = std::get_if<Number>(&exponent);
+  if (number && *number == Number(0.5)) node.expression = "m_sqrt(a)";
+  if (CategoryOf(dtype) != Category::kInteger || node.output.elements() == 0) {
+    return absl::OkStatus();
+  }
+  constexpr std::string_view kWhy =
+      "an integer cannot be raised to the negative power ";
+  if (!number) {
+    RangeCheck{
+        std::get<Tensor>(exponent), {0, INT64_MAX}, absl::StrCat(kWhy, "{}")}
+        .Run(step);
+    return absl::OkStatus();
+  }
+  const int64_t power = std::get<int64_t>(*number);
+  return power < 0 ? Unfit(kWhy, power) : absl::OkStatus();
 }
 
 absl::StatusOr<Node> NodeOver(Operands operands, const Formula& formula,
@@ -166,15 +262,11 @@ absl::StatusOr<Node> NodeOver(Operands operands, const Formula& formula,
   node.operands[0].dtype = v1::DTYPE_BOOL;
   const auto promoted =
       std::span(node.operands).subspan(formula.form == kSelect ? 1 : 0);
-  Dtype dtype = CommonDtype(promoted, call);
-  if (formula.integer.empty()) dtype = Floating(dtype);
-  if (formula.real.empty()) dtype = v1::DTYPE_COMPLEX64;
+  ABSL_ASSIGN_OR_RETURN(const Dtype dtype,
+                        OperandDtype(promoted, formula, call));
   for (Node::Operand& operand : promoted) operand.dtype = dtype;
 
-  const Category category = CategoryOf(dtype);
-  node.expression = category == Category::kComplex ? formula.complex
-                    : category == Category::kFloat ? formula.real
-                                                   : formula.integer;
+  node.expression = ExpressionFor(formula, dtype);
   node.dtype = formula.result ? formula.result : dtype;
   node.output.dtype = call.DtypeOr(node.dtype);
   for (const Node::Operand& operand : node.operands) {
@@ -208,9 +300,14 @@ static_assert(kFormulas.back().form == kSelect);
 
 }  // namespace
 
-absl::StatusOr<Node> NodeOf(const Formula& formula, const Call& call) {
+absl::StatusOr<Node> NodeOf(const Formula& formula, Call& call) {
   ABSL_ASSIGN_OR_RETURN(Operands operands, OperandsOf(formula, call));
-  return NodeOver(std::move(operands), formula, call);
+  ABSL_ASSIGN_OR_RETURN(Node node,
+                        NodeOver(std::move(operands), formula, call));
+  if (formula.names == "Pow") {
+    ABSL_RETURN_IF_ERROR(ApplyRulesOfPow(node, call.step()));
+  }
+  return node;
 }
 
 std::vector<Operation> ElementwiseOperations() {
@@ -228,8 +325,9 @@ std::vector<Operation> ElementwiseOperations() {
                           .inputs = kInputs[form],
                           .attrs = kAttrs[form],
                           .summary = formula.summary,
-                          .takes = formula.complex.empty() ? Category::kFloat
-                                                           : Category::kComplex,
+                          .takes = !formula.complex.empty() ? Category::kComplex
+                                   : !formula.real.empty() ? Category::kFloat
+                                                           : Category::kInteger,
                           .formula = &formula});
   }
   operations.push_back(

@@ -32,7 +32,7 @@ struct Node {
   Dtype dtype = v1::DTYPE_UNSPECIFIED;
 };
 
-absl::StatusOr<Node> NodeOf(const Formula& formula, const Call& call);
+absl::StatusOr<Node> NodeOf(const Formula& formula, Call& call);
 
 // Adds one kernel for each of `nodes` that is `stored`, in which the others
 // that it needs are computed in place. Each rounds as if it had been stored, so

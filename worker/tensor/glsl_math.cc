@@ -24,12 +24,41 @@ double scaled(double v, int k) {
 // Pi / 2 in three parts, of which whole multiples of the first two are exact.
 #if HAS_DOUBLES
 #define WIDE double
+#define FAR_ANGLE 1e6
 const double kQuarter[3] = {1.57079632673412561417lf, 6.07710050630396597660e-11lf,
                             2.02226624879595063154e-21lf};
 #else
 #define WIDE float
+#define FAR_ANGLE 4096.0
 const float kQuarter[3] = {1.5703125, 4.837512969970703125e-4, 7.54978995489188216e-8};
 #endif
+
+// The bits of 2 / pi, after 64 zeros.
+const uint kQuartersPerRadian[39] = {
+    0x00000000u, 0x00000000u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u, 0xf534ddc0u, 0xdb629599u,
+    0x3c439041u, 0xfe5163abu, 0xdebbc561u, 0xb7246e3au, 0x424dd2e0u, 0x06492eeau, 0x09d1921cu,
+    0xfe1deb1cu, 0xb129a73eu, 0xe88235f5u, 0x2ebb4484u, 0xe99c7026u, 0xb45f7e41u, 0x3991d639u,
+    0x835339f4u, 0x9c845f8bu, 0xbdf9283bu, 0x1ff897ffu, 0xde05980fu, 0xef2f118bu, 0x5a0a6d1fu,
+    0x6d367ecfu, 0x27cb09b7u, 0x4f463f66u, 0x9e5fea2du, 0x7527bac7u, 0xebe5f17bu, 0x3d0739f7u,
+    0x8a5292eau, 0x6bfb5fb1u, 0x1f8d5d08u, 0x56033046u};
+// Payne and Hanek's reduction: the quarter turns in `digits` * 2^`exponent` radians, modulo 4,
+// as 2 whole bits and 126 of fraction. Earlier bits of 2 / pi only add whole turns.
+void quarter_turns(uint64_t digits, int exponent, out uint64_t high, out uint64_t low) {
+  const int start = exponent + 62;
+  uint64_t sum = 0ul;
+  uint64_t later = 0ul;
+  high = low = 0ul;
+  for (int word = start / 32 + 5; word >= start / 32; --word) {
+    const uint64_t pair = uint64_t(kQuartersPerRadian[word]) << 32 | kQuartersPerRadian[word + 1];
+    const uint64_t factor = pair << start % 32 >> 32;
+    const uint64_t product = factor * (digits & 0xfffffffful);
+    sum += (product & 0xfffffffful) + later * (digits >> 32);
+    low = low >> 32 | high << 32;
+    high = high >> 32 | sum << 32;
+    sum = (sum >> 32) + (product >> 32);
+    later = factor;
+  }
+}
 )";
 
 // Each reduces its argument, and sums a Taylor series. $N grows with the
@@ -101,17 +130,22 @@ $T m_log1p($T x) {
 // The sine, `quarters` quarter turns further on.
 $T turned_sin($T x, int quarters) {
   if (is_nan(x) || is_inf(x)) return $T(UNDEFINED);
-  WIDE angle = WIDE(x);
-  if (abs(x) > 1e6$L) {
-    // The second term is for what that constant lacks of a whole turn.
-    const WIDE turn = WIDE(6.283185307179586lf);
-    const WIDE within = m_fmod(angle, turn);
-    angle = within - m_fmod((angle - within) * WIDE(3.8981718325193755e-17lf), turn);
+  const WIDE k = roundEven(WIDE(x) * WIDE(0.6366197723675814lf));
+  precise WIDE wide_rest = WIDE(x) - k * kQuarter[0] - k * kQuarter[1] - k * kQuarter[2];
+  int quadrant = int(k);
+  if (abs(x) > FAR_ANGLE) {
+    const int exponent = exponent_of(x) - $FRACTION;
+    const uint64_t one = 1ul << $FRACTION;
+    uint64_t high, low;
+    quarter_turns(one | uint64_t(size_bits(x)) & one - 1ul, exponent, high, low);
+    // From the nearest quarter turn, in units of 2^-64 of one.
+    const WIDE past = WIDE(int64_t(high << 2 | low >> 62)) + scaled(WIDE(low << 2), -64);
+    const int side = x < 0.0$L ? -1 : 1;
+    wide_rest = scaled(past, -64) * WIDE(1.5707963267948966lf) * WIDE(side);
+    quadrant = int(high + (1ul << 61) >> 62) * side;
   }
-  const WIDE k = roundEven(angle * WIDE(0.6366197723675814lf));
-  precise WIDE wide_rest = angle - k * kQuarter[0] - k * kQuarter[1] - k * kQuarter[2];
   const $T rest = $T(wide_rest);
-  const int quadrant = int(k) + quarters;
+  quadrant += quarters;
   $T sine = 1.0$L;
   $T cosine = 1.0$L;
   UNROLL for (int n = 2 * $N; n > 0; n -= 2) {
@@ -210,12 +244,14 @@ std::string GlslMath() {
                       absl::StrReplaceAll(kMathFunctions, {{"$T", "double"},
                                                            {"$L", "lf"},
                                                            {"$N", "11"},
+                                                           {"$FRACTION", "52"},
                                                            {"$MOST", "750.0lf"},
                                                            {"$FLAT", "6.0lf"}}),
                       "#endif\n",
                       absl::StrReplaceAll(kMathFunctions, {{"$T", "float"},
                                                            {"$L", ""},
                                                            {"$N", "5"},
+                                                           {"$FRACTION", "23"},
                                                            {"$MOST", "105.0"},
                                                            {"$FLAT", "4.0"}}));
 }

@@ -1,25 +1,56 @@
 // Operations whose addresses come from data. An index that is out of range
-// reads zeros and writes nothing.
+// fails the operation, unless the call ignores such indices. In either case its
+// kernel reads zeros and writes nothing.
 
 #include <array>
+#include <string_view>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
+#include "common/text.h"
 #include "worker/tensor/operation.h"
 #include "worker/tensor/patterns.h"
 
 namespace farshore::tensor {
 namespace {
 
-absl::Status CheckIndices(const Tensor& indices) {
+constexpr std::string_view kPolicy = "bad_indices_policy";
+
+// Then a negative index is a bad one too, as in TensorFlow.
+bool IgnoresBadIndices(const Call& call) {
+  return call.Text(kPolicy) == "IGNORE";
+}
+
+absl::Status CheckIndices(const Call& call, const Tensor& indices) {
+  if (!IgnoresBadIndices(call) && call.Text(kPolicy, "ERROR") != "ERROR") {
+    return Unfit(kPolicy, " is ERROR or IGNORE, and not ",
+                 Quoted(call.Text(kPolicy)));
+  }
   if (CategoryOf(indices.dtype) == Category::kInteger) return absl::OkStatus();
   return Unfit("indices are integers, and not ", NameOf(indices.dtype));
+}
+
+// Checks one of the indices' `columns` against an axis of `size`. Returns what
+// is added to a negative index.
+int64_t CheckAgainstAxis(Call& call, const Tensor& indices, int axis,
+                         int64_t size, int64_t column = 0,
+                         int64_t columns = 1) {
+  if (IgnoresBadIndices(call)) return 0;
+  RangeCheck{indices,
+             {-size, size - 1},
+             absl::StrCat("the index {} is outside axis ", axis,
+                          ", whose size is ", size),
+             column,
+             columns}
+      .Run(call.step());
+  return size;
 }
 
 absl::Status PlanGather(Call& call) {
   const Tensor& x = call.input(0);
   const Tensor& indices = call.input(1);
-  ABSL_RETURN_IF_ERROR(CheckIndices(indices));
+  ABSL_RETURN_IF_ERROR(CheckIndices(call, indices));
   const int64_t batch = call.Int("batch_dims");
   ABSL_ASSIGN_OR_RETURN(const int axis, call.Axis(x.rank(), batch));
   if (batch < 0 || batch > std::min(axis, indices.rank()) ||
@@ -33,17 +64,20 @@ absl::Status PlanGather(Call& call) {
       call.NewOutput(x.dtype,
                      Joined({Before(x.shape, axis), From(indices.shape, batch),
                              From(x.shape, axis + 1)})));
+  const int64_t wrap = CheckAgainstAxis(call, indices, axis, x.shape[axis]);
   Kernel(call.step())
       .BindBits("x", x)
       .BindBits("y", y)
       .Bind("indices", indices)
+      .Index("wrap", wrap)
       .Index("outers", Elements(Before(x.shape, axis).subspan(batch)))
       .Index("picks", Elements(From(indices.shape, batch)))
       .Index("along", x.shape[axis])
       .Index("inner", Elements(From(x.shape, axis + 1)))
       .ForEach(y.elements(),
                Unravel("i", {"row", "pick", "k"}, {"picks", "inner"}) + R"(
-const int64_t at = indices(row / outers * picks + pick);
+int64_t at = indices(row / outers * picks + pick);
+if (at < 0) at += wrap;
 set_y(i, at >= 0 && at < along ? x((row * along + idx(at)) * inner + k) : ZERO);)");
   return absl::OkStatus();
 }
@@ -57,9 +91,10 @@ struct Slices {
   int64_t slice_elements;
 };
 
-absl::StatusOr<Slices> SlicesOf(Step& step, const Tensor& indices,
+absl::StatusOr<Slices> SlicesOf(Call& call, const Tensor& indices,
                                 const Shape& whole) {
-  ABSL_RETURN_IF_ERROR(CheckIndices(indices));
+  Step& step = call.step();
+  ABSL_RETURN_IF_ERROR(CheckIndices(call, indices));
   ABSL_RETURN_IF_ERROR(CheckShape(whole));
   if (indices.rank() == 0 ||
       std::cmp_greater(indices.shape.back(), whole.size())) {
@@ -74,8 +109,11 @@ absl::StatusOr<Slices> SlicesOf(Step& step, const Tensor& indices,
   Kernel kernel(step);
   std::string code = "int64_t target = 0; int64_t at;\n";
   for (int axis = 0; axis < depth; ++axis) {
-    kernel.Value(absl::StrCat("size", axis), v1::DTYPE_INT64, whole[axis]);
+    kernel.Value(absl::StrCat("size", axis), v1::DTYPE_INT64, whole[axis])
+        .Value(absl::StrCat("wrap", axis), v1::DTYPE_INT64,
+               CheckAgainstAxis(call, indices, axis, whole[axis], axis, depth));
     absl::SubstituteAndAppend(&code, R"(at = indices(i * $0 + $1);
+if (at < 0) at += wrap$1;
 target = target >= 0 && at >= 0 && at < size$1 ? target * size$1 + at : int64_t(-1);
 )",
                               depth, axis);
@@ -87,7 +125,7 @@ target = target >= 0 && at >= 0 && at < size$1 ? target * size$1 + at : int64_t(
 absl::Status PlanGatherNd(Call& call) {
   const Tensor& x = call.input(0);
   ABSL_ASSIGN_OR_RETURN(const Slices slices,
-                        SlicesOf(call.step(), call.input(1), x.shape));
+                        SlicesOf(call, call.input(1), x.shape));
   ABSL_ASSIGN_OR_RETURN(const Tensor y, call.NewOutput(x.dtype, slices.shape));
   Kernel(call.step())
       .BindBits("x", x)
@@ -131,7 +169,7 @@ absl::Status Scatter(Call& call, const Tensor& y, const Tensor& indices,
                      const Tensor& given, bool adds) {
   constexpr int64_t kAddedInPass = 512;
   Step& step = call.step();
-  ABSL_ASSIGN_OR_RETURN(const Slices slices, SlicesOf(step, indices, y.shape));
+  ABSL_ASSIGN_OR_RETURN(const Slices slices, SlicesOf(call, indices, y.shape));
   const int64_t rows = slices.targets.elements();
   if (given.shape != slices.shape || rows > kMaxSorted) {
     return Unfit("the updates need the shape ", Show(slices.shape),
@@ -187,18 +225,29 @@ absl::Status PlanTensorScatter(Call& call) {
 
 absl::Status PlanOneHot(Call& call) {
   const Tensor& indices = call.input();
-  ABSL_RETURN_IF_ERROR(CheckIndices(indices));
+  ABSL_RETURN_IF_ERROR(CheckIndices(call, indices));
   ABSL_ASSIGN_OR_RETURN(const int axis, call.Axis(indices.rank() + 1, -1));
   Shape shape = indices.shape;
   shape.insert(shape.begin() + axis, call.Int("depth"));
   ABSL_ASSIGN_OR_RETURN(const Tensor y,
                         call.NewOutput(call.DtypeOr(v1::DTYPE_FLOAT32), shape));
+  ABSL_ASSIGN_OR_RETURN(const Number on,
+                        call.NumIn(y.dtype, "on_value", int64_t{1}));
+  ABSL_ASSIGN_OR_RETURN(const Number off, call.NumIn(y.dtype, "off_value"));
+  // An index is a class here, so -1 is more likely padding than the last one.
+  if (!IgnoresBadIndices(call)) {
+    RangeCheck{
+        indices,
+        {0, shape[axis] - 1},
+        absl::StrCat("the index {} is not one of ", shape[axis], " classes")}
+        .Run(call.step());
+  }
   Map(Kernel(call.step())
           .Bind("indices", indices)
           .Index("depth", shape[axis])
           .Index("inner", Elements(From(shape, axis + 1)))
-          .Value("on", y.dtype, call.Num("on_value", int64_t{1}))
-          .Value("off", y.dtype, call.Num("off_value")),
+          .Value("on", y.dtype, on)
+          .Value("off", y.dtype, off),
       y, {}, "indices(row * inner + k) == place ? on : off",
       Unravel("i", {"row", "place", "k"}, {"depth", "inner"}));
   return absl::OkStatus();
@@ -247,12 +296,12 @@ absl::Status PlanWhere(Call& call) {
 
 // clang-format off
 constexpr auto kIndexings = std::to_array<Operation>({
-    {"GatherV2 Gather", "x indices", "axis:int? batch_dims:int?", "the slices at these positions of an axis", PlanGather},
-    {"GatherNd", "x indices", "", "the slices at the coordinates in the indices' last axis", PlanGatherNd},
-    {"ScatterNd", "indices updates", "shape:ints", "zeros, with the updates added at such coordinates", PlanScatterNd},
-    {"TensorScatterAdd", "x indices updates", "", "x, with the updates added as in ScatterNd", PlanTensorScatter<true>},
-    {"TensorScatterUpdate", "x indices updates", "", "x, with slices replaced. Of two updates, the later wins", PlanTensorScatter<false>},
-    {"OneHot", "indices", "depth:int axis:int? on_value:number? off_value:number? dtype:dtype?",
+    {"GatherV2 Gather", "x indices", "axis:int? batch_dims:int? bad_indices_policy:string?", "the slices at these positions of an axis", PlanGather},
+    {"GatherNd", "x indices", "bad_indices_policy:string?", "the slices at the coordinates in the indices' last axis", PlanGatherNd},
+    {"ScatterNd", "indices updates", "shape:ints bad_indices_policy:string?", "zeros, with the updates added at such coordinates", PlanScatterNd},
+    {"TensorScatterAdd", "x indices updates", "bad_indices_policy:string?", "x, with the updates added as in ScatterNd", PlanTensorScatter<true>},
+    {"TensorScatterUpdate", "x indices updates", "bad_indices_policy:string?", "x, with slices replaced. Of two updates, the later wins", PlanTensorScatter<false>},
+    {"OneHot", "indices", "depth:int axis:int? on_value:number? off_value:number? dtype:dtype? bad_indices_policy:string?",
      "a new axis (the last) of 0, with 1 at each index, as float32", PlanOneHot},
     {"Where", "condition", "", "the int64 coordinates of the elements that are not 0", PlanWhere},
 });

@@ -26,7 +26,40 @@ int64_t Saturated(double value) {
   return static_cast<int64_t>(std::max(value, -0x1p63));
 }
 
+// The nearest float that has so many bits of fraction. Below 2 to the
+// `least_exponent`, it has fewer.
+double RoundedToBits(double value, int fraction_bits, int least_exponent) {
+  if (!std::isnormal(value)) return value;
+  const int unit = std::max(std::ilogb(value), least_exponent) - fraction_bits;
+  return std::ldexp(std::nearbyint(std::ldexp(value, -unit)), unit);
+}
+
+float RoundedTo(Dtype dtype, double value) {
+  if (dtype == v1::DTYPE_BFLOAT16) value = RoundedToBits(value, 7, -126);
+  if (dtype == v1::DTYPE_FLOAT16) {
+    value = RoundedToBits(value, 10, -14);
+    if (std::abs(value) >= 0x1p16) value = std::copysign(HUGE_VAL, value);
+  }
+  return static_cast<float>(value);
+}
+
 }  // namespace
+
+absl::Status CheckFits(Dtype dtype, Number value) {
+  if (CategoryOf(dtype) != Category::kInteger) return absl::OkStatus();
+  const IntegerRange range = RangeOf(dtype);
+  return std::visit(
+      [&](auto number) {
+        // A long double holds any int64 exactly.
+        const long double whole = std::trunc(static_cast<long double>(number));
+        if (whole >= range.least && whole <= range.most) {
+          return absl::OkStatus();
+        }
+        return Unfit("the number ", number, " does not fit ", NameOf(dtype),
+                     ", which holds from ", range.least, " to ", range.most);
+      },
+      value);
+}
 
 Kernel& Kernel::Bind(std::string_view name, const Tensor& tensor) {
   return BindAs(name, TraitsOf(tensor.dtype).name, tensor);
@@ -84,7 +117,7 @@ Kernel& Kernel::Value(std::string_view name, Dtype dtype, Number value) {
   }
   return Word(name, traits.type,
               dtype == v1::DTYPE_COMPLEX64 ? "to_complex" : "low_float",
-              std::bit_cast<uint32_t>(static_cast<float>(real)));
+              std::bit_cast<uint32_t>(RoundedTo(dtype, real)));
 }
 
 Kernel& Kernel::Word(std::string_view name, std::string_view type,

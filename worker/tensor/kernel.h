@@ -17,6 +17,9 @@ inline constexpr int kThreads = 256;
 // A number from a request, exactly as it was given.
 using Number = std::variant<int64_t, double>;
 
+// Refuses a number whose whole part is outside the range of an integer `dtype`.
+absl::Status CheckFits(Dtype dtype, Number value);
+
 // How a kernel steps through one tensor's elements.
 struct Walk {
   std::string name;
@@ -46,7 +49,8 @@ class Kernel {
   Kernel& Index(std::string_view name, int64_t value);
   // Makes `idx` wide enough for a number that the code works out.
   Kernel& Reaches(int64_t value);
-  // Gives it a value of the type that `dtype` is computed in.
+  // Gives it a value of the type that `dtype` is computed in, rounded to
+  // `dtype`.
   Kernel& Value(std::string_view name, Dtype dtype, Number value);
   Kernel& Define(std::string_view name, const absl::AlphaNum& text);
   // Adds functions or shared memory.

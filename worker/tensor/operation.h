@@ -18,7 +18,7 @@ namespace farshore::tensor {
 // and whose inputs are as many as it takes.
 class Call {
  public:
-  // Both must outlive it. Element-wise operations leave `step` alone.
+  // Both must outlive it. Element-wise operations add only checks to `step`.
   Call(const v1::TensorOp& op, std::vector<Tensor> inputs, Step& step)
       : op_(op), inputs_(std::move(inputs)), step_(step) {}
 
@@ -33,6 +33,9 @@ class Call {
   int64_t Int(std::string_view attr, int64_t otherwise = 0) const;
   Shape Ints(std::string_view attr) const;
   Number Num(std::string_view attr, Number otherwise = int64_t{0}) const;
+  // The same, for a value that has to fit `dtype`.
+  absl::StatusOr<Number> NumIn(Dtype dtype, std::string_view attr,
+                               Number otherwise = int64_t{0}) const;
   double Real(std::string_view attr, double otherwise = 0) const;
   std::string_view Text(std::string_view attr,
                         std::string_view otherwise = "") const;
@@ -95,6 +98,8 @@ std::span<const Operation> ImageOperations();
 
 // For an error.
 std::string Show(const v1::Attr& attr);
+// Such as "Neg(float32 [2, 3])".
+std::string Show(const Call& call);
 
 bool HasKernel(std::string_view name);
 absl::Status NoSuchOperation(std::string_view name);

@@ -113,7 +113,9 @@ absl::Status CheckInputs(const Declared& declared,
   for (const Tensor& input : inputs) {
     if (CategoryOf(input.dtype) > declared.operation.takes) {
       return Unfit("it takes no ", NameOf(input.dtype),
-                   " on a device; a session can send it to TensorFlow");
+                   declared.operation.takes < Category::kFloat
+                       ? ""
+                       : " on a device; a session can send it to TensorFlow");
     }
   }
   return absl::OkStatus();
@@ -155,17 +157,19 @@ absl::StatusOr<const Operation*> OperationOf(const Call& call) {
   return &found->second.operation;
 }
 
-absl::Status InCall(const Call& call, const absl::Status& status) {
-  if (status.ok()) return status;
+std::string Show(const Call& call) {
   constexpr size_t kShown = 8;
   std::vector<std::string> inputs;
   for (const Tensor& input : call.inputs()) {
     inputs.push_back(inputs.size() < kShown ? input.ToString() : "...");
     if (inputs.size() > kShown) break;
   }
-  return InContext(absl::StrCat(CleanText(call.op().name(), 100), "(",
-                                absl::StrJoin(inputs, ", "), ")"),
-                   status);
+  return absl::StrCat(CleanText(call.op().name(), 100), "(",
+                      absl::StrJoin(inputs, ", "), ")");
+}
+
+absl::Status InCall(const Call& call, const absl::Status& status) {
+  return status.ok() ? status : InContext(Show(call), status);
 }
 
 v1::TensorAbilities AbilitiesOf(const v1::Device& device) {

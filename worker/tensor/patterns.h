@@ -72,6 +72,20 @@ Tensor SortingOrder(Step& step, const Tensor& keys, int64_t length,
                     int64_t wanted, bool descending);
 inline constexpr int64_t kMaxSorted = INT32_MAX;
 
+// Fails the step if an element of `values`, which are integers, is not allowed.
+// The step's other kernels run all the same, and must be safe with any value.
+struct RangeCheck {
+  Tensor values;
+  IntegerRange allowed;
+  // See Step::AddCheck.
+  std::string message;
+  // These pick one column of a matrix.
+  int64_t first = 0;
+  int64_t stride = 1;
+
+  void Run(Step& step) const;
+};
+
 // Running sums or products along the middle of three dimensions.
 struct Scan {
   Tensor input;

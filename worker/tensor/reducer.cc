@@ -12,6 +12,7 @@
 #include "common/limits.h"
 #include "common/names.h"
 #include "common/text.h"
+#include "worker/tensor/expression.h"
 #include "worker/tensor/kernel.h"
 
 namespace farshore::tensor {
@@ -36,7 +37,6 @@ for (int first = 0; first < BLOCK_X * BLOCK_Y; first += 8) {
     const Texel texel = texel_at(source, i);
     const idx x = i % row_length;
     const idx y = i / row_length;
-    const T value = T(LOAD);
     if (first + u < BLOCK_X * BLOCK_Y && column < width && row < height) { VISIT }
   }
 }
@@ -67,7 +67,7 @@ for (int reach = 1; reach < THREADS; reach *= 2) {
 // A rounded scale finds the bin to within one. Equal products round alike, so
 // they put a value on an edge into the bin that starts there.
 constexpr std::string_view kCountFloat = R"(
-const float real = float(value);
+const float real = float(LOAD);
 if (!is_nan(real) && real >= least && real <= most) {
   EXACT float above = (real - least) * unit;
   const float place = above * float(BINS);
@@ -80,11 +80,11 @@ if (!is_nan(real) && real >= least && real <= most) {
 // In fixed point, with 16 bits of fraction. A float finds the bin to within
 // one, which saves a division of 64 bits.
 constexpr std::string_view kCountInteger = R"(
-const int64_t above = int64_t(value) * 65536 - least;
-if (above >= 0 && above <= span) {
-  const int near = int(float(above) * scale);
-  const int64_t within = above * BINS - span * near;
-  shared_add(counts[min(near - int(within < 0) + int(within >= span), BINS - 1)], 1u);
+const int64_t above = int64_t(LOAD) * 65536 - fixed_least;
+if (above >= 0 && above <= fixed_span) {
+  const int near = int(float(above) * fixed_scale);
+  const int64_t within = above * BINS - fixed_span * near;
+  shared_add(counts[min(near - int(within < 0) + int(within >= fixed_span), BINS - 1)], 1u);
 })";
 
 // Its members are expressions.
@@ -98,9 +98,35 @@ struct ValueType {
   std::string_view name;
   std::string_view least;
   std::string_view most;
-  std::string_view to_bits = "uint";
+  std::string_view to_bits = "uint64_t";
   std::string_view from_bits = name;
+  // Of 32 bits.
+  int words = 1;
+
+  bool is_float() const { return name == "float"; }
 };
+
+constexpr ValueType kInt64Values = {"int64_t",
+                                    "~int64_t(~uint64_t(0) >> 1)",
+                                    "int64_t(~uint64_t(0) >> 1)",
+                                    "uint64_t",
+                                    "int64_t",
+                                    2};
+
+// Declares `load_member` and `store_member`, which go by 32-bit words, since a
+// destination is aligned no further.
+std::string MemberAccess(const ValueType& type) {
+  return absl::Substitute(R"(
+FN T load_member(uint64_t p, idx i) {
+  uint64_t bits = uint64_t(0);
+  UNROLL for (int w = 0; w < $0; ++w) bits |= uint64_t(load_coherent(p, i * $0 + w)) << 32 * w;
+  return $1(bits);
+}
+FN void store_member(uint64_t p, idx i, T v) {
+  UNROLL for (int w = 0; w < $0; ++w) store_coherent(p, i * $0 + w, uint(uint64_t($2(v)) >> 32 * w));
+})",
+                          type.words, type.from_bits, type.to_bits);
+}
 
 absl::StatusOr<ValueType> ValueTypeOf(Dtype asked, TexelKind kind) {
   if (asked == v1::DTYPE_UINT32 || (!asked && kind == TexelKind::kUint)) {
@@ -109,11 +135,13 @@ absl::StatusOr<ValueType> ValueTypeOf(Dtype asked, TexelKind kind) {
   if (asked == v1::DTYPE_INT32 || (!asked && kind == TexelKind::kSint)) {
     return ValueType{"int", "~0x7fffffff", "0x7fffffff"};
   }
+  if (asked == v1::DTYPE_INT64) return kInt64Values;
   if (asked == v1::DTYPE_FLOAT32 || !asked) {
     return ValueType{"float", "-INFINITE", "INFINITE", "floatBitsToUint",
-                     "uintBitsToFloat"};
+                     "low_float"};
   }
-  return Unfit("dtype is float32, uint32 or int32, and not ", NameOf(asked));
+  return Unfit("dtype is float32, uint32, int32 or int64, and not ",
+               NameOf(asked));
 }
 
 absl::StatusOr<Operator> OperatorOf(const v1::Reduce& op,
@@ -184,15 +212,6 @@ std::string TexelLoader(const TextureFormat& format) {
   return code + "return texel;\n}";
 }
 
-std::string Assignments(const std::vector<std::string>& members) {
-  std::string code;
-  for (int i = 0; const std::string& member : members) {
-    absl::SubstituteAndAppend(&code, "made.members[$0] = T($1\n);\n", i++,
-                              member);
-  }
-  return code;
-}
-
 class Reducer {
  public:
   Reducer(const v1::Reduce& op, const Texels& source, Step& step)
@@ -212,8 +231,8 @@ class Reducer {
     load_ = !op_.load().empty() ? op_.load()
             : component.empty() ? "texel.r"
                                 : "texel." + component;
-    kernel_.Define("T", type.name)
-        .Declare("SHARED uint arrived;")
+    kernel_.Declare("SHARED uint arrived;")
+        .Declare(ExpressionPrelude(api()))
         .Declare(TexelLoader(source_.format))
         .Address("source", source_.buffer, source_.offset)
         .Address("destination", op_.destination(), op_.destination_offset());
@@ -223,6 +242,30 @@ class Reducer {
   }
 
  private:
+  v1::Api api() const { return step_.device().api(); }
+
+  // One of the user's expressions, as a value of `type`.
+  // Unless it `casts`, a float does not compile as an integer.
+  std::string As(const ValueType& type, std::string_view expression,
+                 bool casts) const {
+    return absl::StrCat(type.name, "(",
+                        casts || type.is_float()
+                            ? Portable(api(), expression)
+                            : PortableInteger(api(), expression),
+                        ")");
+  }
+
+  std::string Assignments(const ValueType& type,
+                          const std::vector<std::string>& members,
+                          bool casts = false) const {
+    std::string code;
+    for (int i = 0; const std::string& member : members) {
+      absl::SubstituteAndAppend(&code, "made.members[$0] = $1;\n", i++,
+                                As(type, member, casts));
+    }
+    return code;
+  }
+
   using Sizes = google::protobuf::RepeatedField<uint32_t>;
 
   static absl::StatusOr<Shape> SidesOf(std::string_view name,
@@ -258,6 +301,8 @@ class Reducer {
     const int64_t across = CeilDiv(width, block[0] * threads[0]);
     groups_ = across * CeilDiv(height, block[1] * threads[1]);
     threads_ = static_cast<int>(Elements(threads));
+    terms_ = width * height;
+    if (op_.partial()) terms_ = std::min(terms_, Elements(block) * threads_);
     if (groups_ == 0 && op_.partial()) {
       return Unfit("no elements have no partial results");
     }
@@ -276,8 +321,7 @@ class Reducer {
 
   std::string VisitTile(std::string_view visit) const {
     return absl::StrCat("if (width > 0) {",
-                        absl::StrReplaceAll(kVisitTile, {{"LOAD", load_ + "\n"},
-                                                         {"VISIT", visit}}),
+                        absl::StrReplaceAll(kVisitTile, {{"VISIT", visit}}),
                         "}\n");
   }
 
@@ -287,44 +331,53 @@ class Reducer {
         step_.Scratch(v1::DTYPE_INT32, {1 + words}, /*zeroed=*/true).key);
   }
 
-  // These two launch, and return how many words an element has.
+  // Count and Combine launch, and return how many words an element has.
   absl::StatusOr<int64_t> Count(const ValueType& type) {
     const v1::Reduce::Histogram& histogram = op_.histogram();
     const int64_t bins = histogram.bins();
     const double least = histogram.min();
     double most = histogram.max();
-    if (least == 0 && most == 0) most = type.name == "float" ? 1 : bins;
+    if (least == 0 && most == 0) most = type.is_float() ? 1 : bins;
     if (bins < 1 || bins > kMaxHistogramBins || !(least < most) ||
         !std::isfinite(static_cast<float>(most - least))) {
       return Unfit("a histogram has from 1 to ", kMaxHistogramBins,
                    " bins over a finite range, and not ", bins, " from ", least,
                    " to ", most);
     }
+    if (terms_ > UINT32_MAX) {
+      return Unfit("a count of ", terms_, " values may not fit uint32; ",
+                   "ask for partial results");
+    }
     constexpr std::string_view kEachBin =
         "for (int bin = THREAD; bin < BINS; bin += THREADS) ";
-    const bool exact = type.name != "float" && most - least >= 1 &&
+    const bool exact = !type.is_float() && most - least >= 1 &&
                        std::max(-least, most) <= 0x1p32;
-    std::string body =
-        absl::StrCat(kEachBin, "counts[bin] = 0u;\nbarrier();\n",
-                     VisitTile(exact ? kCountInteger : kCountFloat),
-                     "barrier();\n", kEachBin);
+    // Without a dtype, a value is counted in the type that its expression has.
+    const std::string visit = absl::StrReplaceAll(
+        exact ? absl::StrCat("if (is_whole(LOAD)) {", kCountInteger, "} else {",
+                             kCountFloat, "}")
+              : std::string(kCountFloat),
+        {{"LOAD",
+          absl::StrCat(op_.dtype() ? type.name : "", Portable(api(), load_))}});
+    std::string body = absl::StrCat(kEachBin, "counts[bin] = 0u;\nbarrier();\n",
+                                    VisitTile(visit), "barrier();\n", kEachBin);
     if (exact) {
       const int64_t start = std::llround(least * 0x1p16);
       const int64_t span = std::llround(most * 0x1p16) - start;
-      kernel_.Value("least", v1::DTYPE_INT64, start)
-          .Value("span", v1::DTYPE_INT64, span)
-          .Value("scale", v1::DTYPE_FLOAT32, static_cast<double>(bins) / span);
-    } else {
-      // A power of two that keeps the products far from the ends of float32.
-      const double unit =
-          std::ldexp(1, std::clamp(-std::ilogb(most - least), -126, 126));
-      const double span = (most - least) * unit;
-      kernel_.Value("least", v1::DTYPE_FLOAT32, least)
-          .Value("most", v1::DTYPE_FLOAT32, most)
-          .Value("unit", v1::DTYPE_FLOAT32, unit)
-          .Value("span", v1::DTYPE_FLOAT32, span)
-          .Value("scale", v1::DTYPE_FLOAT32, bins / span);
+      kernel_.Value("fixed_least", v1::DTYPE_INT64, start)
+          .Value("fixed_span", v1::DTYPE_INT64, span)
+          .Value("fixed_scale", v1::DTYPE_FLOAT32,
+                 static_cast<double>(bins) / span);
     }
+    // A power of two that keeps the products far from the ends of float32.
+    const double unit =
+        std::ldexp(1, std::clamp(-std::ilogb(most - least), -126, 126));
+    const double span = (most - least) * unit;
+    kernel_.Value("least", v1::DTYPE_FLOAT32, least)
+        .Value("most", v1::DTYPE_FLOAT32, most)
+        .Value("unit", v1::DTYPE_FLOAT32, unit)
+        .Value("span", v1::DTYPE_FLOAT32, span)
+        .Value("scale", v1::DTYPE_FLOAT32, bins / span);
     if (op_.partial()) {
       body += "store_32(destination, GROUP * BINS + bin, counts[bin]);";
     } else {
@@ -344,14 +397,49 @@ class Reducer {
     return bins;
   }
 
+  // Declares `store_sum`, which reports a sum that does not fit `type`. The
+  // executor only waits for a report if the source leaves room for one.
+  void DeclareCheckedSum(const ValueType& type) {
+    const bool is_signed = type.name == "int";
+    const IntegerRange range =
+        is_signed ? RangeOf(v1::DTYPE_INT32) : IntegerRange{0, UINT32_MAX};
+    const TextureFormat& format = source_.format;
+    const bool safe = op_.load().empty() &&
+                      (format.kind == TexelKind::kUint ||
+                       (format.kind == TexelKind::kSint && is_signed)) &&
+                      terms_ <= range.most / ((int64_t{1} << format.bits) - 1);
+    // Either way it is one kernel. Nothing is written to the unused address.
+    if (safe) {
+      kernel_.Address("check", op_.destination(), op_.destination_offset());
+    } else {
+      kernel_.Address("check", step_.AddCheck(absl::StrCat(
+                                   "the sum {} does not fit ", type.name,
+                                   "32; ask for the dtype int64")));
+    }
+    kernel_.Define(
+        "store_sum(p, i, v)",
+        absl::StrCat(
+            "{ if (T(", type.name,
+            "(v)) != v) report(check, v); store_32(p, i, uint(v)); }"));
+  }
+
   absl::StatusOr<int64_t> Combine(const ValueType& type) {
     ABSL_ASSIGN_OR_RETURN(const Operator made, OperatorOf(op_, type));
     const auto members = static_cast<int64_t>(made.identity.size());
+    const bool sums = op_.builtin() == "sum";
+    if (terms_ == 0 && !sums && !op_.has_custom()) {
+      return Unfit("no elements have no least or greatest");
+    }
+    const bool checked = sums && !type.is_float() && type.words == 1;
+    const ValueType& total = checked ? kInt64Values : type;
+    if (checked) DeclareCheckedSum(type);
     if (!op_.partial() && groups_ > kMostPartials * threads_) {
       return Unfit("a workgroup of ", threads_, " threads cannot combine ",
                    groups_, " partial results; enlarge block or threads");
     }
-    kernel_.Define("MEMBERS", members)
+    kernel_.Define("T", total.name)
+        .Declare(MemberAccess(total))
+        .Define("MEMBERS", members)
         .Define("EACH_MEMBER", "UNROLL for (int m = 0; m < MEMBERS; ++m)")
         .Declare(absl::Substitute(
             R"(struct Element { T members[MEMBERS]; };
@@ -364,35 +452,41 @@ Element made; $2 return made;
 #undef a
 #undef b
 })",
-            Assignments(made.identity), members == 1 ? "[0]" : "",
-            Assignments(made.combine)));
-    const auto store = [&](std::string_view function, std::string_view to) {
+            Assignments(total, made.identity, /*casts=*/true),
+            members == 1 ? "[0]" : "", Assignments(total, made.combine)));
+    const auto store = [](std::string_view function, std::string_view to) {
       return absl::Substitute(
-          "if (THREAD == 0) { EACH_MEMBER $0($1 + m, "
-          "$2(elements[0].members[m])); }",
-          function, to, type.to_bits);
+          "if (THREAD == 0) { EACH_MEMBER $0($1 + m, elements[0].members[m]); "
+          "}",
+          function, to);
     };
-    std::string body = absl::StrCat(
-        "Element total = identity();\nElement made;\n",
-        VisitTile(Assignments(made.load) + "total = combine(total, made);"),
-        kCombineThreads);
+    const std::string_view store_result =
+        checked ? "store_sum" : "store_member";
+    // A float format's own values are cast, if an integer dtype is asked for.
+    const std::string value = As(type, load_, /*casts=*/op_.load().empty());
+    std::string body =
+        absl::StrCat("Element total = identity();\nElement made;\n",
+                     VisitTile(absl::StrCat("const T value = T(", value, ");\n",
+                                            Assignments(total, made.load),
+                                            "total = combine(total, made);")),
+                     kCombineThreads);
     if (op_.partial()) {
-      body += store("store_32", "destination, GROUP * MEMBERS");
+      body += store(store_result, "destination, GROUP * MEMBERS");
     } else {
-      AddScratch(groups_ * members);
+      AddScratch(groups_ * members * total.words);
       absl::StrAppend(&body,
-                      store("store_coherent", "scratch, 1 + GROUP * MEMBERS"),
+                      store("store_member", "scratch + 4, GROUP * MEMBERS"),
                       kAwaitOthers,
-                      absl::Substitute(R"(total = identity();
+                      R"(total = identity();
 for (idx other = THREAD; other < groups; other += THREADS) {
-  EACH_MEMBER made.members[m] = $0(load_coherent(scratch, 1 + other * MEMBERS + m));
+  EACH_MEMBER made.members[m] = load_member(scratch + 4, other * MEMBERS + m);
   total = combine(total, made);
 })",
-                                       type.from_bits),
-                      kCombineThreads, store("store_32", "destination, 0"));
+                      kCombineThreads, store(store_result, "destination, 0"));
     }
-    kernel_.Reaches(groups_ * members).Launch(groups_, body, threads_);
-    return members;
+    kernel_.Reaches(groups_ * members * total.words)
+        .Launch(groups_, body, threads_);
+    return members * type.words;
   }
 
   const v1::Reduce& op_;
@@ -403,6 +497,8 @@ for (idx other = THREAD; other < groups; other += THREADS) {
   std::string load_;
   int64_t groups_ = 0;
   int threads_ = 0;
+  // The most values that go into one element of the result.
+  int64_t terms_ = 0;
 };
 
 }  // namespace

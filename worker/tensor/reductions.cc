@@ -91,24 +91,53 @@ absl::StatusOr<Reduction> PrepareReduction(Call& call, Dtype dtype) {
                    std::move(output)};
 }
 
-// Bools and bytes would overflow at once.
+// As in NumPy, bools and narrow integers are added and multiplied in 64 bits.
 Dtype TotalDtype(const Call& call) {
   const Dtype dtype = call.input().dtype;
-  return call.DtypeOr(TraitsOf(dtype).size == 1 ? v1::DTYPE_INT32 : dtype);
+  return call.DtypeOr(CategoryOf(dtype) < Category::kFloat ? v1::DTYPE_INT64
+                                                           : dtype);
+}
+
+// A kernel converts its terms to the accumulator, which keeps what a narrower
+// `dtype` would round away.
+Tensor TermsIn(Step& step, const Tensor& x, Dtype dtype) {
+  return Accumulator(dtype) == dtype ? x : Converted(step, x, dtype);
+}
+
+// NumPy multiplies bytes in uint64, which has one bit more.
+void CheckProductOfBytes(Call& call, const Tensor& product) {
+  if (call.input().dtype != v1::DTYPE_UINT8 || call.Has("dtype")) return;
+  RangeCheck{product, {0, INT64_MAX}, "the product does not fit int64"}.Run(
+      call.step());
 }
 
 template <Fold::Combine kCombine>
 absl::Status PlanTotal(Call& call) {
   const Dtype dtype = TotalDtype(call);
   ABSL_ASSIGN_OR_RETURN(const Reduction r, PrepareReduction(call, dtype));
-  Along(r.input, r.output, kCombine, Accumulator(dtype)).Run(call.step());
+  Along(TermsIn(call.step(), r.input, dtype), r.output, kCombine,
+        Accumulator(dtype))
+      .Run(call.step());
+  if (kCombine == kMultiply) CheckProductOfBytes(call, r.output);
   return absl::OkStatus();
 }
 
 absl::Status PlanMean(Call& call) {
-  const Dtype dtype = Floating(call.input().dtype);
+  const Dtype given = call.input().dtype;
+  const Dtype dtype = Floating(given);
   ABSL_ASSIGN_OR_RETURN(const Reduction r, PrepareReduction(call, dtype));
-  Average(call.step(), Along(r.input, r.output, kAdd, Accumulator(dtype)));
+  Step& step = call.step();
+  // Large integers that cancel would leave nothing of small ones in float32.
+  if (given == dtype || given == v1::DTYPE_INT64) {
+    const bool wide = given != dtype && HasFeature(call.device(), "float64");
+    Average(step, Along(r.input, r.output, kAdd,
+                        wide ? v1::DTYPE_FLOAT64 : Accumulator(dtype)));
+    return absl::OkStatus();
+  }
+  const Tensor sums = step.Scratch(v1::DTYPE_INT64, r.output.shape);
+  Along(r.input, sums, kAdd, sums.dtype).Run(step);
+  Map(Kernel(step).Value("terms", dtype, r.input.shape[1]), r.output,
+      {&sums, 1}, "float(x0) / terms");
   return absl::OkStatus();
 }
 
@@ -157,9 +186,10 @@ absl::Status PlanScan(Call& call) {
   ABSL_ASSIGN_OR_RETURN(const int axis, call.Axis(x.rank()));
   ABSL_ASSIGN_OR_RETURN(const Tensor y,
                         call.NewOutput(TotalDtype(call), x.shape));
-  Scan{Around(x, axis), y, kCombine, call.Int("exclusive") != 0,
-       call.Int("reverse") != 0}
+  Scan{Around(TermsIn(call.step(), x, y.dtype), axis), y, kCombine,
+       call.Int("exclusive") != 0, call.Int("reverse") != 0}
       .Run(call.step());
+  if (kCombine == kMultiply) CheckProductOfBytes(call, y);
   return absl::OkStatus();
 }
 
@@ -251,7 +281,7 @@ constexpr Category kOrdered = Category::kFloat;
 
 // clang-format off
 constexpr auto kReductions = std::to_array<Operation>({
-    {"Sum", "x", kTypedAxes, "over the axes, or over all. Bool and uint8 give int32", PlanTotal<kAdd>},
+    {"Sum", "x", kTypedAxes, "over the axes, or over all. Bools and integers give int64", PlanTotal<kAdd>},
     {"Prod", "x", kTypedAxes, "the product, as Sum", PlanTotal<kMultiply>},
     {"Mean", "x", kAxes, "the mean, as Sum. Integers give float32", PlanMean},
     {"Min", "x", kAxes, "the least, or NaN", PlanExtreme<kLesser>, kOrdered},
@@ -260,8 +290,8 @@ constexpr auto kReductions = std::to_array<Operation>({
     {"Any", "x", kAxes, "whether any is not 0", PlanTruth<false>},
     {"ArgMin", "x", kTypedAxes, "the first position of Min, as int64", PlanPosition<kLesser>, kOrdered},
     {"ArgMax", "x", kTypedAxes, "the first position of Max, as int64", PlanPosition<kGreater>, kOrdered},
-    {"Cumsum", "x", kRunning, "running sums along an axis (0)", PlanScan<kAdd>},
-    {"Cumprod", "x", kRunning, "running products along an axis (0)", PlanScan<kMultiply>},
+    {"Cumsum", "x", kRunning, "running sums along an axis (0), in the dtype of Sum", PlanScan<kAdd>},
+    {"Cumprod", "x", kRunning, "running products along an axis (0), in the dtype of Sum", PlanScan<kMultiply>},
     {"Softmax", "x", "axis:int?", "along an axis (the last)", PlanSoftmax<false>, kOrdered},
     {"LogSoftmax", "x", "axis:int?", "the logarithm of Softmax", PlanSoftmax<true>, kOrdered},
     {"TopKV2 TopK", "x", "k:int? sorted:bool?",

@@ -80,7 +80,8 @@ absl::Status PlanFill(Call& call) {
                                                    : IntegerDtype(call));
   ABSL_ASSIGN_OR_RETURN(const Tensor y,
                         call.NewOutput(dtype, call.Ints("shape")));
-  Fill(call.step(), y, call.Num("value"));
+  ABSL_ASSIGN_OR_RETURN(const Number number, call.NumIn(dtype, "value"));
+  Fill(call.step(), y, number);
   return absl::OkStatus();
 }
 

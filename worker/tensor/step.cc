@@ -39,6 +39,13 @@ void Step::Keep(const Tensor& tensor) {
   frees.erase(std::remove(frees.begin(), frees.end(), tensor.key), frees.end());
 }
 
+uint64_t Step::AddCheck(std::string_view message) {
+  internal::v1::ValueCheck& check = *step_.add_checks();
+  check.set_key(Scratch(v1::DTYPE_INT64, {2}, /*zeroed=*/true).key);
+  check.set_message(message);
+  return check.key();
+}
+
 internal::v1::LoweredLaunch& Step::AddLaunch() {
   ++lowering_.launches;
   return *step_.add_launches();

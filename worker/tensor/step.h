@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/any_invocable.h"
@@ -37,6 +38,11 @@ class Step {
   // undefined. If there is no such buffer on this device, Finish says so.
   Tensor Scratch(Dtype dtype, Shape shape, bool zeroed = false);
   void Keep(const Tensor& tensor);
+
+  // Returns the key of an address for a kernel's `report(address, value)`,
+  // which fails the step with `message`. In that, "{}" stands for the value.
+  // The executor has to wait for such a step, so the device idles briefly.
+  uint64_t AddCheck(std::string_view message);
 
   internal::v1::LoweredLaunch& AddLaunch();
   // Returns the name by which a launch refers to the kernel.

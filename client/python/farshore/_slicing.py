@@ -1,12 +1,31 @@
-"""NumPy's basic indexing, as the attributes of StridedSlice."""
+"""NumPy's indices, as the attributes of StridedSlice or the input of Gather."""
 
 import collections
 import operator
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from farshore import _errors
+
+_FAR = (1 << 63) - 1
+
+
+def positions_of(index: list[Any] | range | npt.NDArray[Any]) -> npt.NDArray[Any]:
+    positions = np.asarray(index)
+    if positions.size == 0 and not isinstance(index, np.ndarray):
+        return positions.astype(np.int32)
+    if positions.dtype.kind not in "iu":
+        raise _errors.ArgumentError(f"an array of positions has integers, not {positions.dtype}")
+    if positions.dtype == np.uint64:
+        return np.asarray(np.minimum(positions, np.uint64(_FAR)), np.int64)
+    return positions.astype(np.promote_types(positions.dtype, np.int32), copy=False)
+
+
+def _clamped(bound: Any, default: int) -> int:
+    """A slice's bounds may be any distance outside an axis."""
+    return default if bound is None else max(-_FAR, min(operator.index(bound), _FAR))
 
 
 def attrs_of(index: Any) -> dict[str, Any]:
@@ -26,7 +45,7 @@ def attrs_of(index: Any) -> dict[str, Any]:
             entry = slice(operator.index(entry), 0)
         masks["begin_mask"] |= (entry.start is None) << place
         masks["end_mask"] |= (entry.stop is None) << place
-        begin.append(entry.start or 0)
-        end.append(entry.stop or 0)
-        strides.append(1 if entry.step is None else entry.step)
+        begin.append(_clamped(entry.start, 0))
+        end.append(_clamped(entry.stop, 0))
+        strides.append(_clamped(entry.step, 1))
     return {"begin": begin, "end": end, "strides": strides, **masks}

@@ -1,5 +1,7 @@
 """Tensors, and the operations that the worker runs on them by name."""
 
+import math
+import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -11,6 +13,9 @@ from farshore.v1 import ops_pb2, tensor_pb2
 
 Axes = int | Iterable[int] | None
 
+_INT64 = range(-(1 << 63), 1 << 63)
+_COMPARISONS = {"Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual"}
+
 
 def as_attr(value: Any) -> tensor_pb2.Attr:
     if isinstance(value, tensor_pb2.Attr):
@@ -20,6 +25,8 @@ def as_attr(value: Any) -> tensor_pb2.Attr:
     if isinstance(value, bool):
         return tensor_pb2.Attr(b=value)
     if isinstance(value, int):
+        if int(value) not in _INT64:
+            raise _errors.ArgumentError(f"the number {value} does not fit int64")
         return tensor_pb2.Attr(i=value)
     if isinstance(value, float):
         return tensor_pb2.Attr(f=value)
@@ -121,12 +128,28 @@ def _unary(name: str) -> Callable[["Tensor"], "Tensor"]:
     return lambda self: self.op(name)
 
 
+def _operand(name: str, other: Any, tensor: "Tensor") -> Any:
+    """`other` as the contract can carry it. Where that depends on the tensor's dtype, it waits."""
+    if type(other) is int and other not in _INT64:
+        if name == "RealDiv" or "float" in tensor.dtype or "complex" in tensor.dtype:
+            return float(other)
+        if name in _COMPARISONS:
+            return math.inf if other > 0 else -math.inf
+    if isinstance(other, complex):
+        return np.complex64(other)
+    if isinstance(other, list | tuple) and (host := np.asarray(other)).dtype == np.float64:
+        with np.errstate(over="ignore"):
+            rounds = not np.array_equal(host.astype(np.float32), host, equal_nan=True)
+        if rounds and tensor.dtype == "float64":
+            return host
+    return other
+
+
 def _binary(name: str, *, reflected: bool = False) -> Callable[["Tensor", Any], "Tensor"]:
     def method(self: "Tensor", other: Any) -> "Tensor":
+        other = _operand(name, other, self)
         if type(other) in (bool, int, float):
             return self.op(name, **{"x" if reflected else "y": other})
-        if isinstance(other, complex):
-            other = np.complex64(other)
         return apply(self._owner, name, [other, self] if reflected else [self, other], {}, 1)[0]
 
     return method
@@ -144,6 +167,8 @@ def _reduction(name: str) -> Callable[..., "Tensor"]:
     ) -> "Tensor":
         if out is not None:
             raise _errors.ArgumentError(f"{name} makes a new tensor, and takes no out")
+        if name.startswith("Arg") and axis is not None:
+            axis = operator.index(axis)  # type: ignore[arg-type]
         wanted = None if dtype is None else _dtypes.name_of(_dtypes.to_proto(dtype))
         return self.op(name, axis=axis, keep_dims=keepdims, dtype=wanted)
 
@@ -217,11 +242,9 @@ class Tensor(_object.Object):
 
     def __getitem__(self, index: Any) -> "Tensor":
         """NumPy's basic indexing, or one array of positions along the first axis."""
-        if isinstance(index, list) and not index:
-            index = np.empty(0, np.int32)
-        if isinstance(index, list | np.ndarray) and (np.asarray(index) < 0).any():
-            index = np.where(np.less(index, 0), np.add(index, len(self), dtype=np.int64), index)
-        if isinstance(index, Tensor | list | np.ndarray):
+        if isinstance(index, list | range | np.ndarray):
+            return self.op("Gather", _slicing.positions_of(index))
+        if isinstance(index, Tensor | _array.Array):
             return self.op("Gather", index)
         return self.op("StridedSlice", **_slicing.attrs_of(index))
 
@@ -234,7 +257,7 @@ class Tensor(_object.Object):
     exp, log, sqrt, tanh = _unary("Exp"), _unary("Log"), _unary("Sqrt"), _unary("Tanh")
     relu, sigmoid = _unary("Relu"), _unary("Sigmoid")
 
-    __neg__, __abs__, __invert__ = _unary("Neg"), _unary("Abs"), _unary("LogicalNot")
+    __neg__, __abs__, __invert__ = _unary("Neg"), _unary("Abs"), _unary("BitwiseNot")
     __add__, __radd__ = _binary("Add"), _binary("Add", reflected=True)
     __sub__, __rsub__ = _binary("Sub"), _binary("Sub", reflected=True)
     __mul__, __rmul__ = _binary("Mul"), _binary("Mul", reflected=True)
@@ -243,8 +266,11 @@ class Tensor(_object.Object):
     __mod__, __rmod__ = _binary("FloorMod"), _binary("FloorMod", reflected=True)
     __pow__, __rpow__ = _binary("Pow"), _binary("Pow", reflected=True)
     __matmul__, __rmatmul__ = _binary("MatMul"), _binary("MatMul", reflected=True)
-    __and__ = __rand__ = _binary("LogicalAnd")
-    __or__ = __ror__ = _binary("LogicalOr")
+    __and__ = __rand__ = _binary("BitwiseAnd")
+    __or__ = __ror__ = _binary("BitwiseOr")
+    __xor__ = __rxor__ = _binary("BitwiseXor")
+    __lshift__, __rlshift__ = _binary("LeftShift"), _binary("LeftShift", reflected=True)
+    __rshift__, __rrshift__ = _binary("RightShift"), _binary("RightShift", reflected=True)
     __lt__, __le__ = _binary("Less"), _binary("LessEqual")
     __gt__, __ge__ = _binary("Greater"), _binary("GreaterEqual")
     __eq__, __ne__ = _binary("Equal"), _binary("NotEqual")  # type: ignore[assignment]
@@ -254,6 +280,9 @@ class Tensor(_object.Object):
         if not self.shape:
             raise TypeError("a zero-dimensional tensor has no length")
         return self.shape[0]
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
 
     def __iter__(self) -> Any:
         return (self[row] for row in range(len(self)))

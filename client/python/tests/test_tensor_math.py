@@ -112,7 +112,7 @@ BINARY = {
     "Mod": np.mod,
     "Mul": np.multiply,
     "NotEqual": np.not_equal,
-    "Pow": power,
+    "TruncatePow": power,
     "Prelu": lambda x, y: np.where(x < 0, x * y, x),
     "SquaredDifference": lambda x, y: np.square(x - y),
     "Sub": np.subtract,
@@ -124,6 +124,12 @@ def check_elementwise(gpu, name, operands):
     dtype = promote(operands[0][1], operands[-1][1])
     if name in FLOAT_UNARY | FLOAT_BINARY:
         dtype = floating(dtype)
+    if dtype == "bool" and name in ("FloorDiv", "Mod"):
+        dtype = "int32"
+    if dtype == "bool" and name in ("Neg", "Sub"):
+        with pytest.raises(farshore.ArgumentError, match="takes no bools"):
+            gpu.op(name, *(gpu.tensor(*operand) for operand in operands)).numpy()
+        return
     wide = "float64" if dtype in FLOATS else "int32" if dtype == "bool" else dtype
     wanted = (UNARY | BINARY)[name](*(rounded(x, dtype).astype(wide) for x, _ in operands))
     result = "bool" if wanted.dtype == bool else "int32" if name == "ToInt" else dtype
@@ -170,6 +176,60 @@ def test_float16_rounds_every_float_as_numpy_does(gpu):
     assert_holds(gpu.tensor(halves, "float16").astype("float32"), halves, "float32", exact=True)
 
 
+def test_float64_rounds_to_float16_once(gpu):
+    halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float64)
+    middles = np.append((halves[1:] + halves[:-1]) / 2, 65520)
+    x = np.concatenate([middles, np.nextafter(middles, 0), -np.nextafter(middles, 1e9)])
+    assert_holds(gpu.tensor(x).astype("float16"), x, "float16", exact=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_sines_of_huge_angles(gpu, rng, dtype):
+    x = rounded(
+        np.ldexp(rng.uniform(-1, 1, 4000), rng.integers(10, np.finfo(dtype).maxexp, 4000)), dtype
+    )
+    assert_holds(gpu.op("Sin", x), np.sin(widened(x)), dtype)
+    assert_holds(gpu.op("Cos", x), np.cos(widened(x)), dtype)
+
+
+def test_zero_quotients_and_remainders_have_numpys_signs(gpu):
+    x, y = np.float32([-4, 4, 0, -0.0, -1]), np.float32([[2], [-2]])
+    for got, wanted in ((gpu.tensor(x) % y, x % y), (gpu.tensor(x) // y, x // y)):
+        assert got.numpy().tobytes() == wanted.tobytes()
+
+
+def test_narrow_integers_are_summed_in_64_bits(gpu):
+    full = gpu.op("Fill", shape=9_000_000, value=255, dtype="uint8")
+    assert_holds(full.sum(), 9_000_000 * 255, "int64")
+    large = gpu.tensor([2**31 - 1, 2**31 - 2, -(2**31), -(2**31)], "int32")
+    assert_holds(large[:2].prod(), (2**31 - 1) * (2**31 - 2), "int64")
+    assert_holds(large.op("Cumsum"), np.cumsum(large.numpy()), "int64")
+    assert_holds(large.mean(), -0.75, "float32")
+    assert_holds(gpu.tensor([1, -1]).sum(dtype=bool), True, "bool")
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "attrs"),
+    [
+        ("Add", [np.uint8([1])], {"y": 300}),
+        ("Maximum", [np.uint8([1])], {"y": -1}),
+        ("SelectV2", [[True], np.uint8([1])], {"y": 256}),
+        ("Fill", [], {"shape": 1, "value": 2**31, "dtype": "int32"}),
+        ("Fill", [], {"shape": 1, "value": math.nan, "dtype": "int64"}),
+        ("Pad", [np.uint8([1])], {"paddings": [1, 1], "constant_value": -1}),
+        ("OneHot", [[0]], {"depth": 2, "on_value": 256, "dtype": "uint8"}),
+    ],
+)
+def test_a_number_that_does_not_fit_is_refused(gpu, name, inputs, attrs):
+    with pytest.raises(farshore.ArgumentError, match=f"{name}.* does not fit u?int"):
+        gpu.op(name, *inputs, **attrs).numpy()
+
+
+def test_a_list_of_floats_keeps_its_precision_beside_float64(gpu):
+    assert_holds(gpu.tensor([0.1], "float64") == [0.1], [True], "bool")
+    assert_holds(gpu.tensor([0.1]) * [0.1], [0.01], "float32")
+
+
 def test_a_chain_of_casts_rounds_at_each(gpu):
     for dtype in ("int32", "int64", "float64"):
         single = gpu.tensor([(1 << 24) + 1], dtype).astype("float32")
@@ -186,6 +246,7 @@ def test_plain_numbers_output_dtypes_and_select(gpu):
     assert_holds(1 - halves, [0, 3], "float16")
     assert_holds(small * (1 << 40), [1 << 40, 200 << 40], "int64")
     assert_holds(gpu.op("Mul", halves, y=2.5, dtype="int32"), [2, -5], "int32")
+    assert_holds(gpu.op("Add", small, small, dtype="int32"), [2, 400], "int32")
     assert_holds(gpu.op("LeakyRelu", halves, alpha=0.5), [1, -1], "float16")
     assert_holds(gpu.op("Select", [[True], [False]], small, halves), [[1, 200], [1, -2]], "float16")
     assert_holds(gpu.op("Select", halves > 0, halves, y=7), [1, 7], "float16")
@@ -206,6 +267,7 @@ def test_integers_past_32_bits_fill_and_count_as_int64(gpu):
 def test_numpys_habits(gpu):
     x = gpu.tensor([[1, 3], [1, 5]], "float32")
     assert_holds(x[[-1, 0]], [[1, 5], [1, 3]], "float32")
+    assert (5 in x, 4 in x) == (True, False)
     assert x[[]].shape == (0, 2)
     for index in (True, ([0, 1], [0, 1])):
         with pytest.raises(farshore.ArgumentError, match="an index has integers"):
@@ -267,7 +329,7 @@ REDUCTIONS = {
 
 
 def total_dtype(dtype):
-    return "int32" if dtype in ("bool", "uint8") else dtype
+    return "int64" if dtype in ("bool", *INTEGERS) else dtype
 
 
 def widened(x):
@@ -306,7 +368,7 @@ def test_long_axes(gpu, rng, shape):
     x = rng.integers(-(10**9), 10**9, shape, np.int32)
     for name in ("Sum", "ArgMax"):
         check_reduction(gpu, name, x, "int32", 1)
-    assert_holds(gpu.op("Cumsum", x[..., :9], axis=1), np.cumsum(x[..., :9], 1), "int32")
+    assert_holds(gpu.op("Cumsum", x[..., :9], axis=1), np.cumsum(x[..., :9], 1), "int64")
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int64", "float16", "float32", "complex64"])

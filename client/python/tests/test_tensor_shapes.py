@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 from tensor_support import NUMBERS, assert_holds, random_shape, random_values, shrunk
 
+import farshore
+
+IGNORE = {"bad_indices_policy": "IGNORE"}
+
 
 @pytest.fixture
 def cases(gpu, rng):
@@ -93,7 +97,7 @@ def wild_indices(rng, shape, sizes):
     return np.where(rng.random(shape) < 0.1, outside, inside).astype(dtype)
 
 
-def test_gathers_give_zeros_for_an_index_out_of_range(cases, rng):
+def test_gathers_that_ignore_bad_indices_give_zeros(cases, rng):
     for x, tensor, check in cases(60, least_rank=1):
         axis = int(rng.integers(x.ndim))
         batch, size = int(rng.integers(axis + 1)), x.shape[axis]
@@ -103,7 +107,7 @@ def test_gathers_give_zeros_for_an_index_out_of_range(cases, rng):
         wanted = np.zeros(x.shape[:axis] + indices.shape[batch:] + x.shape[axis + 1 :], x.dtype)
         for at in np.ndindex(x.shape[:batch]):
             wanted[at] = padded[at].take(safe[at], axis - batch)
-        check(tensor.op("GatherV2", indices, axis=axis, batch_dims=batch), wanted)
+        check(tensor.op("GatherV2", indices, axis=axis, batch_dims=batch, **IGNORE), wanted)
 
 
 def test_coordinates_gather_and_scatter_only_within_the_tensor(gpu, cases, rng):
@@ -118,11 +122,37 @@ def test_coordinates_gather_and_scatter_only_within_the_tensor(gpu, cases, rng):
                 gathered[row], replaced[at] = x[at], updates[row]
                 added[at] += updates[row]
         given = gpu.tensor(updates, tensor.dtype)
-        check(tensor.op("GatherNd", indices), gathered)
-        check(tensor.op("TensorScatterUpdate", indices, given), replaced)
-        summed = gpu.op("ScatterNd", indices, given, shape=x.shape)
+        check(tensor.op("GatherNd", indices, **IGNORE), gathered)
+        check(tensor.op("TensorScatterUpdate", indices, given, **IGNORE), replaced)
+        summed = gpu.op("ScatterNd", indices, given, shape=x.shape, **IGNORE)
         check(summed, added)
-        check(summed.op("TensorScatterAdd", indices, given), added + added)
+        check(summed.op("TensorScatterAdd", indices, given, **IGNORE), added + added)
+
+
+def test_negative_coordinates_count_from_the_end(gpu):
+    x, at = gpu.tensor([[1, 2, 3], [4, 5, 6]]), gpu.tensor([[-1, -3], [0, -1], [1, 0]])
+    assert_holds(x.op("GatherNd", at), [4, 3, 4], "int64")
+    assert_holds(x.op("TensorScatterAdd", at, [10, 20, 30]), [[1, 2, 23], [44, 5, 6]], "int64")
+    assert_holds(x.op("TensorScatterUpdate", at, [7, 8, 9]), [[1, 2, 8], [9, 5, 6]], "int64")
+
+
+@pytest.mark.parametrize("bad", [3, -4, 1 << 32, -(1 << 63)])
+def test_a_bad_index_that_only_the_device_has_fails_its_operation(gpu, bad):
+    x, at = gpu.tensor([[1, 2, 3], [4, 5, 6]]), gpu.tensor([[0, 0], [0, bad]]) + 0
+    before = gpu.memory()
+    outside = f"the index {bad} is outside axis 1, whose size is 3"
+    for name, inputs, attrs, message in [
+        ("Gather", [x, at], {"axis": 1}, outside),
+        ("GatherNd", [x, at], {}, outside),
+        ("ScatterNd", [at, [1, 1]], {"shape": [2, 3]}, outside),
+        ("TensorScatterAdd", [x, at, [1, 1]], {}, outside),
+        ("TensorScatterUpdate", [x, at, [1, 1]], {}, outside),
+        ("OneHot", [at], {"depth": 3}, f"the index {bad} is not one of 3 classes"),
+    ]:
+        with pytest.raises(farshore.ArgumentError, match=rf"^{name}\(.*: {message}"):
+            (gpu.op(name, *inputs, **attrs) + 1).numpy()
+        after = gpu.memory()
+        assert (after.tensors, after.bytes) == (before.tensors, before.bytes)
 
 
 def test_many_updates_of_one_element(gpu, rng):
@@ -138,7 +168,7 @@ def test_one_hot_fill_range_and_where(gpu, cases, rng):
         check(gpu.op("Fill", shape=x.shape, value=1, dtype=tensor.dtype), np.ones_like(x))
         indices, axis = wild_indices(rng, shrunk(rng, x.shape), 4), int(rng.integers(-1, 1))
         hot = np.moveaxis(indices[..., None] == np.arange(4), -1, axis)
-        assert_holds(gpu.op("OneHot", indices, depth=4, axis=axis), hot, "float32")
+        assert_holds(gpu.op("OneHot", indices, depth=4, axis=axis, **IGNORE), hot, "float32")
     for start, limit, delta in [(0, 5, 1), (7, -8, -3), (3, 3, 1), (5, 0, 1), (0.5, 2.0, 0.25)]:
         got = gpu.op("Range", start=start, limit=limit, delta=delta)
         assert_holds(got, np.arange(start, limit, delta), "int32" if delta != 0.25 else "float32")

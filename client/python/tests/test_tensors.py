@@ -208,6 +208,26 @@ outputs: {tiles: tiles.npy}""")
     assert np.array_equal(np.load(tmp_path / "tiles.npy"), (x * x).reshape(2, 2, 2, 3).sum((1, 3)))
 
 
+def test_a_job_sums_in_64_bits_and_fails_for_a_bad_index(shared_cluster, tmp_path):
+    def run(step):
+        (tmp_path / "job.yaml").write_text(f"""
+buffers: {{x: {{file: x.npy}}, total: {{dtype: int64, shape: []}}}}
+steps: [{step}]
+outputs: {{total: total.npy}}""")
+        flags = ["--address", shared_cluster.address, "--out", tmp_path]
+        command = ["farshore", "run", tmp_path / "job.yaml", *flags]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    np.save(tmp_path / "x.npy", np.full(3, 2**31 - 1, np.int32))
+    for step in ("{op: Sum, inputs: x, outputs: total}", "{reduce: sum, elements: x, into: total}"):
+        assert run(step).returncode == 0
+        assert np.load(tmp_path / "total.npy") == 3 * (2**31 - 1)
+        (tmp_path / "total.npy").unlink()
+    failed = run("{op: Gather, inputs: [x, x], outputs: picked}")
+    assert failed.returncode != 0
+    assert "the index 2147483647 is outside axis 0" in failed.stdout + failed.stderr
+
+
 if DEVICES != "cpu":
 
     def test_a_tensor_of_more_than_two_billion_elements(gpu):

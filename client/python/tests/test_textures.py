@@ -86,6 +86,50 @@ def test_your_own_load_and_operator(gpu, rng):
     assert Reduction(brightest)(texture).get().tolist() == [5000, 7, 20]
 
 
+@pytest.mark.parametrize("dtype", ["int32", "uint32"])
+def test_an_integer_sum_is_exact_or_an_error(gpu, dtype):
+    most = int(np.iinfo(dtype).max)
+    values, total = gpu.array(np.full(40_000, most, dtype)), Reduction("sum", label="all")
+    assert total(values[:1]).get() == most
+    with pytest.raises(farshore.ArgumentError, match=f"all: the sum {40_000 * most} does not fit"):
+        total(values).get()
+    with pytest.raises(farshore.ArgumentError, match="does not fit"):
+        Reduction("sum", partial=True)(values).get()
+
+    steps, wide = farshore.Recording(), gpu.zeros((), np.int64)
+    steps.reduce(Reduction("sum", dtype="int64"), values, wide)
+    gpu.record(steps).run()
+    assert wide.get() == 40_000 * most
+    steps.reduce(total, values, gpu.zeros((), dtype))
+    with pytest.raises(farshore.ArgumentError, match="a graph cannot report"):
+        (gpu.record(steps), gpu.synchronize())
+
+
+def test_fractions_of_integers_are_not_dropped(gpu):
+    values = gpu.array(np.uint8([1, 2, 3]))
+    halves = Reduction(Histogram(4, (0, 2)), load="0.5f * texel.r")
+    assert halves(values).get().tolist() == [0, 1, 1, 1]
+    for reduction in (
+        Reduction("sum", load="0.5f * texel.r"),
+        Reduction(Operator("0", "a + b", load="sqrt(float(value))")),
+    ):
+        with pytest.raises(farshore.CompileError, match="integer_unless_dtype_is_float32"):
+            reduction(values).get()
+
+
+def test_a_remainder_has_its_meaning_in_c(gpu):
+    loads = {
+        "value % 3": -1,
+        "-value % -3": 1,
+        "1 + 2 * -value % 5 * 3 /* % */": 13,
+        "value % 4 % 2 << 1": -2,
+        "value < 0 ? min(value % (9 % 5), 0) : 0 // %": -3,
+    }
+    count = len(loads)
+    each = Operator(["0"] * count, [f"a[{i}] + b[{i}]" for i in range(count)], list(loads))
+    assert Reduction(each)(gpu.array(np.int32([-7]))).get().tolist() == list(loads.values())
+
+
 @pytest.mark.parametrize(
     ("dtype", "bins", "least", "most"),
     [
@@ -131,7 +175,9 @@ def test_an_operator_too_large_for_the_device_has_its_label(gpu):
 
 
 def test_nothing_and_nan(gpu):
-    assert Reduction("min_max")(gpu.zeros(0)).get().tolist() == [np.inf, -np.inf]
+    assert Reduction("sum")(gpu.zeros(0)).get() == 0
+    with pytest.raises(farshore.ArgumentError, match="no least or greatest"):
+        Reduction("min_max")(gpu.zeros(0)).get()
     values = gpu.array(np.float32([0, np.nan, 1, 2, -1]))
     assert np.isnan(Reduction("max")(values).get())
     assert Reduction(Histogram(2))(values).get().tolist() == [1, 1]

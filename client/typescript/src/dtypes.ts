@@ -104,7 +104,21 @@ function decodeStrings(bytes: Uint8Array): Uint8Array[] {
   return strings;
 }
 
-/** A typed array has to be the dtype's own. Numbers are converted as such an array would. */
+/** A typed array would wrap such a number without a word. */
+function checkFits(dtype: DtypeName, numbers: readonly (number | bigint | boolean)[]): void {
+  const bits = 8 * elementSize(dtype);
+  const [least, end] = dtype.startsWith("u")
+    ? [0, 2 ** bits]
+    : [-(2 ** (bits - 1)), 2 ** (bits - 1)];
+  for (const value of numbers) {
+    const whole = typeof value === "bigint" ? value : Math.trunc(Number(value));
+    if (!(whole >= least && whole < end)) {
+      throw new ArgumentError(`the number ${value} does not fit ${dtype}`);
+    }
+  }
+}
+
+/** A typed array has to be the dtype's own. Numbers have to fit it, but may be rounded. */
 export function encode(dtype: DtypeName, values: ValuesInit): Uint8Array {
   if (dtype === "string") return encodeStrings(values);
   const Class = arrayClassOf(dtype);
@@ -116,6 +130,7 @@ export function encode(dtype: DtypeName, values: ValuesInit): Uint8Array {
     );
   }
   const numbers = values as (number | bigint | boolean)[];
+  if (dtype.includes("int")) checkFits(dtype, numbers);
   if (dtype.endsWith("int64")) {
     const odd = numbers.find((value) => typeof value === "number" && !Number.isInteger(value));
     if (odd !== undefined) throw new ArgumentError(`${dtype} values have to be whole, not ${odd}`);

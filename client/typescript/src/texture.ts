@@ -48,7 +48,7 @@ export interface CustomOperator {
 }
 
 export type Operator = "sum" | "min" | "max" | "min_max" | Histogram | CustomOperator;
-export type ReducedDtype = "float32" | "uint32" | "int32";
+export type ReducedDtype = "float32" | "uint32" | "int32" | "int64";
 
 /** See Reduce in texture.proto. */
 export interface ReductionOptions {

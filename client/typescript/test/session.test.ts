@@ -183,6 +183,8 @@ test("tensors of each dtype come back as they went", LIMIT, async (t) => {
   }
   assert.throws(() => gpu.tensor([1, 2, 3], { shape: [2, 2] }), /3 float32 values do not fill/);
   assert.throws(() => gpu.tensor([[1]] as never), /flat array/);
+  assert.throws(() => gpu.tensor([300], { dtype: "uint8" }), /300 does not fit uint8/);
+  assert.throws(() => gpu.tensor([2n ** 63n]), /does not fit int64/);
 });
 
 test("operations take attributes, and have several outputs", LIMIT, async (t) => {
@@ -243,6 +245,8 @@ test("textures and buffers are reduced", LIMIT, async (t) => {
   for (const [reduction, source, expected] of cases) {
     assert.deepEqual(await listOf(reduction.run(source)), expected);
   }
+  const wide = new Reduction("sum", { dtype: "int64" });
+  assert.deepEqual(await wide.run(image).read(), BigInt64Array.of(132n));
   assert.throws(() => new Reduction("sum").run(image, floats), /result is 1 of uint32/);
 });
 

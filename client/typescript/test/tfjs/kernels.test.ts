@@ -155,6 +155,14 @@ const CASES: Record<string, () => tf.Tensor | tf.Tensor[]> = {
       4,
     ),
   "argMax and sign, with NaN": () => [tf.argMax([1, NaN, 3, 2]), tf.sign([-2, NaN, 0, 3])],
+  "integers and bools by TensorFlow.js's rules, not NumPy's": () => [
+    tf.pow(ints([2, 1, -1, 3]), ints([-1, -2, -3, 2])),
+    tf.sum(ints([2 ** 31 - 1, 1])),
+    tf.cumsum(ints([2 ** 31 - 1, 1])),
+    tf.sub([true, true, false], [false, true, false]),
+    tf.pad(ints([1]), [[1, 0]], 2 ** 31),
+    tf.oneHot(tf.neg(ints([1, -1, -3])), 3),
+  ],
   "range and linspace": () => [
     tf.range(0.3, 2, 0.1),
     tf.range(9, 2, 1, "int32"),

@@ -1,19 +1,35 @@
 import type * as tf from "@tensorflow/tfjs-core";
 import { upcastType, util } from "@tensorflow/tfjs-core";
 
-import type { Composer, Compositions, Inputs } from "../composer";
+import type { Attrs, Composer, Compositions, Inputs } from "../composer";
 import { BinaryOpType as Binary, UnaryOpType as Unary } from "../op-types";
 import { added, cast, filled, reshaped } from "./shapes";
+
+/** `on.map`, by TensorFlow.js's rules where the worker has NumPy's and would refuse. */
+function mapped(
+  on: Composer,
+  operation: string,
+  operands: tf.TensorInfo[],
+  dtype?: tf.DataType,
+  attrs?: Attrs,
+): tf.TensorInfo {
+  if (operation === Binary.POW) return on.map("TruncatePow", operands, dtype);
+  const subtracts = operation === Binary.SUB || operation === Unary.NEG;
+  if (subtracts && operands.every((x) => x.dtype === "bool")) {
+    return cast(on, on.map(operation, operands, "int32"), dtype ?? "bool");
+  }
+  return on.map(operation, operands, dtype, attrs);
+}
 
 /** The result has `dtype`, or else that of `x`. */
 export function unary(operation: string, dtype?: tf.DataType) {
   return (on: Composer, { x }: Inputs<"x">, attrs?: { alpha?: number }) =>
-    on.map(operation, [x], dtype, { alpha: attrs?.alpha });
+    mapped(on, operation, [x], dtype, { alpha: attrs?.alpha });
 }
 
 /** The result has `dtype`, or else the higher of the operands'. */
 export function binary(operation: string, dtype?: tf.DataType) {
-  return (on: Composer, { a, b }: Inputs<"a" | "b">) => on.map(operation, [a, b], dtype);
+  return (on: Composer, { a, b }: Inputs<"a" | "b">) => mapped(on, operation, [a, b], dtype);
 }
 
 export const ELEMENTWISE: Compositions = {
@@ -117,7 +133,7 @@ export const ELEMENTWISE: Compositions = {
 
   // TensorFlow.js gives 0 for NaN, and the worker's Sign gives NaN.
   Sign: (on, { x }: Inputs<"x">) =>
-    on.map(Binary.SUB, [on.map(Binary.GREATER, [x, 0]), on.map(Binary.LESS, [x, 0])], x.dtype),
+    mapped(on, Binary.SUB, [on.map(Binary.GREATER, [x, 0]), on.map(Binary.LESS, [x, 0])], x.dtype),
 
   // Near a pole, the last bit of a float32 tangent is a large error, so this rounds only once.
   Tan(on, { x }: Inputs<"x">) {

@@ -3,8 +3,8 @@
 import type * as tf from "@tensorflow/tfjs-core";
 import { backend_util, upcastType, util } from "@tensorflow/tfjs-core";
 
-import type { Composer, Compositions, Inputs } from "../composer";
-import { at, axisOf, cast, filled, reshaped, sizeOf } from "./shapes";
+import type { Attrs, Composer, Compositions, Inputs } from "../composer";
+import { at, axisOf, cast, filled, IGNORE_BAD_INDICES, reshaped, sizeOf, storedAs } from "./shapes";
 import { progression } from "./sources";
 
 /**
@@ -15,6 +15,18 @@ function requireInside(on: Composer, coordinates: tf.TensorInfo, bounds: number[
   on.require(coordinates.dtype === "int32");
   const known = on.known(coordinates) ?? [];
   on.require(known.every((value, i) => value >= 0 && value < at(bounds, i % bounds.length)));
+}
+
+/** Runs one of the worker's operations that take indices, by TensorFlow.js's rule for bad ones. */
+function indexed(
+  on: Composer,
+  name: string,
+  inputs: tf.TensorInfo[],
+  attrs: Attrs,
+  shape: number[],
+  dtype: tf.DataType,
+): tf.TensorInfo {
+  return on.run(name, inputs, { ...attrs, ...IGNORE_BAD_INDICES }, shape, dtype);
 }
 
 /** A scatter's operands as the worker takes them: one row of coordinates for each slice. */
@@ -37,7 +49,7 @@ function broadcast(on: Composer, x: tf.TensorInfo, shape: number[]): tf.TensorIn
 /** Adds each of `x`'s leading slices to the segment that `ids` names, if there is one. */
 function segmentSums(on: Composer, x: tf.TensorInfo, ids: tf.TensorInfo, segments: number) {
   const shape = [segments, ...x.shape.slice(ids.shape.length)];
-  return on.run("ScatterNd", [reshaped(ids, [...ids.shape, 1]), x], { shape }, shape, x.dtype);
+  return indexed(on, "ScatterNd", [reshaped(ids, [...ids.shape, 1]), x], { shape }, shape, x.dtype);
 }
 
 /** The bins of a vector, or of each row of a matrix. */
@@ -78,7 +90,7 @@ export const INDEXING: Compositions = {
   GatherNd(on, { params, indices }: Inputs<"params" | "indices">) {
     const [shape] = backend_util.prepareAndValidate(params, indices);
     requireInside(on, indices, params.shape.slice(0, at(indices.shape, -1)));
-    return on.run("GatherNd", [params, indices], {}, shape, params.dtype);
+    return indexed(on, "GatherNd", [params, indices], {}, shape, params.dtype);
   },
 
   GatherV2(on, { x, indices }: Inputs<"x" | "indices">, attrs: Partial<tf.GatherV2Attrs>) {
@@ -88,16 +100,29 @@ export const INDEXING: Compositions = {
     const { segment_util } = backend_util;
     const { outputShape } = segment_util.collectGatherOpShapeInfo(x, indices, axis, batchDims);
     const batch_dims = batchDims < 0 ? batchDims + indices.shape.length : batchDims;
-    return on.run("GatherV2", [x, indices], { axis, batch_dims }, outputShape, x.dtype);
+    return indexed(on, "GatherV2", [x, indices], { axis, batch_dims }, outputShape, x.dtype);
   },
 
   OneHot(on, { indices }: Inputs<"indices">, { depth, onValue, offValue, dtype }: tf.OneHotAttrs) {
-    const attrs = { depth, on_value: onValue, off_value: offValue, dtype };
-    return on.run("OneHot", [cast(on, indices, "int32")], attrs, [...indices.shape, depth], dtype);
+    const attrs = {
+      depth,
+      on_value: storedAs(dtype, onValue),
+      off_value: storedAs(dtype, offValue),
+      dtype,
+    };
+    return indexed(
+      on,
+      "OneHot",
+      [cast(on, indices, "int32")],
+      attrs,
+      [...indices.shape, depth],
+      dtype,
+    );
   },
 
   ScatterNd: (on, inputs: Inputs<"indices" | "updates">, { shape }: tf.ScatterNdAttrs) =>
-    on.run(
+    indexed(
+      on,
       "ScatterNd",
       rowsOf(on, inputs.indices, inputs.updates, shape),
       { shape },
@@ -112,12 +137,12 @@ export const INDEXING: Compositions = {
   ) {
     const rows = rowsOf(on, inputs.sparseIndices, inputs.sparseValues, shape);
     const dense = broadcast(on, inputs.defaultValue, shape);
-    return on.run("TensorScatterUpdate", [dense, ...rows], {}, shape, dense.dtype);
+    return indexed(on, "TensorScatterUpdate", [dense, ...rows], {}, shape, dense.dtype);
   },
 
   TensorScatterUpdate(on, { tensor, indices, updates }: Inputs<"tensor" | "indices" | "updates">) {
     const rows = rowsOf(on, indices, cast(on, updates, tensor.dtype), tensor.shape);
-    return on.run("TensorScatterUpdate", [tensor, ...rows], {}, tensor.shape, tensor.dtype);
+    return indexed(on, "TensorScatterUpdate", [tensor, ...rows], {}, tensor.shape, tensor.dtype);
   },
 
   UnsortedSegmentSum(

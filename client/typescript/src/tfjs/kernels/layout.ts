@@ -13,6 +13,7 @@ import {
   sequence,
   sizeOf,
   sliced,
+  storedAs,
   transposed,
 } from "./shapes";
 
@@ -25,7 +26,13 @@ function padded(on: Composer, x: tf.TensorInfo, pairs: number[][], value: number
   on.require(paddings.length === 2 * x.shape.length && isSizes(paddings));
   if (paddings.every((padding) => padding === 0)) return x;
   const shape = x.shape.map((size, i) => at(paddings, 2 * i) + size + at(paddings, 2 * i + 1));
-  return on.run("PadV2", [x], { paddings, constant_value: value }, shape, x.dtype);
+  return on.run(
+    "PadV2",
+    [x],
+    { paddings, constant_value: storedAs(x.dtype, value) },
+    shape,
+    x.dtype,
+  );
 }
 
 function joined(on: Composer, parts: tf.TensorInfo[], axis: number): tf.TensorInfo {

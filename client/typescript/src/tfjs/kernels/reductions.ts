@@ -9,13 +9,16 @@ type DtypeRule = (input: tf.DataType) => tf.DataType;
 const atLeastInt32: DtypeRule = (dtype) => upcastType(dtype, "int32");
 const unchanged: DtypeRule = (dtype) => dtype;
 
-function reduction(operation: string, dtypeOf: DtypeRule) {
+/** An operation that is `typed` is told its dtype, since its own would be int64 for integers. */
+function reduction(operation: string, dtypeOf: DtypeRule, typed = false) {
   return (on: Composer, { x }: Inputs<"x">, { axis, keepDims }: tf.SumAttrs) => {
     const axes = util.parseAxisParam(axis, x.shape);
     const [kept, reduced] = backend_util.computeOutAndReduceShapes(x.shape, axes);
     on.require(new Set(axes).size === axes.length && sizeOf(reduced) > 0);
     const shape = keepDims ? x.shape.map((size, i) => (axes.includes(i) ? 1 : size)) : kept;
-    return on.run(operation, [x], { axis: axes, keep_dims: keepDims }, shape, dtypeOf(x.dtype));
+    const dtype = dtypeOf(x.dtype);
+    const attrs = { axis: axes, keep_dims: keepDims, dtype: typed ? dtype : undefined };
+    return on.run(operation, [x], attrs, shape, dtype);
   };
 }
 
@@ -32,8 +35,9 @@ function position(operation: string, loser: number) {
 function scan(operation: string) {
   return (on: Composer, { x }: Inputs<"x">, { axis, exclusive, reverse }: tf.CumsumAttrs) => {
     on.require(x.shape.length > 0);
-    const attrs = { axis: axisOf(axis, x.shape), exclusive, reverse };
-    return on.run(operation, [x], attrs, x.shape, atLeastInt32(x.dtype));
+    const dtype = atLeastInt32(x.dtype);
+    const attrs = { axis: axisOf(axis, x.shape), exclusive, reverse, dtype };
+    return on.run(operation, [x], attrs, x.shape, dtype);
   };
 }
 
@@ -50,8 +54,8 @@ export const REDUCTIONS: Compositions = {
     max(on, inputs, { axis: reductionIndices, keepDims }),
   Mean: reduction("Mean", () => "float32"),
   Min: reduction("Min", unchanged),
-  Prod: reduction("Prod", atLeastInt32),
-  Sum: reduction("Sum", atLeastInt32),
+  Prod: reduction("Prod", atLeastInt32, true),
+  Sum: reduction("Sum", atLeastInt32, true),
 
   Softmax(on, { logits }: Inputs<"logits">, { dim }: tf.SoftmaxAttrs) {
     on.require(logits.shape.length > 0);

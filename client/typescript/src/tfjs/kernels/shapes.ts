@@ -6,6 +6,14 @@ import type { Composer } from "../composer";
 
 export const sizeOf = util.sizeFromShape;
 
+/** With this, an index that is negative or too large gathers zeros and scatters nothing. */
+export const IGNORE_BAD_INDICES = { bad_indices_policy: "IGNORE" };
+
+/** As TensorFlow.js's arrays store `value`. The worker refuses a number that does not fit. */
+export function storedAs(dtype: DataType, value: number): number {
+  return dtype === "int32" ? value | 0 : value;
+}
+
 /** The same data in another shape. It costs nothing until an operation takes it. */
 export function reshaped({ dataId, dtype }: TensorInfo, shape: number[]): TensorInfo {
   return { dataId, dtype, shape };
@@ -42,7 +50,7 @@ export function withoutNaN(on: Composer, x: TensorInfo, loser: number): TensorIn
 }
 
 export function filled(on: Composer, shape: number[], value: number, dtype: DataType): TensorInfo {
-  return on.run("Fill", [], { shape, value, dtype }, shape, dtype);
+  return on.run("Fill", [], { shape, value: storedAs(dtype, value), dtype }, shape, dtype);
 }
 
 export function transposed(on: Composer, x: TensorInfo, perm: number[]): TensorInfo {
@@ -63,7 +71,7 @@ export function sliced(on: Composer, x: TensorInfo, begin: number[], size: numbe
 export function picked(on: Composer, x: TensorInfo, axis: number, positions: number[]): TensorInfo {
   const indices = on.constant(Int32Array.from(positions), [positions.length]);
   const shape = replaced(x.shape, axis, positions.length);
-  return on.run("GatherV2", [x, indices], { axis }, shape, x.dtype);
+  return on.run("GatherV2", [x, indices], { axis, ...IGNORE_BAD_INDICES }, shape, x.dtype);
 }
 
 export function summed(on: Composer, x: TensorInfo, axis: number[]): TensorInfo {

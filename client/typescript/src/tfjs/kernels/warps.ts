@@ -5,7 +5,7 @@ import type * as tf from "@tensorflow/tfjs-core";
 import { backend_util } from "@tensorflow/tfjs-core";
 
 import type { Composer, Compositions, Inputs } from "../composer";
-import { added, cast, reshaped, sequence, sliced } from "./shapes";
+import { added, cast, IGNORE_BAD_INDICES, reshaped, sequence, sliced } from "./shapes";
 import { progression } from "./sources";
 
 type Operand = tf.TensorInfo | number;
@@ -64,7 +64,7 @@ function sampled(
     const values = on.run(
       "GatherV2",
       [pixels, reshaped(index, grid)],
-      { axis: 0 },
+      { axis: 0, ...IGNORE_BAD_INDICES },
       [...grid, channels],
       "float32",
     );

@@ -1,0 +1,27 @@
+#ifndef FARSHORE_WORKER_TENSOR_EXPRESSION_H_
+#define FARSHORE_WORKER_TENSOR_EXPRESSION_H_
+
+// Makes the expressions that users write mean the same in CUDA and in GLSL.
+
+#include <string>
+#include <string_view>
+
+#include "farshore/v1/device.pb.h"
+
+namespace farshore::tensor {
+
+// Declares what the functions below refer to, and `is_whole(value)`, which
+// tells whether a value's type is an integer or a bool.
+std::string_view ExpressionPrelude(v1::Api api);
+
+// `expression` in parentheses, with C's meaning of `%`. GLSL leaves that
+// operator undefined for negative numbers.
+std::string Portable(v1::Api api, std::string_view expression);
+
+// The same, but it does not compile if its type is a float. A conversion to an
+// integer would silently drop the fraction.
+std::string PortableInteger(v1::Api api, std::string_view expression);
+
+}  // namespace farshore::tensor
+
+#endif  // FARSHORE_WORKER_TENSOR_EXPRESSION_H_
