@@ -1,10 +1,18 @@
 #include "worker/inventory.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <iterator>
+#include <set>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "common/names.h"
 #include "common/text.h"
 #include "farshore/internal/v1/executor.pb.h"
@@ -26,6 +34,38 @@ absl::StatusOr<Message> Ask(Subprocess::Options helper) {
 bool IsNamed(const LocalDevice& device, const std::string& name) {
   return name == device.info.id() ||
          name == (device.info.cpu() ? "cpu" : NameOf(device.info.api()));
+}
+
+using Uuids = std::set<std::string>;
+
+// Reads CUDA_VISIBLE_DEVICES as CUDA's driver would, for a machine where that
+// does not start. The list ends before its first invalid entry.
+Uuids VisibleAmong(const Uuids& cards, std::string_view visible) {
+  Uuids named;
+  std::set<size_t> indices;
+  for (std::string_view entry : absl::StrSplit(visible, ',')) {
+    entry = absl::StripAsciiWhitespace(entry);
+    if (size_t index = 0; absl::SimpleAtoi(entry, &index)) {
+      if (index >= cards.size()) break;
+      indices.insert(index);
+      continue;
+    }
+    if (!absl::ConsumePrefix(&entry, "GPU-")) break;
+    const std::string prefix = absl::StrReplaceAll(entry, {{"-", ""}});
+    const auto matches = [&](const std::string& uuid) {
+      return absl::StartsWithIgnoreCase(uuid, prefix);
+    };
+    if (std::ranges::count_if(cards, matches) != 1) break;
+    named.insert(*std::ranges::find_if(cards, matches));
+  }
+  // Only that driver knows the cards' order, so indices tell something only if
+  // they name all.
+  return indices.size() == cards.size() ? cards : named;
+}
+
+bool IsNvidiaThroughVulkan(const LocalDevice& device) {
+  return device.info.api() == v1::API_VULKAN &&
+         device.info.architecture().starts_with("10de:");
 }
 
 }  // namespace
@@ -60,7 +100,26 @@ absl::StatusOr<Inventory> Inventory::Take(const Helpers& helpers) {
       }
     }
   }
+  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {
+    inventory.KeepVisible(visible);
+  }
   return inventory;
+}
+
+void Inventory::KeepVisible(std::string_view visible) {
+  Uuids shown;
+  Uuids cards;
+  for (const LocalDevice& device : devices) {
+    if (device.info.api() == v1::API_CUDA) shown.insert(device.info.uuid());
+    if (IsNvidiaThroughVulkan(device)) cards.insert(device.info.uuid());
+  }
+  if (shown.empty()) shown = VisibleAmong(cards, visible);
+  std::erase_if(devices, [&](const LocalDevice& device) {
+    const bool hide =
+        IsNvidiaThroughVulkan(device) && !shown.contains(device.info.uuid());
+    if (hide) hidden.push_back(device.info.name());
+    return hide;
+  });
 }
 
 absl::StatusOr<std::vector<LocalDevice>> Inventory::Select(
@@ -74,6 +133,9 @@ absl::StatusOr<std::vector<LocalDevice>> Inventory::Select(
     }
     for (const auto& [api, problem] : problems) {
       absl::StrAppend(&message, "\n  ", NameOf(api), ": ", problem);
+    }
+    for (const std::string& name : hidden) {
+      absl::StrAppend(&message, "\n  hidden by CUDA_VISIBLE_DEVICES: ", name);
     }
     return absl::NotFoundError(message);
   };

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -24,10 +25,18 @@ struct Inventory {
   std::vector<LocalDevice> devices;
   // For each API without devices, why.
   std::map<v1::Api, std::string> problems;
+  // The names of the Vulkan devices that KeepVisible took out.
+  std::vector<std::string> hidden;
   internal::v1::CompilerInfo compilers;
 
-  // Fails only if the helper programs do not run.
+  // It obeys CUDA_VISIBLE_DEVICES. Fails only if the helper programs do not
+  // run.
   static absl::StatusOr<Inventory> Take(const Helpers& helpers);
+
+  // Takes out the NVIDIA cards that this value of CUDA_VISIBLE_DEVICES hides,
+  // which CUDA's driver does by itself and Vulkan's does not. The other devices
+  // keep their ids and indices.
+  void KeepVisible(std::string_view visible);
 
   // The devices that `names` asks for: each is an id, "cuda", "vulkan", or
   // "cpu" for CPU drivers. No names means every GPU, or without one, every CPU

@@ -88,6 +88,9 @@ absl::Status Doctor(const ClientFlags& flags) {
                                 report.polling()
                                     ? ", so threads poll briefly after traffic"
                                     : ", so threads do not poll")}});
+    for (const std::string& name : inventory.hidden) {
+      std::cout << "CUDA_VISIBLE_DEVICES hides " << name << "\n";
+    }
     if (!report.devices().empty()) {
       std::cout << "\n";
       PrintDevices({report.devices().begin(), report.devices().end()});
