@@ -10,6 +10,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "common/clock.h"
+#include "common/end_reasons.h"
 #include "common/errors.h"
 #include "common/polling.h"
 #include "common/text.h"
@@ -60,7 +61,9 @@ absl::StatusOr<std::unique_ptr<Worker>> Worker::Create(
     device.info.set_worker(settings.id);
     device.info.mutable_labels()->insert(settings.labels.begin(),
                                          settings.labels.end());
-    DeviceGate& gate = worker->gates_[device.info.uuid()];
+    DeviceGate& gate =
+        worker->gates_.try_emplace(device.info.uuid(), settings.exclusive_limit)
+            .first->second;
     worker->slots_
         .emplace_back(std::move(device), gate, worker->helpers_,
                       settings.warm_executors)
@@ -201,6 +204,34 @@ bool Worker::HasSessions() {
          std::ranges::any_of(sessions_, [](const auto& entry) {
            return !entry.second->released_at();
          });
+}
+
+std::vector<std::string> Worker::IrreplaceableSessions() {
+  std::vector<std::string> ids;
+  for (const auto& session : Unreported()) {
+    const v1::Session state = session->Describe();
+    if (state.end_reason().empty() && !state.recoverable() &&
+        session->spec().job_id().empty()) {
+      ids.push_back(state.session_id());
+    }
+  }
+  return ids;
+}
+
+std::vector<std::string> Worker::ClosedRecoverableSessions() {
+  std::vector<std::shared_ptr<WorkerSession>> sessions = Unreported();
+  {
+    const absl::ReaderMutexLock lock(mu_);
+    for (const auto& [id, session] : ended_) sessions.push_back(session);
+  }
+  std::vector<std::string> ids;
+  for (const auto& session : sessions) {
+    const v1::Session state = session->Describe();
+    if (state.recoverable() && state.end_reason() == kClosedByClient) {
+      ids.push_back(state.session_id());
+    }
+  }
+  return ids;
 }
 
 std::vector<internal::v1::SessionSpec> Worker::Sessions() {

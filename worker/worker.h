@@ -46,6 +46,8 @@ class Worker {
     bool clear_memory = false;
     // For each device.
     uint32_t warm_executors = 2;
+    // How long an exclusive batch may keep another session waiting.
+    absl::Duration exclusive_limit = absl::Seconds(10);
     // At a time.
     int compilations = UsableCores();
     // Host memory for each executor.
@@ -79,6 +81,11 @@ class Worker {
 
   // Whether any is starting, or has memory.
   bool HasSessions();
+  // The ids of the living sessions that would end with this worker, which
+  // recoverable ones and jobs' tasks outlive.
+  std::vector<std::string> IrreplaceableSessions();
+  // See RegisterRequest.closed.
+  std::vector<std::string> ClosedRecoverableSessions();
   // Those that the next report will have.
   std::vector<internal::v1::SessionSpec> Sessions();
   internal::v1::HeartbeatRequest Report();

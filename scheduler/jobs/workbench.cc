@@ -64,12 +64,7 @@ v1::Content ContentOf(v1::OpResult& read) {
   return content;
 }
 
-v1::Timing TimingOf(
-    const google::protobuf::RepeatedPtrField<v1::OpResult>& launches) {
-  std::vector<double> seconds(launches.size());
-  std::ranges::transform(launches, seconds.begin(), [](const auto& launch) {
-    return absl::ToDoubleSeconds(FromProto(launch.device_time()));
-  });
+v1::Timing TimingOf(std::vector<double> seconds) {
   std::ranges::sort(seconds);
   v1::Timing timing;
   timing.set_least(seconds.front());
@@ -238,20 +233,53 @@ absl::Status Workbench::RunStep(const ReadyTask& ready,
                                 const Programs& programs,
                                 v1::TaskResult& result) {
   if (step.has_compare()) return Compare(ready, step.compare(), result);
+  if (step.has_time()) {
+    ABSL_ASSIGN_OR_RETURN(v1::Timing timing,
+                          Time(step.time(), programs, StepTimeout(ready.task)));
+    *result.add_timings() = std::move(timing);
+    return absl::OkStatus();
+  }
   Ops ops;
-  if (!step.has_time()) {
-    AddStep(ready.task, step, programs, ops);
-    return Send(std::move(ops), StepTimeout(ready.task)).status();
+  AddStep(ready.task, step, programs, ops);
+  return Send(std::move(ops), StepTimeout(ready.task)).status();
+}
+
+absl::StatusOr<v1::Timing> Workbench::Time(const v1::TimeStep& step,
+                                           const Programs& programs,
+                                           absl::Duration timeout) {
+  // Other sessions pause for each exclusive batch, and run between two.
+  constexpr absl::Duration kSlice = absl::Milliseconds(20);
+  constexpr int64_t kMostLaunchesPerSlice = 256;
+  const size_t total = step.warm_up() + step.repeats();
+  // Warm-ups are timed too, to size the next slice.
+  std::vector<double> seconds;
+  for (size_t slice = 1; seconds.size() < total;) {
+    if (timeout < absl::Milliseconds(1)) {
+      return Failure(v1::ERROR_REASON_TIMEOUT, "its time is up");
+    }
+    Ops ops;
+    for (size_t i = std::min(slice, total - seconds.size()); i > 0; --i) {
+      AddLaunch(step.launch(), programs, ops).set_timed(true);
+    }
+    std::optional<int> failed_op;
+    const absl::StatusOr<Results> launches =
+        Send(std::move(ops), timeout, /*exclusive=*/true, &failed_op);
+    // The batch could not keep the device to itself, which a retry may.
+    if (ReasonOf(launches.status()) == v1::ERROR_REASON_LIMIT_EXCEEDED &&
+        !failed_op) {
+      return absl::UnavailableError(launches.status().message());
+    }
+    ABSL_RETURN_IF_ERROR(launches.status());
+    absl::Duration took;
+    for (const v1::OpResult& launch : *launches) {
+      took += FromProto(launch.device_time());
+      seconds.push_back(absl::ToDoubleSeconds(FromProto(launch.device_time())));
+    }
+    timeout -= took;
+    slice = std::clamp<int64_t>(kSlice * launches->size() / took, 1,
+                                kMostLaunchesPerSlice);
   }
-  const v1::TimeStep& time = step.time();
-  for (uint32_t i = 0; i < time.warm_up() + time.repeats(); ++i) {
-    AddLaunch(time.launch(), programs, ops).set_timed(i >= time.warm_up());
-  }
-  ABSL_ASSIGN_OR_RETURN(
-      const Results launches,
-      Send(std::move(ops), StepTimeout(ready.task), /*exclusive=*/true));
-  *result.add_timings() = TimingOf(launches);
-  return absl::OkStatus();
+  return TimingOf({seconds.begin() + step.warm_up(), seconds.end()});
 }
 
 absl::Status Workbench::Compare(const ReadyTask& ready,

@@ -54,6 +54,10 @@ class Workbench {
   absl::Status Fill(const ReadyTask& ready);
   absl::Status RunStep(const ReadyTask& ready, const v1::TaskStep& step,
                        const Programs& programs, v1::TaskResult& result);
+  // `timeout` is for the device time of all the launches.
+  absl::StatusOr<v1::Timing> Time(const v1::TimeStep& step,
+                                  const Programs& programs,
+                                  absl::Duration timeout);
   absl::Status Compare(const ReadyTask& ready, const v1::CompareStep& step,
                        v1::TaskResult& result);
   // Frees what the next task must not find, or has no room beside.

@@ -30,6 +30,8 @@ struct WorkerSession::Batch {
   std::shared_ptr<const model::Library> library;
   std::optional<Verdict> verdict;
   uint64_t generation = 0;
+  // An exclusive batch has the pass only while it has commands in flight.
+  DeviceGate::Claim claim;
   DeviceGate::Pass exclusive;
   int commands_in_flight = 0;
   // Whether no more commands will be sent.

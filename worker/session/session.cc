@@ -25,6 +25,18 @@ v1::BatchError Skipped(uint64_t failed) {
       failed));
 }
 
+// For an exclusive batch that ran to its end, but had to share the device.
+v1::BatchError Revoked(const v1::SubmitRequest& batch, absl::Duration limit) {
+  v1::BatchError error = Refusal(Failure(
+      v1::ERROR_REASON_LIMIT_EXCEEDED,
+      "the exclusive batch kept other sessions waiting for ", limit,
+      ", which is its worker's --exclusive-limit. Its operations all ran, but "
+      "beside their work, so its times do not count; try again, time less at "
+      "once, or open the session with `exclusive`"));
+  error.set_completed_ops(batch.ops_size());
+  return error;
+}
+
 }  // namespace
 
 WorkerSession::WorkerSession(Options options,
@@ -147,6 +159,9 @@ void WorkerSession::Advance(Outbox& outbox) {
 
 void WorkerSession::AnswerFirst(Outbox& outbox) {
   const std::shared_ptr<Batch> batch = queue_.front();
+  if (batch->claim.revoked && !batch->failure) {
+    batch->failure = Revoked(batch->request, options_.gate.exclusive_limit());
+  }
   if (batch->failure && !batch->stopped) {
     Fail(*batch, *std::move(batch->failure));
   }
@@ -183,11 +198,12 @@ bool WorkerSession::CanStartNext() const {
   if (started_ == 0) return true;
   // A batch may go ahead of the outcome of those before it only if their
   // failure would skip it: then the worst that can happen is that it is taken
-  // back.
+  // back. An exclusive batch can fail after the executor has run it.
   const v1::SubmitRequest& next = queue_[started_]->request;
+  const Batch& last = *queue_[started_ - 1];
   return next.sequence() != 0 &&
          next.acknowledged() < queue_.front()->request.sequence() &&
-         !next.exclusive() && !queue_[started_ - 1]->failure;
+         !next.exclusive() && !last.request.exclusive() && !last.failure;
 }
 
 void WorkerSession::Start(const std::shared_ptr<Batch>& batch) {
@@ -317,6 +333,11 @@ v1::Session WorkerSession::Describe(bool only_if_released) {
   const absl::MutexLock lock(mu_);
   state.set_pinned(spec().request().pinned() || !pinned_reason_.empty());
   state.set_pinned_reason(pinned_reason_);
+  if (const std::optional<absl::Duration> held =
+          queue_.empty() ? std::nullopt
+                         : options_.gate.HeldFor(queue_.front()->claim)) {
+    *state.mutable_holding_device() = ToProto(*held);
+  }
   state.set_next_sequence(next_sequence_);
   state.set_memory_used(released_at_ ? 0 : memory_used_);
   if (released_at_ || !only_if_released) state.set_end_reason(end_reason_);

@@ -136,8 +136,10 @@ class WorkerSession final : public BatchTaker {
   void RunOwnThread();
   std::optional<v1::BatchError> Feed(const std::shared_ptr<Batch>& batch)
       ABSL_LOCKS_EXCLUDED(mu_);
-  absl::StatusOr<DeviceGate::Pass> AwaitGate(const Batch& batch,
-                                             DeviceGate::Access access)
+  // Waits for the device, and counts the command as in flight. The pass is null
+  // if the batch's exclusive one covers the command.
+  absl::StatusOr<DeviceGate::Pass> AdmitCommand(
+      Batch& batch, const internal::v1::Command& command)
       ABSL_LOCKS_EXCLUDED(mu_);
   ExecutorProcess::ReplyHandler HandlerFor(std::shared_ptr<Batch> batch,
                                            DeviceGate::Pass pass,

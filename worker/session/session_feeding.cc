@@ -18,16 +18,8 @@ class WorkerSession::BatchSink final : public CommandSink {
       : session_(session), batch_(std::move(batch)) {}
 
   absl::Status Send(internal::v1::Command command, Done done) override {
-    DeviceGate::Pass pass;
-    if (!batch_->request.exclusive()) {
-      ABSL_ASSIGN_OR_RETURN(
-          pass, session_.AwaitGate(*batch_, DeviceGate::Access::kShared));
-    }
-    {
-      const absl::MutexLock lock(session_.mu_);
-      if (stopped()) return absl::CancelledError("the batch has stopped");
-      ++batch_->commands_in_flight;
-    }
+    ABSL_ASSIGN_OR_RETURN(DeviceGate::Pass pass,
+                          session_.AdmitCommand(*batch_, command));
     command.set_generation(batch_->generation);
     if (session_.executor_->Send(
             command,
@@ -118,12 +110,6 @@ std::optional<v1::BatchError> WorkerSession::Feed(
     const absl::MutexLock lock(mu_);
     if (batch->stopped || !Check(*batch, contents)) return std::nullopt;
   }
-  if (batch->request.exclusive()) {
-    absl::StatusOr<DeviceGate::Pass> pass =
-        AwaitGate(*batch, DeviceGate::Access::kExclusive);
-    if (!pass.ok()) return std::nullopt;
-    batch->exclusive = *std::move(pass);
-  }
   const auto add_result = [&](v1::OpResult result) {
     const absl::MutexLock lock(mu_);
     if (!batch->stopped) *batch->response.add_results() = std::move(result);
@@ -156,16 +142,26 @@ std::optional<v1::BatchError> WorkerSession::Feed(
       .Feed(batch->request);
 }
 
-absl::StatusOr<DeviceGate::Pass> WorkerSession::AwaitGate(
-    const Batch& batch, DeviceGate::Access access) {
-  const auto count = [this](int change) {
-    const absl::MutexLock lock(mu_);
-    waiting_at_gate_ += change;
-  };
-  count(1);
-  absl::StatusOr<DeviceGate::Pass> pass =
-      options_.gate.Enter(access, [&] { return batch.stopped.load(); });
-  count(-1);
+absl::StatusOr<DeviceGate::Pass> WorkerSession::AdmitCommand(
+    Batch& batch, const internal::v1::Command& command) {
+  const absl::MutexLock lock(mu_);
+  // Copies and loads are not timed, so they need not have the device alone.
+  const bool alone = batch.request.exclusive() && !command.ops().empty() &&
+                     !batch.claim.revoked;
+  absl::StatusOr<DeviceGate::Pass> pass = DeviceGate::Pass();
+  if (!batch.exclusive) {
+    ++waiting_at_gate_;
+    mu_.unlock();
+    pass = options_.gate.Enter(alone ? &batch.claim : nullptr,
+                               [&] { return batch.stopped.load(); });
+    mu_.lock();
+    --waiting_at_gate_;
+  }
+  if (!pass.ok() || batch.stopped) {
+    return absl::CancelledError("the batch has stopped");
+  }
+  ++batch.commands_in_flight;
+  if (alone && *pass) batch.exclusive.swap(*pass);
   return pass;
 }
 
@@ -183,7 +179,7 @@ ExecutorProcess::ReplyHandler WorkerSession::HandlerFor(
 bool WorkerSession::OnReply(Batch& batch, internal::v1::Reply* reply) {
   Outbox outbox;
   const absl::MutexLock lock(mu_);
-  --batch.commands_in_flight;
+  if (--batch.commands_in_flight == 0) batch.exclusive.reset();
   if (!reply || !end_reason_.empty()) return false;
   memory_used_ = reply->memory_used();
   if (batch.task && queue_.front().get() == &batch)
