@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "common/names.h"
 #include "common/text.h"
+#include "scheduler/numerics.h"
 #include "scheduler/selector.h"
 
 namespace farshore {
@@ -29,8 +30,8 @@ bool HasRoom(const Candidate& candidate,
 
 // Lower is better.
 auto Rank(const Candidate& candidate) {
-  return std::tuple(candidate.device->cpu(), candidate.hardware->sessions,
-                    candidate.hardware->memory, candidate.device->api());
+  return std::tuple(TierOf(*candidate.device), candidate.hardware->sessions,
+                    candidate.hardware->memory);
 }
 
 void KeepBetter(const Candidate*& best, const Candidate& candidate) {
@@ -93,7 +94,7 @@ void Placement::RemoveWorker(const std::string& worker) {
 
 absl::StatusOr<Candidate> Placement::Choose(
     const v1::OpenSessionRequest& request, bool will_wait,
-    std::string_view avoid) {
+    std::string_view avoid, std::string_view numerics) {
   if (candidates_.empty()) {
     return absl::UnavailableError("the cluster has no workers");
   }
@@ -103,7 +104,10 @@ absl::StatusOr<Candidate> Placement::Choose(
   uint64_t most_memory = 0;
   bool matched = false;
   for (const Candidate& candidate : candidates_) {
-    if (!Matches(request.device(), *candidate.device)) continue;
+    if (!Matches(request.device(), *candidate.device) ||
+        (!numerics.empty() && NumericsOf(*candidate.device) != numerics)) {
+      continue;
+    }
     matched = true;
     most_memory = std::max(most_memory, candidate.device->memory());
     if (request.memory() > candidate.device->memory() ||
@@ -121,6 +125,11 @@ absl::StatusOr<Candidate> Placement::Choose(
   }
   if (best) return *best;
   if (best_avoided) return *best_avoided;
+  if (!matched && !numerics.empty()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "its replay repeats its results only with ", numerics,
+        ", and no such device matches (", Describe(request.device()), ")"));
+  }
   if (!matched) return NoMatch(request.device());
   if (request.memory() > most_memory) {
     return absl::ResourceExhaustedError(absl::StrCat(

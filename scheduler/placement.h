@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -13,6 +14,14 @@
 #include "farshore/v1/device_service.pb.h"
 
 namespace farshore {
+
+// The kind of a device, for work that could run on several. Lower is better,
+// however busy: a discrete GPU goes before an integrated one and that before a
+// CPU driver, and among equals CUDA goes before Vulkan.
+using DeviceTier = std::tuple<bool, bool, v1::Api>;
+inline DeviceTier TierOf(const v1::Device& device) {
+  return {device.cpu(), device.integrated(), device.api()};
+}
 
 // What one session takes of its hardware.
 struct Demand {
@@ -73,12 +82,14 @@ class Placement {
   // Picks the best device with room, on the worker `avoid` only if there is no
   // other, and leaves it to the caller to book it. If all are full and the open
   // `will_wait`, it claims the least loaded match for this round, so that later
-  // opens cannot starve it.
+  // opens cannot starve it. With `numerics`, only a device that has those will
+  // do (see NumericsOf).
   //   Unavailable:        it has to wait.
   //   FailedPrecondition: no device matches.
   //   ResourceExhausted:  no match has that much memory at all.
   absl::StatusOr<Candidate> Choose(const v1::OpenSessionRequest& request,
-                                   bool will_wait, std::string_view avoid = {});
+                                   bool will_wait, std::string_view avoid = {},
+                                   std::string_view numerics = {});
 
   // The same for `count` devices, each on other hardware. An open that waits
   // claims as many, those with room too. FailedPrecondition also if fewer

@@ -9,6 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "common/errors.h"
 #include "common/limits.h"
+#include "scheduler/log_migration.h"
+#include "scheduler/numerics.h"
 #include "scheduler/recoverable_session.h"
 #include "scheduler/replay.h"
 
@@ -126,6 +128,9 @@ absl::Status RecoverableSession::LoadProgress() {
   status.Update(
       contents_.Parse(standing.stored.checkpoint().progress(), saved));
   status.Update(contents_.Parse(standing.stored.log(), logged));
+  if (standing.stored.has_log()) {
+    status.Update(MigrateLog(standing.stored, contents_, logged));
+  }
   if (!status.ok()) return damaged(status);
   Outbox outbox;
   const absl::MutexLock lock(mu_);
@@ -151,8 +156,20 @@ absl::Status RecoverableSession::LoadProgress() {
   return absl::OkStatus();
 }
 
+bool RecoverableSession::ReplayMayUseLibraries() {
+  const auto uses_libraries = [](const auto& batch) {
+    return MayUseLibraries(batch->request);
+  };
+  const absl::MutexLock lock(mu_);
+  // The client may have downloaded a part of an unanswered batch's results.
+  return std::ranges::any_of(log_.batches(), uses_libraries) ||
+         (!log_.unanswered_bulks().empty() &&
+          std::ranges::any_of(unanswered_, uses_libraries));
+}
+
 absl::StatusOr<std::shared_ptr<RecoverableSession::Tenure>>
 RecoverableSession::FindOrRecoverOwner() {
+  const bool same_numerics = ReplayMayUseLibraries();
   std::string failed_on;
   for (int failures = 0, broken_replays = 0;;) {
     ABSL_ASSIGN_OR_RETURN(const Scheduler::Standing standing,
@@ -162,9 +179,10 @@ RecoverableSession::FindOrRecoverOwner() {
           *standing.owner, standing.owner->link->Attach(standing.owner->spec));
     }
     // After a restart, the owner may yet come back.
-    const absl::StatusOr<Route> next = standing.stored.worker().empty()
-                                           ? scheduler_.Reserve(id_, failed_on)
-                                           : NotSettled();
+    const absl::StatusOr<Route> next =
+        standing.stored.worker().empty()
+            ? scheduler_.Reserve(id_, failed_on, same_numerics)
+            : NotSettled();
     if (!next.ok()) {
       ABSL_RETURN_IF_ERROR(Pause(kPollPeriod));
       continue;
@@ -255,6 +273,10 @@ absl::Status RecoverableSession::Serve(const std::shared_ptr<Tenure>& tenure) {
                                 " times, and the last time, ", tenure->over));
   }
   scheduler_.Vacate(id_, tenure->over, /*for_good=*/deadly);
+  // Or a restarted scheduler could take over a copy that has run the batch.
+  for (int failures = 0; deadly && !scheduler_.Flush(id_).ok();) {
+    ABSL_RETURN_IF_ERROR(Pause(RetryPause(++failures)));
+  }
   if (tenure->fault) {
     tenure->fruitful = true;
     Answer(*std::move(tenure->fault));

@@ -118,6 +118,7 @@ class RecoverableSession final : public BatchTaker {
   void RefuseEarlyBatches(const absl::Status& why) ABSL_LOCKS_EXCLUDED(mu_);
   absl::Status LoadProgress();
   absl::Status LeaveLog() ABSL_LOCKS_EXCLUDED(mu_);
+  bool ReplayMayUseLibraries() ABSL_LOCKS_EXCLUDED(mu_);
   absl::StatusOr<std::shared_ptr<Tenure>> FindOrRecoverOwner();
   absl::Status CatchUp(const Tenure& tenure);
   absl::Status Serve(const std::shared_ptr<Tenure>& tenure);

@@ -8,12 +8,14 @@
 #include "absl/status/status_macros.h"
 #include "common/batch.h"
 #include "common/digest.h"
+#include "scheduler/log_migration.h"
 #include "scheduler/replay_log.h"
 
 namespace farshore {
 
 internal::v1::StoredLog ReplayLog::ToProto() const {
   internal::v1::StoredLog stored;
+  stored.set_format(kLogFormat);
   for (const auto& batch : batches_) {
     internal::v1::StoredLog::Batch& row = *stored.add_batches();
     *row.mutable_request() = batch->request;

@@ -1,10 +1,14 @@
 #include "scheduler/scheduler.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <string_view>
+#include <vector>
 
 #include "absl/memory/memory.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "common/errors.h"
 #include "common/limits.h"
 #include "common/text.h"
@@ -181,6 +185,39 @@ void Scheduler::End(const std::string& id, std::string reason, bool lost) {
   ServeQueue();
 }
 
+absl::Status Scheduler::Flush(const std::string& id) {
+  const absl::MutexLock lock(mu_);
+  return sessions_.Flush(id);
+}
+
+void Scheduler::RetryWrites() {
+  constexpr size_t kWritesPerTick = 256;
+  const absl::Time start = clock_();
+  if (start < next_flush_ || sessions_.FlushSome(kWritesPerTick).ok()) return;
+  // A database that times out must not keep the lock held all the time.
+  next_flush_ = clock_() + 4 * (clock_() - start);
+}
+
+absl::Status Scheduler::Shutdown() {
+  const absl::MutexLock lock(mu_);
+  const absl::Status flushed = sessions_.FlushSome(SIZE_MAX);
+  std::vector<std::string_view> dropped;
+  for (const auto& [id, session] : sessions_.records()) {
+    if (!session->ended() && session->stored.ahead() &&
+        session->stored.worker().empty()) {
+      dropped.push_back(id);
+    }
+  }
+  if (dropped.empty()) {
+    return InContext("the catalog lacks the latest changes to sessions",
+                     flushed);
+  }
+  return absl::DataLossError(absl::StrCat(
+      "these sessions are lost, since they have no worker and their logs could "
+      "not be stored: ",
+      absl::StrJoin(dropped, ", ")));
+}
+
 void Scheduler::Tick() {
   const absl::MutexLock lock(mu_);
   const absl::Time now = clock_();
@@ -212,6 +249,7 @@ void Scheduler::Tick() {
     }
   }
   sessions_.DropOld(now);
+  RetryWrites();
   absl::erase_if(homeless_,
                  [&](const std::string& id) ABSL_SHARED_LOCKS_REQUIRED(mu_) {
                    const SessionRecord* session = sessions_.Find(id);

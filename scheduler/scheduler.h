@@ -48,6 +48,9 @@ class Scheduler {
 
   // Workers: scheduler_workers.cc.
 
+  // AlreadyExists if another worker is registered at the same address, and
+  // still answers there. It blocks while it asks.
+  absl::Status CheckAddressFree(const v1::Worker& joining);
   // Replaces any other worker with the same address.
   void Register(const internal::v1::RegisterRequest& request,
                 std::shared_ptr<WorkerLink> link);
@@ -108,9 +111,15 @@ class Scheduler {
                                         const v1::ListSessionsRequest& request);
   // Frees the session's share of its device. `lost` is as in StoredSession.
   void End(const std::string& id, std::string reason, bool lost = false);
+  // End and Vacate take effect even while the catalog is away, and Tick writes
+  // them later. This fails while a restart could still undo one for `id`.
+  absl::Status Flush(const std::string& id);
   // Drops dead workers, silent sessions, overdue opens and old records. Call it
   // several times a second.
   void Tick();
+  // For a scheduler that stops, after its Keeper: makes the last writes. An
+  // error says what the next scheduler will lack.
+  absl::Status Shutdown();
   // Adds the workers, the sessions and the opens that wait.
   void Survey(internal::v1::Overview& overview);
 
@@ -131,9 +140,10 @@ class Scheduler {
   // Returns the number under which to freeze the owner.
   absl::StatusOr<uint64_t> BeginMove(const std::string& id);
   // Books a device for a copy with a new epoch, on another worker than `avoid`
-  // if it can. Unavailable if none has room.
-  absl::StatusOr<Route> Reserve(const std::string& id,
-                                const std::string& avoid);
+  // if it can. With `same_numerics`, its libraries have to give the same
+  // results as the last owner's. Unavailable if none has room.
+  absl::StatusOr<Route> Reserve(const std::string& id, const std::string& avoid,
+                                bool same_numerics = false);
   // Makes that copy the owner.
   absl::Status CommitMove(const std::string& id);
   // Gives up that copy, and lets a frozen owner go on.
@@ -247,6 +257,7 @@ class Scheduler {
   absl::Status StartFirstCopy(const std::string& id)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
 
+  void RetryWrites() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   absl::StatusOr<SessionRecord*> Called(const Tenant& tenant,
                                         const std::string& id)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
@@ -277,6 +288,7 @@ class Scheduler {
   absl::Time last_tick_ ABSL_GUARDED_BY(mu_);
   // Until then, a worker that is not known may yet come back.
   absl::Time settled_at_ ABSL_GUARDED_BY(mu_);
+  absl::Time next_flush_ ABSL_GUARDED_BY(mu_) = absl::InfinitePast();
   uint64_t last_move_ ABSL_GUARDED_BY(mu_);
   bool disconnected_ ABSL_GUARDED_BY(mu_) = false;
   uint64_t workers_lost_ ABSL_GUARDED_BY(mu_) = 0;

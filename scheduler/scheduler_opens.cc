@@ -262,7 +262,8 @@ std::vector<Booking> Scheduler::HoldRoomForHomeless() {
     if (!session || session->ended() || session->booking || session->next)
       continue;
     if (const absl::StatusOr<Candidate> place =
-            placement_.Choose(session->Needs(), /*will_wait=*/false);
+            placement_.Choose(session->Needs(), /*will_wait=*/false,
+                              /*avoid=*/{}, session->RequiredNumerics());
         place.ok()) {
       held.emplace_back(*place, session->demand());
     }

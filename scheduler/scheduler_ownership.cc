@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/errors.h"
 #include "common/random.h"
+#include "scheduler/numerics.h"
 #include "scheduler/scheduler.h"
 
 namespace farshore {
@@ -61,14 +62,17 @@ absl::StatusOr<uint64_t> Scheduler::BeginMove(const std::string& id) {
 }
 
 absl::StatusOr<Route> Scheduler::Reserve(const std::string& id,
-                                         const std::string& avoid) {
+                                         const std::string& avoid,
+                                         bool same_numerics) {
   const absl::MutexLock lock(mu_);
   ABSL_ASSIGN_OR_RETURN(SessionRecord * session, Living(id));
+  session->needs_same_numerics = same_numerics;
 
   // A session that exists goes before the opens that wait.
   placement_.StartRound();
   absl::StatusOr<Candidate> place =
-      placement_.Choose(session->Needs(), /*will_wait=*/false, avoid);
+      placement_.Choose(session->Needs(), /*will_wait=*/false, avoid,
+                        session->RequiredNumerics());
   // A copy there would replace the owner before the catalog has the move.
   if (place.ok() && place->device->worker() == session->stored.worker()) {
     place = absl::UnavailableError("only its own worker has room");
@@ -100,12 +104,15 @@ absl::Status Scheduler::CommitMove(const std::string& id) {
   internal::v1::StoredSession stored = session->stored;
   *stored.mutable_spec() = spec;
   stored.set_worker(booking.device().worker());
+  stored.set_numerics(NumericsOf(booking.device()));
   if (!session->recoverable()) stored.clear_checkpoint();
   ABSL_RETURN_IF_ERROR(sessions_.Commit(*session, std::move(stored)));
   ABSL_LOG(INFO) << "session " << id << " goes on at " << spec.device()
                  << ", in epoch " << spec.epoch();
   if (!session->recoverable()) session->checkpoint_pins.reset();
   session->booking.emplace(std::move(booking));
+  session->holding_device.reset();
+  session->needs_same_numerics = false;
   session->next.reset();
   session->move = 0;
   session->lost_in_move.clear();

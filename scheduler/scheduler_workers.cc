@@ -5,6 +5,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "common/end_reasons.h"
 #include "common/limits.h"
 #include "common/log.h"
 #include "common/text.h"
@@ -16,6 +17,23 @@ namespace farshore {
 
 void Scheduler::WorkerRecord::OpenOrClose() const {
   for (const auto& piece : hardware) piece->closed = info.draining() || suspect;
+}
+
+absl::Status Scheduler::CheckAddressFree(const v1::Worker& joining) {
+  std::string holder;
+  std::shared_ptr<WorkerLink> link;
+  {
+    const absl::ReaderMutexLock lock(mu_);
+    for (const auto& [id, worker] : workers_) {
+      if (id == joining.id() || worker.info.address() != joining.address()) {
+        continue;
+      }
+      holder = id;
+      link = worker.link;
+    }
+  }
+  if (!link || !link->Ping().ok()) return absl::OkStatus();
+  return AddressInUse(joining.address(), absl::StrCat("worker ", holder));
 }
 
 void Scheduler::Register(const internal::v1::RegisterRequest& request,
@@ -50,6 +68,12 @@ void Scheduler::Register(const internal::v1::RegisterRequest& request,
 void Scheduler::Reclaim(const WorkerRecord& worker,
                         const internal::v1::RegisterRequest& request) {
   const std::string& id = worker.info.id();
+  for (const std::string& closed : request.closed()) {
+    if (SessionRecord* session = sessions_.Find(closed)) {
+      sessions_.End(*session, std::string(kClosedByClient), /*lost=*/false,
+                    clock_());
+    }
+  }
   for (const internal::v1::SessionSpec& spec : request.sessions()) {
     const std::optional<Candidate> place = placement_.Find(id, spec.device());
     if (!place) continue;
@@ -137,6 +161,10 @@ std::optional<internal::v1::Discard> Scheduler::Reconcile(
       session->memory_used = report.memory_used();
       session->next_sequence = report.next_sequence();
       session->pinned_reason = report.pinned_reason();
+      session->holding_device =
+          report.has_holding_device()
+              ? std::optional(FromProto(report.holding_device()))
+              : std::nullopt;
       session->booking->Resize(session->demand());
     } else if (session->starting) {
       // The open that waits for it knows more.
@@ -185,16 +213,18 @@ absl::StatusOr<v1::DrainWorkerResponse> Scheduler::Drain(
   ABSL_RETURN_IF_ERROR(SetDraining(worker, !request.undo()));
   v1::DrainWorkerResponse response;
   for (SessionRecord* session : SessionsOn(request.worker())) {
+    const std::string why_pinned =
+        session->pinned_reason.empty() ? "" : ": " + session->pinned_reason;
     if (request.undo()) {
       session->waiting_for.clear();
     } else if (session->pinned() && request.end_pinned()) {
-      sessions_.End(*session, "it was pinned to a worker that was drained",
+      sessions_.End(*session,
+                    "it was pinned to a worker that was drained" + why_pinned,
                     /*lost=*/true, clock_());
       continue;
     } else if (session->pinned()) {
-      session->waiting_for = absl::StrCat(
-          "its client to close it, since it is pinned",
-          session->pinned_reason.empty() ? "" : ": ", session->pinned_reason);
+      session->waiting_for =
+          "its client to close it, since it is pinned" + why_pinned;
     }
     if (std::cmp_less(response.sessions_size(), kMaxPageSize)) {
       *response.add_sessions() = session->Describe();

@@ -2,18 +2,12 @@
 
 #include "absl/log/absl_log.h"
 #include "absl/status/status_macros.h"
+#include "common/clock.h"
 #include "common/limits.h"
 #include "common/log.h"
+#include "scheduler/numerics.h"
 
 namespace farshore {
-
-namespace {
-
-void WarnIfUnrecorded(const absl::Status& status) {
-  if (!status.ok()) ABSL_LOG_EVERY_N_SEC(WARNING, 10) << status.message();
-}
-
-}  // namespace
 
 v1::OpenSessionRequest SessionRecord::Needs() const {
   v1::OpenSessionRequest needs;
@@ -43,6 +37,9 @@ v1::Session SessionRecord::Describe() const {
   state.set_epoch(spec().epoch());
   state.set_job_id(spec().job_id());
   if (!ended()) state.set_waiting_for(waiting_for);
+  if (booking && holding_device) {
+    *state.mutable_holding_device() = ToProto(*holding_device);
+  }
   return state;
 }
 
@@ -51,6 +48,7 @@ internal::v1::StoredSession NewStoredSession(
   internal::v1::StoredSession stored;
   *stored.mutable_spec() = spec;
   stored.set_worker(device.worker());
+  stored.set_numerics(NumericsOf(device));
   // A worker's or a device's id says only where to start.
   v1::DeviceSelector& fits = *stored.mutable_fits();
   fits.set_api(device.api());
@@ -106,12 +104,42 @@ absl::Status SessionTable::Write(internal::v1::StoredSession stored,
 absl::Status SessionTable::Commit(SessionRecord& session,
                                   internal::v1::StoredSession stored) {
   ABSL_RETURN_IF_ERROR(Write(stored, Catalog::Survives::kPowerCut));
+  pending_.erase(session.id());
   session.stored = std::move(stored);
   return absl::OkStatus();
 }
 
 void SessionTable::Note(const SessionRecord& session) {
-  WarnIfUnrecorded(Write(session.stored, Catalog::Survives::kCrash));
+  WriteOrDefer(session, Catalog::Survives::kCrash);
+}
+
+void SessionTable::WriteOrDefer(const SessionRecord& session,
+                                Catalog::Survives survives) {
+  pending_[session.id()] = {session.stored, survives};
+  Flush(session.id()).IgnoreError();
+}
+
+absl::Status SessionTable::Flush(const std::string& id) {
+  const auto it = pending_.find(id);
+  if (it == pending_.end()) return absl::OkStatus();
+  const auto& [row, survives] = it->second;
+  absl::Status status =
+      row ? Write(*row, survives) : catalog_.DeleteSession(id);
+  if (status.ok()) {
+    pending_.erase(it);
+  } else {
+    ABSL_LOG_EVERY_N_SEC(WARNING, 10)
+        << "changes to " << pending_.size()
+        << " sessions wait for the catalog: " << status.message();
+  }
+  return status;
+}
+
+absl::Status SessionTable::FlushSome(size_t most) {
+  for (; most > 0 && !pending_.empty(); --most) {
+    ABSL_RETURN_IF_ERROR(Flush(std::string(pending_.begin()->first)));
+  }
+  return absl::OkStatus();
 }
 
 void SessionTable::End(SessionRecord& session, std::string reason, bool lost,
@@ -128,9 +156,8 @@ void SessionTable::End(SessionRecord& session, std::string reason, bool lost,
   session.stored.set_lost(lost);
   session.stored.clear_checkpoint();
   session.stored.clear_log();
-  WarnIfUnrecorded(Write(session.stored, restorable
-                                             ? Catalog::Survives::kPowerCut
-                                             : Catalog::Survives::kCrash));
+  WriteOrDefer(session, restorable ? Catalog::Survives::kPowerCut
+                                   : Catalog::Survives::kCrash);
   session.checkpoint_pins.reset();
   session.booking.reset();
   session.next.reset();
@@ -154,7 +181,7 @@ void SessionTable::DropOld(absl::Time now) {
        ended_.pop_front()) {
     const std::string& id = ended_.front().second;
     ForgetRequest(*Find(id));
-    WarnIfUnrecorded(catalog_.DeleteSession(id));
+    pending_[id] = {};
     records_.erase(id);
   }
 }

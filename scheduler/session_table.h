@@ -1,6 +1,7 @@
 #ifndef FARSHORE_SCHEDULER_SESSION_TABLE_H_
 #define FARSHORE_SCHEDULER_SESSION_TABLE_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -35,6 +36,9 @@ struct SessionRecord {
   }
   // What placement has to find for its next copy.
   v1::OpenSessionRequest Needs() const;
+  std::string_view RequiredNumerics() const {
+    return needs_same_numerics ? stored.numerics() : std::string_view();
+  }
   v1::Session Describe() const;
   void Log(std::string_view message) const;
 
@@ -58,8 +62,11 @@ struct SessionRecord {
 
   uint64_t memory_used = 0;
   uint64_t next_sequence = 1;
-  // As its worker last reported.
+  // These two are as its worker last reported.
   std::string pinned_reason;
+  std::optional<absl::Duration> holding_device;
+  // Its next copy has to replay work whose results depend on `stored.numerics`.
+  bool needs_same_numerics = false;
   std::string waiting_for;
   absl::Time last_call;
 };
@@ -68,8 +75,9 @@ struct SessionRecord {
 internal::v1::StoredSession NewStoredSession(
     const internal::v1::SessionSpec& spec, const v1::Device& device);
 
-// The sessions, living or lately ended, in step with the catalog. Not
-// thread-safe.
+// The sessions, living or lately ended, in step with the catalog. A change that
+// cannot be refused, such as an end, stays pending until the catalog takes it.
+// Not thread-safe.
 class SessionTable {
  public:
   using Records = absl::btree_map<std::string, std::unique_ptr<SessionRecord>>;
@@ -96,7 +104,7 @@ class SessionTable {
   // Changes the record only if the catalog takes the change for good.
   absl::Status Commit(SessionRecord& session,
                       internal::v1::StoredSession stored);
-  // For what can be lost without harm.
+  // Writes the record as it is, now or else at a later Flush.
   void Note(const SessionRecord& session);
 
   // Frees all that the session holds. `lost` is as in StoredSession.
@@ -104,14 +112,29 @@ class SessionTable {
            absl::Time now);
   // Lets a resent open make a new session.
   void ForgetRequest(SessionRecord& session);
+  // Their rows go at the next Flush.
   void DropOld(absl::Time now);
 
+  // Retries the session's pending write, if it has one.
+  absl::Status Flush(const std::string& id);
+  // Retries up to `most` pending writes, and stops at the first that fails.
+  absl::Status FlushSome(size_t most);
+
  private:
+  struct PendingWrite {
+    // Nothing deletes the row.
+    std::optional<internal::v1::StoredSession> row;
+    Catalog::Survives survives = Catalog::Survives::kCrash;
+  };
+
   absl::Status Write(internal::v1::StoredSession stored,
                      Catalog::Survives survives);
+  void WriteOrDefer(const SessionRecord& session, Catalog::Survives survives);
 
   Catalog& catalog_;
   Records records_;
+  // By session id. A later write replaces an earlier one.
+  absl::btree_map<std::string, PendingWrite> pending_;
   absl::flat_hash_map<Tenant, Usage> usage_;
   absl::flat_hash_map<std::pair<Tenant, std::string>, SessionRecord*>
       by_request_;

@@ -5,11 +5,13 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/cord.h"
+#include "absl/strings/str_cat.h"
 #include "farshore/internal/v1/cluster.pb.h"
 
 namespace farshore {
@@ -48,6 +50,8 @@ class WorkerLink {
   virtual ~WorkerLink() = default;
 
   // These block.
+  // Ok if this very worker answers at its address.
+  virtual absl::Status Ping() { return absl::OkStatus(); }
   virtual absl::Status StartSession(
       const internal::v1::StartSessionRequest& request) = 0;
   virtual absl::StatusOr<internal::v1::Checkpoint> SaveSession(
@@ -64,6 +68,15 @@ class WorkerLink {
   // The worker is lost: calls that wait for it should end.
   virtual void Abandon() {}
 };
+
+// What a worker is told whose address leads to `holder` instead.
+inline absl::Status AddressInUse(std::string_view address,
+                                 std::string_view holder) {
+  return absl::AlreadyExistsError(
+      absl::StrCat(holder, " already answers at ", address,
+                   "; each worker needs an address of its own, so change "
+                   "--advertise or --listen"));
+}
 
 // Where one copy of a session is.
 struct Route {

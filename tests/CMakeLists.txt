@@ -45,6 +45,7 @@ farshore_tests(farshore-unit-tests
     unit/common_test.cc unit/confinement_test.cc
     unit/comparison_test.cc unit/compile_test.cc unit/job_test.cc unit/worker_test.cc
     unit/catalog_test.cc unit/graph_audit_test.cc unit/limits_test.cc unit/lowering_test.cc
+    unit/inventory_test.cc unit/log_migration_test.cc
     unit/scheduler_test.cc unit/simulated_cluster.cc
     unit/simulation_test.cc unit/storage_test.cc unit/task_queue_test.cc
   DEPS farshore_address farshore_compile farshore_job farshore_scheduler farshore_worker)
@@ -68,6 +69,7 @@ farshore_tests(farshore-cluster-tests
     cluster/network_test.cc cluster/processes_test.cc cluster/recovery_test.cc
     cluster/refusals_test.cc cluster/stores_test.cc support/stores.cc
     cluster/cpp_client_test.cc
+    cluster/exclusive_test.cc cluster/stopping_test.cc
     cluster/every_call_test.cc cluster/security_test.cc cluster/tenants_test.cc
     # Every descriptor, and not only those that the tests name.
     $<TARGET_OBJECTS:farshore_proto> $<TARGET_OBJECTS:farshore_internal_proto>

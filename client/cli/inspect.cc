@@ -2,9 +2,11 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
 #include "client/cpp/client.h"
+#include "common/clock.h"
 #include "common/errors.h"
 #include "common/file.h"
 #include "common/text.h"
@@ -14,6 +16,22 @@
 #include "services/rpc.h"
 
 namespace farshore::cli {
+
+namespace {
+
+// What a session keeps other sessions, or a drain, waiting for.
+std::string NoteOn(const v1::Session& session) {
+  if (session.has_holding_device()) {
+    return absl::StrFormat(
+        "has held the device for %.1f s",
+        absl::ToDoubleSeconds(FromProto(session.holding_device())));
+  }
+  return session.pinned_reason().empty()
+             ? ""
+             : "pinned, since " + session.pinned_reason();
+}
+
+}  // namespace
 
 absl::Status ShowDevices(const ClientFlags& flags) {
   ABSL_ASSIGN_OR_RETURN(const client::Client client, flags.Connect());
@@ -63,7 +81,7 @@ absl::Status ShowStatus(const ClientFlags& flags) {
     PrintTable(rows);
   }
   rows = {{"SESSION", "DEVICE", "MEMORY", "BUDGET", "BATCHES", "EXCLUSIVE",
-           "KIND", "WAITS FOR"}};
+           "KIND", "WAITS FOR", "NOTE"}};
   for (const v1::Session& session : sessions.sessions()) {
     rows.push_back({session.session_id(),
                     session.device().empty() ? "none" : session.device(),
@@ -76,7 +94,7 @@ absl::Status ShowStatus(const ClientFlags& flags) {
                     session.recoverable() ? "recoverable"
                     : session.pinned()    ? "pinned"
                                           : "plain",
-                    session.waiting_for()});
+                    session.waiting_for(), NoteOn(session)});
   }
   if (rows.size() > 1) {
     std::cout << "\n";

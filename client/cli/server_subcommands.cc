@@ -176,6 +176,8 @@ std::vector<CLI::Option*> ServerSubcommands::AddWorkerFlags(CLI::App& command) {
               "Host memory for each session's executor"),
       AddSize(command, "--export-memory", worker.export_memory,
               "Host memory for exports that wait to be imported"),
+      AddSeconds(command, "--exclusive-limit", worker.exclusive_limit,
+                 "How long an exclusive batch may keep other sessions waiting"),
       AddSeconds(command, "--drain-timeout", worker_.drain_timeout,
                  "How long a stopping worker waits for its sessions to move")};
 }
@@ -234,8 +236,9 @@ void ServerSubcommands::AddTo(CLI::App& app) {
                "A token with the role worker");
   AddSeconds(worker, "--join-timeout", worker_.join_timeout,
              "How long to wait for the scheduler to come up");
-  // For `serve` alone, so the help leaves it out.
+  // For `serve` alone, so the help leaves them out.
   worker.add_flag("--embedded", worker_.embedded)->group("");
+  worker.add_flag("--temporary", worker_.temporary)->group("");
   AddWorkerFlags(worker);
 }
 

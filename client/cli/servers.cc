@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <csignal>
 #include <iostream>
 #include <memory>
@@ -9,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/cli/commands.h"
 #include "client/cli/stop_signal.h"
+#include "common/clock.h"
 #include "common/errors.h"
 #include "common/file.h"
 #include "common/ticker.h"
@@ -19,6 +21,13 @@
 namespace farshore::cli {
 
 namespace {
+
+// Whoever reads a server's output may go first, as when a terminal closes on
+// `farshore serve | tee`. Logging must not kill the server then.
+StopSignal TakeServerSignals() {
+  std::signal(SIGPIPE, SIG_IGN);
+  return {};
+}
 
 // A scheduler, and what stands around it in its process.
 class SchedulerProcess {
@@ -67,6 +76,10 @@ class SchedulerProcess {
 
   const Address& address() const { return scheduler_->address(); }
   void StopGateway() { gateway_.reset(); }
+  absl::Status Stop() {
+    StopGateway();
+    return scheduler_->Stop();
+  }
 
  private:
   absl::Status LoadAccess() {
@@ -129,14 +142,29 @@ class LocalWorkers {
   // All stop at once, not one after another.
   ~LocalWorkers() { Signal(SIGTERM); }
 
-  // Lets them drain, which they do while the scheduler still runs.
-  void Stop(StopSignal& stop) {
+  // Lets them drain, which they do while the scheduler still runs. It fails if
+  // one does, which then names the sessions that it dropped.
+  absl::Status Stop(StopSignal& stop) {
+    constexpr absl::Duration kGraceOnceInsisted = absl::Seconds(10);
     Signal(SIGTERM);
-    for (const ServerProcess& worker : workers_) {
-      while (!worker.process().WaitFor(kStopCheckPeriod)) {
-        if (stop.Insisted()) return Signal(SIGINT);
+    absl::Time deadline = absl::InfiniteFuture();
+    absl::Status status;
+    for (size_t index = 0; index < workers_.size(); ++index) {
+      Subprocess& worker = workers_[index].process();
+      while (!worker.WaitFor(kStopCheckPeriod)) {
+        if (stop.Insisted()) {
+          Signal(SIGINT);
+          deadline = std::min(deadline, MonotonicNow() + kGraceOnceInsisted);
+        }
+        if (MonotonicNow() > deadline) Signal(SIGKILL);
+      }
+      if (const ExitStatus exit = worker.Wait(); !exit.ok()) {
+        status.Update(absl::DataLossError(
+            absl::StrCat("worker ", index, " ", exit.ToString(),
+                         ", so not every session was kept")));
       }
     }
+    return status;
   }
 
   absl::Status Start() {
@@ -195,14 +223,13 @@ class LocalWorkers {
 }  // namespace
 
 absl::Status Serve(ServeFlags flags) {
-  StopSignal stop;
+  StopSignal stop = TakeServerSignals();
   std::optional<TemporaryDirectory> temporary;
   if (flags.temporary) {
     ABSL_ASSIGN_OR_RETURN(TemporaryDirectory folder,
                           TemporaryDirectory::Create());
     flags.scheduler.data_dir = temporary.emplace(std::move(folder)).path();
-    // Checkpoints would go with the folder.
-    flags.worker_flags.emplace_back("--drain-timeout=0");
+    flags.worker_flags.emplace_back("--temporary");
   }
   SchedulerProcess scheduler(flags);
   const std::string token = scheduler.IssueWorkerToken();
@@ -221,29 +248,29 @@ absl::Status Serve(ServeFlags flags) {
   while (!stop.WaitFor(absl::Seconds(1))) workers.ReplaceDead();
   // First, since nobody could resume its sessions.
   scheduler.StopGateway();
-  workers.Stop(stop);
-  return absl::OkStatus();
+  absl::Status stopped = workers.Stop(stop);
+  stopped.Update(scheduler.Stop());
+  return flags.temporary ? absl::OkStatus() : stopped;
 }
 
 absl::Status RunScheduler(const ServeFlags& flags) {
-  StopSignal stop;
+  StopSignal stop = TakeServerSignals();
   SchedulerProcess scheduler(flags);
   ABSL_RETURN_IF_ERROR(scheduler.Start());
   scheduler.AnnounceReady();
   stop.Wait();
-  return absl::OkStatus();
+  return scheduler.Stop();
 }
 
 absl::Status RunWorker(WorkerServer::Options options) {
-  StopSignal stop;
+  StopSignal stop = TakeServerSignals();
   ABSL_ASSIGN_OR_RETURN(const auto worker,
                         WorkerServer::Start(std::move(options), [&] {
                           return stop.WaitFor(absl::ZeroDuration());
                         }));
   std::cout << kReadyLine << worker->address().ToString() << "\n" << std::flush;
   stop.Wait();
-  worker->Drain([&] { return stop.Insisted(); });
-  return absl::OkStatus();
+  return worker->Drain([&] { return stop.Insisted(); });
 }
 
 }  // namespace farshore::cli

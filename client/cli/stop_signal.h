@@ -7,14 +7,18 @@
 
 namespace farshore::cli {
 
-// Takes SIGINT and SIGTERM. Make it before any thread, so that all inherit
-// that.
+// Takes SIGINT, SIGTERM and SIGHUP. Make it before any thread, so that all
+// inherit that.
 class StopSignal {
  public:
   StopSignal() {
     sigemptyset(&signals_);
     sigaddset(&signals_, SIGINT);
     sigaddset(&signals_, SIGTERM);
+    // Under nohup it is ignored, and blocking it would make it count again.
+    struct sigaction hangup{};
+    sigaction(SIGHUP, nullptr, &hangup);
+    if (hangup.sa_handler != SIG_IGN) sigaddset(&signals_, SIGHUP);
     pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
   }
 

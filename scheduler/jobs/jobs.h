@@ -65,6 +65,8 @@ class Jobs {
     internal::v1::StoredJob Stored(v1::Job with_info) const;
     // What it has lately had of the cluster, and is about to have.
     absl::Duration Share() const;
+    // Whether it has tasks for one more lane on `device`.
+    bool Wants(const v1::Device& device) const;
     void NoteIfFailure(const v1::TaskResult& result);
 
     Tenant tenant;
@@ -76,6 +78,9 @@ class Jobs {
     Contents::Pins outputs;
     // Its sessions' time, which fades, so that no job is owed much for long.
     absl::Duration service;
+    // It opens no lane on a worse kind of device, since all its tasks have room
+    // on these. Nothing: any kind will do.
+    std::optional<DeviceTier> worst_tier;
     int lanes = 0;
     // Those of them that are about to take their first task.
     size_t opening = 0;
@@ -180,6 +185,10 @@ class Jobs {
   // The running jobs, the most deserving first. Priorities count only within a
   // tenant.
   std::vector<JobPtr> Ranking() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  // See Record::worst_tier.
+  std::optional<DeviceTier> WorstTierFor(
+      const Record& job, std::span<const Scheduler::Offer> offers)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   const Scheduler::Offer* BestOffer(const Record& job,
                                     std::span<const Scheduler::Offer> offers,
                                     bool may_queue)

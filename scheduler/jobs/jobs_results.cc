@@ -64,9 +64,10 @@ void Jobs::Dispatch() {
       const absl::MutexLock lock(mu_);
       mu_.AwaitWithTimeout(absl::Condition(&stopping),
                            status.ok() ? rest : kRound);
-      mu_.AwaitWithTimeout(
-          absl::Condition(&has_work),
-          running_.empty() && lanes_.empty() ? kCleaningPeriod : kRound);
+      mu_.AwaitWithTimeout(absl::Condition(&has_work),
+                           status.ok() && running_.empty() && lanes_.empty()
+                               ? kCleaningPeriod
+                               : kRound);
       if (stopping_) break;
       stirred_ = false;
     }
@@ -80,8 +81,8 @@ void Jobs::Dispatch() {
     // event.
     rest = std::min(8 * (MonotonicNow() - start), kRound);
     if (MonotonicNow() >= next_cleaning) {
-      next_cleaning = MonotonicNow() + kCleaningPeriod;
       status.Update(DropOld());
+      if (status.ok()) next_cleaning = MonotonicNow() + kCleaningPeriod;
     }
     if (!status.ok()) {
       ABSL_LOG_EVERY_N_SEC(WARNING, 10) << "jobs wait: " << status.message();
@@ -240,24 +241,24 @@ absl::Status Jobs::EndOverdue() {
 absl::Status Jobs::DropOld() {
   const absl::Time now = absl::Now();
   const absl::MutexLock writing(write_mu_);
-  std::vector<std::string> old;
+  std::vector<JobPtr> old;
   {
     const absl::MutexLock lock(mu_);
-    std::erase_if(
-        jobs_, [&](const auto& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
-          const Record& job = *entry.second;
-          if (job.running() ||
-              now - FromTimestamp(job.info.end_time()) < kJobLifetime) {
-            return false;
-          }
-          if (!job.info.released()) --tenants_[job.tenant].unreleased;
-          by_request_.erase({job.tenant, job.request.request_id()});
-          old.push_back(job.info.job_id());
-          return true;
-        });
+    for (const auto& [key, job] : jobs_) {
+      if (!job->running() &&
+          now - FromTimestamp(job->info.end_time()) >= kJobLifetime) {
+        old.push_back(job);
+      }
+    }
   }
-  for (const std::string& id : old)
-    ABSL_RETURN_IF_ERROR(catalog_.DeleteJob(id));
+  for (const JobPtr& job : old) {
+    // First, so that a job that the catalog still has is tried again.
+    ABSL_RETURN_IF_ERROR(catalog_.DeleteJob(job->info.job_id()));
+    const absl::MutexLock lock(mu_);
+    if (!job->info.released()) --tenants_[job->tenant].unreleased;
+    by_request_.erase({job->tenant, job->request.request_id()});
+    jobs_.erase({job->tenant, job->info.job_id()});
+  }
   return catalog_.DropCachedBefore(now - kCachedResultLifetime);
 }
 

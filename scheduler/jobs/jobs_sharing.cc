@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <tuple>
 
 #include "common/clock.h"
@@ -25,6 +26,11 @@ constexpr absl::Duration kQuotaPause = absl::Milliseconds(500);
 
 absl::Duration Jobs::Record::Share() const { return service + (lanes * kTurn); }
 
+bool Jobs::Record::Wants(const v1::Device& device) const {
+  return (!worst_tier || TierOf(device) <= *worst_tier) &&
+         queue->ReadyFor(device) > opening;
+}
+
 void Jobs::ShareDevices(const std::vector<Scheduler::Offer>& offers) {
   JoinEndedLanes();
   const absl::MutexLock lock(mu_);
@@ -34,6 +40,7 @@ void Jobs::ShareDevices(const std::vector<Scheduler::Offer>& offers) {
       -absl::FDivDuration(now - std::exchange(last_shared_, now), kMemory));
   for (const JobPtr& job : running_) {
     job->queue->Wake(now);
+    job->worst_tier = WorstTierFor(*job, offers);
     job->service =
         (job->service * kept) + (kMemory * (1 - kept) * job->info.sessions());
   }
@@ -82,6 +89,26 @@ std::vector<Jobs::JobPtr> Jobs::Ranking() {
   return ranking;
 }
 
+std::optional<DeviceTier> Jobs::WorstTierFor(
+    const Record& job, std::span<const Scheduler::Offer> offers) {
+  const absl::Time now = MonotonicNow();
+  std::optional<DeviceTier> worst;
+  for (const DeviceNeeds* needs : job.queue->Needs()) {
+    std::optional<DeviceTier> best;
+    for (const Scheduler::Offer& offer : offers) {
+      const DeviceTier tier = TierOf(*offer.device);
+      if ((!best || tier < *best) && !offer.closed && !offer.full &&
+          now >= loads_[offer.hardware].closed_until &&
+          needs->MetBy(*offer.device)) {
+        best = tier;
+      }
+    }
+    if (!best) return std::nullopt;
+    worst = std::max(worst, best);
+  }
+  return worst;
+}
+
 const Scheduler::Offer* Jobs::BestOffer(
     const Record& job, std::span<const Scheduler::Offer> offers,
     bool may_queue) {
@@ -89,20 +116,20 @@ const Scheduler::Offer* Jobs::BestOffer(
   if (now - tenants_[job.tenant].refused < kQuotaPause) return nullptr;
   const Scheduler::Offer* best = nullptr;
   // Lower is better.
-  std::tuple<bool, bool, bool, int, uint32_t, int> best_rank;
+  std::tuple<bool, DeviceTier, bool, int, uint32_t> best_rank;
   for (const Scheduler::Offer& offer : offers) {
     const v1::Device& device = *offer.device;
     const Load& load = loads_[offer.hardware];
     if (offer.closed || (offer.full && !may_queue) || now < load.closed_until ||
         load.lanes >= std::min(kLanesPerDevice, offer.max_sessions) ||
-        job.queue->ReadyFor(device) <= job.opening) {
+        !job.Wants(device)) {
       continue;
     }
     const Luggage& next =
         job.queue->TraitsOf(*job.queue->Choose(device, locality_)).luggage;
-    const decltype(best_rank) rank(offer.full, device.cpu(), load.lanes > 0,
+    const decltype(best_rank) rank(offer.full, TierOf(device), load.lanes > 0,
                                    -locality_.Score(device.worker(), next),
-                                   offer.sessions, device.api());
+                                   offer.sessions);
     if (!best || rank < best_rank)
       std::tie(best, best_rank) = std::pair(&offer, rank);
   }
@@ -160,7 +187,7 @@ bool Jobs::ShouldYield(const Lane& lane, const Scheduler::Offer* offer,
     if (!goes_first(*rival)) continue;
     // The rival may want the hardware through its other API.
     for (const auto& device : offer->faces) {
-      if (rival->queue->ReadyFor(*device) > rival->opening) return true;
+      if (rival->Wants(*device)) return true;
     }
   }
   return false;

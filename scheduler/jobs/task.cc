@@ -16,6 +16,7 @@
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "scheduler/jobs/comparison.h"
+#include "scheduler/numerics.h"
 #include "scheduler/selector.h"
 
 namespace farshore {
@@ -285,7 +286,7 @@ void ReadyTask::Adopt(v1::TaskResult& result) const {
 std::string KindOf(const v1::Device& device) {
   return absl::StrCat(device.api(), "\n", device.name(), "\n",
                       device.architecture(), "\n", device.driver(), "\n",
-                      device.compilers(), "\n",
+                      device.compilers(), "\n", NumericsOf(device), "\n",
                       absl::StrJoin(device.languages(), ","));
 }
 

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "common/end_reasons.h"
 #include "common/errors.h"
 #include "services/pieces.h"
 #include "services/rpc.h"
@@ -15,8 +17,6 @@ namespace farshore {
 namespace {
 
 using Stub = v1::DeviceService::Stub;
-
-constexpr std::string_view kClosed = "it was closed";
 
 }  // namespace
 
@@ -98,7 +98,7 @@ grpc::Status DeviceRelay::GetSession(grpc::ServerContext* context,
     return grpc::Status::OK;
   }
   if (!known->recoverable() && !IsMoved(asked) &&
-      known->end_reason() != kClosed) {
+      known->end_reason() != kClosedByClient) {
     return ToGrpc(asked);
   }
 
@@ -180,7 +180,7 @@ grpc::Status DeviceRelay::CloseSession(grpc::ServerContext* context,
   const absl::StatusOr<Route> route = scheduler_.Find(caller->tenant, id);
   if (known->recoverable()) {
     // First, or its copy's end would start a recovery.
-    scheduler_.End(id, std::string(kClosed));
+    scheduler_.End(id, std::string(kClosedByClient));
     if (const auto recoverable =
             keeper_.FindRecoverable(caller->tenant, id).value_or(nullptr)) {
       recoverable->Tend();
@@ -190,11 +190,18 @@ grpc::Status DeviceRelay::CloseSession(grpc::ServerContext* context,
                                                    *context, *request, response)
                                          : route.status();
   if (!closed.ok() && !IsMoved(closed) && !known->recoverable() &&
-      known->end_reason() != kClosed) {
+      known->end_reason() != kClosedByClient) {
     return ToGrpc(closed);
   }
-  scheduler_.End(id, std::string(kClosed));
-  return grpc::Status::OK;
+  scheduler_.End(id, std::string(kClosedByClient));
+  // Nothing can restore a plain session whose one copy is gone.
+  if (closed.ok() && !known->recoverable()) return grpc::Status::OK;
+  const absl::Status stored = scheduler_.Flush(id);
+  if (stored.ok()) return grpc::Status::OK;
+  return ToGrpc(absl::UnavailableError(
+      absl::StrCat("the session is closed, but the catalog does not have that "
+                   "yet; close it again to be sure: ",
+                   stored.message())));
 }
 
 grpc::Status DeviceRelay::Upload(grpc::ServerContext* context,

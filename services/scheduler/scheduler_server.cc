@@ -108,11 +108,11 @@ class RunningScheduler final : public SchedulerServer {
         scheduler_(std::move(scheduler)),
         jobs_(std::move(jobs)) {}
 
-  // While the server still runs, since workers store checkpoints through it.
-  ~RunningScheduler() override {
-    constexpr absl::Duration kLastCheckpoints = absl::Seconds(20);
-    jobs_->Stop();
-    keeper_.Stop(kLastCheckpoints);
+  ~RunningScheduler() override { StopWork(); }
+
+  absl::Status Stop() override {
+    StopWork();
+    return scheduler_->Shutdown();
   }
 
   absl::Status Listen(const std::string& address) {
@@ -162,6 +162,13 @@ class RunningScheduler final : public SchedulerServer {
   }
 
  private:
+  // While the server still runs, since workers store checkpoints through it.
+  void StopWork() {
+    constexpr absl::Duration kLastCheckpoints = absl::Seconds(20);
+    jobs_->Stop();
+    keeper_.Stop(kLastCheckpoints);
+  }
+
   const std::shared_ptr<const Foundations> base_;
   const Stores stores_;
   const std::unique_ptr<Scheduler> scheduler_;

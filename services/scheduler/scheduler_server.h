@@ -40,6 +40,9 @@ class SchedulerServer {
   virtual const Address& address() const = 0;
   // Adds all that it knows, which is nothing on a standby. Thread-safe.
   virtual void Survey(internal::v1::Overview& overview) = 0;
+  // Stops its work, and leaves the next scheduler all that it can. An error
+  // says what that will lack.
+  virtual absl::Status Stop() = 0;
   // Stops its work without the last checkpoints, which it could not record.
   virtual void Depose() {}
 };

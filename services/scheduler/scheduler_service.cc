@@ -51,7 +51,8 @@ grpc::Status SchedulerService::Register(
   }
   auto link = std::make_shared<WorkerConnection>(
       worker.address(), request->secret(), authorities_);
-  const absl::Status reached = link->Connect();
+  absl::Status reached = scheduler_.CheckAddressFree(worker);
+  if (reached.ok()) reached = link->Connect();
   if (reached.ok()) scheduler_.Register(*request, std::move(link));
   return ToGrpc(reached);
 }

@@ -42,6 +42,11 @@ class Standby final : public SchedulerServer {
 
   const Address& address() const override { return address_; }
 
+  absl::Status Stop() override {
+    ticker_.Stop();
+    return leader_ ? leader_->Stop() : absl::OkStatus();
+  }
+
   void Survey(internal::v1::Overview& overview) override {
     const absl::ReaderMutexLock lock(leader_mu_);
     if (leader_) leader_->Survey(overview);

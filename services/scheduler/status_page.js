@@ -209,13 +209,19 @@ function tenants({ tenants }) {
   );
 }
 
+/** What a session waits for, or what it keeps others waiting for. */
+function remark({ holdingDevice, waitingFor, pinnedReason }) {
+  if (holdingDevice) return `has held the device for ${parseFloat(holdingDevice).toFixed(1)} s`;
+  return waitingFor || (pinnedReason ? `pinned, since ${pinnedReason}` : "");
+}
+
 function sessions({ sessions }) {
   const headings = ["Session", "Tenant", "Device", "Memory", "Batches", "Kind", "Job"];
   return table("sessions", headings, sessions, ({ tenant, session }) =>
     row(
       code(session.sessionId),
       tenant,
-      element("div", "", code(session.device), span("prose warn", session.waitingFor)),
+      element("div", "", code(session.device), span("prose warn", remark(session))),
       bytes(session.memoryUsed),
       count(Math.max(0, session.nextSequence - 1)),
       ["exclusive", "recoverable", "pinned"].filter((kind) => session[kind]).join(", ") || "shared",

@@ -3,6 +3,7 @@
 #include "absl/base/call_once.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "common/limits.h"
 #include "farshore/internal/v1/cluster.grpc.pb.h"
 #include "farshore/v1/device_service.grpc.pb.h"
 #include "services/rpc.h"
@@ -170,7 +171,17 @@ absl::Status WorkerConnection::Call::Outcome(const grpc::Status& status) const {
 
 absl::Status WorkerConnection::Connect() {
   if (AwaitConnected(*endpoint_.control(), absl::Now() + absl::Seconds(5))) {
-    return absl::OkStatus();
+    const absl::Status answer = Ping();
+    if (answer.ok()) return answer;
+    if (absl::IsUnauthenticated(answer)) {
+      return AddressInUse(endpoint_.address(), "another worker");
+    }
+    // Anything but a server of another kind may be a broken call.
+    if (!absl::IsUnimplemented(answer)) {
+      return absl::UnavailableError(
+          absl::StrCat("the scheduler's call to this worker at ",
+                       endpoint_.address(), " failed: ", answer.message()));
+    }
   }
   return absl::FailedPreconditionError(absl::StrCat(
       "the scheduler cannot reach this worker at ", endpoint_.address(),
@@ -179,6 +190,14 @@ absl::Status WorkerConnection::Connect() {
           ? absl::StrCat(", and give it a certificate for ", kServerName,
                          " from the scheduler's ca.crt")
           : ""));
+}
+
+absl::Status WorkerConnection::Ping() {
+  const Call call(*this, secret_);
+  SetTimeout(*call.context(), 2 * kHeartbeatPeriod);
+  internal::v1::PingResponse response;
+  return FromGrpc(
+      WorkerStub(endpoint_.control()).Ping(call.context(), {}, &response));
 }
 
 absl::Status WorkerConnection::StartSession(

@@ -50,9 +50,11 @@ class WorkerConnection final : public WorkerLink {
     const CallGroup::Member member_;
   };
 
-  // FailedPrecondition unless the worker answers at its address.
+  // FailedPrecondition if no worker answers at the address, and AlreadyExists
+  // if another one does.
   absl::Status Connect();
 
+  absl::Status Ping() override;
   absl::Status StartSession(
       const internal::v1::StartSessionRequest& request) override;
   absl::StatusOr<internal::v1::Checkpoint> SaveSession(

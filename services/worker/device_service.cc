@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "common/end_reasons.h"
 #include "common/errors.h"
 #include "common/text.h"
 #include "services/pieces.h"
@@ -177,7 +178,7 @@ grpc::Status DeviceService::CloseSession(grpc::ServerContext* context,
   return WithSession(*context, *caller, request->session_id(),
                      [&](WorkerSession& session) {
                        if (session.away()) return Moved();
-                       session.Close("it was closed");
+                       session.Close(kClosedByClient);
                        session.AwaitReleased();
                        return absl::OkStatus();
                      });

@@ -1,6 +1,8 @@
 #include "services/worker/membership.h"
 
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/log/absl_log.h"
 #include "absl/status/status_macros.h"
@@ -20,6 +22,8 @@ absl::Status Membership::Join() {
        const internal::v1::Freeze& freeze : report.frozen()) {
     registration_.add_frozen(freeze.copy().session_id());
   }
+  const std::vector<std::string> closed = worker_.ClosedRecoverableSessions();
+  registration_.mutable_closed()->Assign(closed.begin(), closed.end());
   grpc::ClientContext context;
   SetTimeout(context, kWorkerSilence);
   internal::v1::RegisterResponse response;

@@ -2,10 +2,14 @@
 
 #include <atomic>
 #include <optional>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/log/absl_log.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "common/clock.h"
 #include "common/errors.h"
@@ -103,7 +107,8 @@ class RunningWorker final : public WorkerServer {
 
   const Address& address() const override { return server_->address(); }
 
-  void Drain(StopCheck stopped) override {
+  absl::Status Drain(StopCheck stopped) override {
+    if (options_.temporary) return absl::OkStatus();
     membership_->AskForDrain();
     heartbeat_.Poke();
     const absl::Time deadline = MonotonicNow() + options_.drain_timeout;
@@ -115,9 +120,12 @@ class RunningWorker final : public WorkerServer {
     while (!over() && MonotonicNow() < deadline && !stopped()) {
       absl::SleepFor(absl::Milliseconds(5));
     }
-    ABSL_LOG_IF(WARNING, options_.drain_timeout > absl::ZeroDuration() &&
-                             worker_->HasSessions())
-        << "the sessions that could not be moved end now";
+    const std::vector<std::string> dropped = worker_->IrreplaceableSessions();
+    if (dropped.empty()) return absl::OkStatus();
+    return absl::DataLossError(
+        absl::StrCat("worker ", options_.worker.id,
+                     " stopped, and ended the sessions that had not moved: ",
+                     absl::StrJoin(dropped, ", ")));
   }
 
  private:

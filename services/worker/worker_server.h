@@ -36,6 +36,8 @@ class WorkerServer {
     absl::Duration drain_timeout = absl::Seconds(25);
     // Its scheduler is the process that started it, and so never comes back.
     bool embedded = false;
+    // Its scheduler's data goes when it stops, so a drain would keep nothing.
+    bool temporary = false;
     // Start fills in its `id`, its driver cache, and what follows from TLS.
     Worker::Options worker;
   };
@@ -48,8 +50,8 @@ class WorkerServer {
   virtual const Address& address() const = 0;
 
   // Has the scheduler take its sessions away, and returns when they are gone or
-  // time is up.
-  virtual void Drain(StopCheck stopped) = 0;
+  // time is up. DataLoss names those that will end with the worker.
+  virtual absl::Status Drain(StopCheck stopped) = 0;
 };
 
 }  // namespace farshore

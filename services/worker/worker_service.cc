@@ -17,6 +17,13 @@ absl::StatusOr<std::shared_ptr<WorkerSession>> WorkerService::CopyFor(
   return absl::NotFoundError("the worker no longer has the session");
 }
 
+grpc::Status WorkerService::Ping(grpc::ServerContext* context,
+                                 const internal::v1::PingRequest*,
+                                 internal::v1::PingResponse*) {
+  FARSHORE_ADMIT(caller, gate_, *context, kSchedulerRole);
+  return ToGrpc(CheckCredential(*context, secret_));
+}
+
 grpc::Status WorkerService::StartSession(
     grpc::ServerContext* context,
     const internal::v1::StartSessionRequest* request,

@@ -18,6 +18,9 @@ class WorkerService final : public internal::v1::WorkerService::Service {
   WorkerService(Gate& gate, Worker& worker, std::string secret)
       : gate_(gate), worker_(worker), secret_(std::move(secret)) {}
 
+  grpc::Status Ping(grpc::ServerContext* context,
+                    const internal::v1::PingRequest* request,
+                    internal::v1::PingResponse* response) override;
   grpc::Status StartSession(
       grpc::ServerContext* context,
       const internal::v1::StartSessionRequest* request,

@@ -94,7 +94,8 @@ TEST_F(Cluster, AnExecutorThatHangsAsItStartsHoldsUpNoExclusiveBatch) {
       stopped |= is_replacement(pid) && kill(pid, SIGSTOP) == 0;
     }
   }
-  EXPECT_OK(timer.Submit("exclusive: true"));
+  EXPECT_OK(timer.Submit(
+      "exclusive: true ops { buffer_alloc { buffer: 1 size: 4 } }"));
 }
 
 TEST_F(Cluster, AnExecutorPastItsHostMemoryIsEnded) {
@@ -172,9 +173,55 @@ TEST_F(Cluster, AStoppingWorkerWaitsForAPinnedSessionUntilItIsInterrupted) {
       [&] { return Connect().ListWorkers().value().workers(0).draining(); }));
   EXPECT_OK(tally.AddAndRead());
   worker.process().Signal(SIGINT);
-  EXPECT_TRUE(worker.process().Wait().ok());
+  EXPECT_EQ(worker.process().Wait().code, 1);
   EXPECT_EQ(Connect().ListWorkers().value().workers_size(), 0);
   EXPECT_TRUE(Fails(tally.AddAndRead(), kFailedPrecondition, "shut down"));
+}
+
+TEST_F(Cluster, AWorkerWithALivingWorkersAddressIsRefused) {
+  const auto join_as = [&](const std::string& advertised) {
+    return RunProgram(
+        "timeout",
+        {"60", ExecutablePath().parent_path() / "farshore", "worker",
+         "--scheduler", address(), "--data-dir", data_.path() / "second",
+         "--devices=cpu", "--warm=0", "--advertise", advertised});
+  };
+  const ServerProcess& first = AddWorker();
+  Tally tally(Connect());
+  ASSERT_OK(tally.AddAndRead());
+  const Finished second = join_as(first.address());
+  EXPECT_EQ(second.code, 1);
+  EXPECT_THAT(second.err,
+              HasSubstr(absl::StrCat(tally.session().device().worker(),
+                                     " already answers at ", first.address())));
+  EXPECT_EQ(tally.AddAndRead().value(), 2);
+
+  // Nor does it get an address whose worker has not joined.
+  const ServerProcess other = Start(
+      {"scheduler", "--listen=127.0.0.1:0", "--data-dir", data_.path() / "s"},
+      {});
+  const ServerProcess stranger = StartWorker(other.address(), "stranger", {});
+  EXPECT_THAT(join_as(stranger.address()).err,
+              HasSubstr("another worker already answers"));
+}
+
+TEST_F(Cluster, ARestartedWorkerReplacesItsPredecessorAtOnce) {
+  const ServerProcess& first = AddWorker();
+  const std::string earlier = WorkerAt(first.address());
+  // So that the scheduler has no time to notice the death by itself.
+  scheduler_->process().Signal(SIGSTOP);
+  Kill(first);
+  auto second = std::async(std::launch::async, [&] {
+    return AddWorker({"--listen", first.address()}).address();
+  });
+  EXPECT_TRUE(Eventually([&] {
+    return absl::StrContains(
+        Command({"health", "--address", first.address()}).err, "not ready");
+  }));
+  scheduler_->process().Signal(SIGCONT);
+  EXPECT_NE(WorkerAt(second.get()), earlier);
+  EXPECT_EQ(Connect().ListWorkers().value().workers_size(), 1);
+  EXPECT_EQ(Tally(Connect()).AddAndRead().value(), 1);
 }
 
 TEST_F(Cluster, SessionsAndBlobsOutliveTheScheduler) {

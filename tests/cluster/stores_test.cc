@@ -7,6 +7,7 @@
 #include <future>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
 #include "common/parallel.h"
 #include "storage/bucket_store.h"
 #include "storage/sqlite_catalog.h"
@@ -307,6 +308,59 @@ TEST(Stores, ABucketIsReachedThroughTheProxyAndTriedOnceIfThatIsSilent) {
             kUnavailable));
   proxy.Shutdown();
   EXPECT_EQ(connections.get(), 1);
+}
+
+// A recoverable session that its checkpoint could bring back, and a database
+// that has just gone.
+class StoresOutage : public Cluster {
+ protected:
+  StoresOutage() {
+    StartScheduler("127.0.0.1:0", {"--catalog", url_});
+    AddWorker();
+    session_.emplace(address(),
+                     Parse<v1::OpenSessionRequest>("recoverable: true"));
+    Postgres().Crash();
+  }
+
+  void RestartAndExpectClosed() {
+    StartScheduler(std::string(address()), {"--catalog", url_});
+    AddWorker();
+    EXPECT_TRUE(Eventually([&] {
+      return session_->Get().value_or(v1::Session()).end_reason() ==
+             "it was closed";
+    }));
+    EXPECT_THAT(Connect().ListSessions().value().sessions(), IsEmpty());
+  }
+
+  const std::string url_ = Postgres().NewUrl();
+  std::optional<RawSession> session_;
+};
+
+TEST_F(StoresOutage, ACloseIsStoredOnceTheDatabaseIsBack) {
+  EXPECT_TRUE(Fails(session_->Close(), kUnavailable, "catalog"));
+  EXPECT_EQ(ExecutorsOf(workers_.front()), 0);
+  Postgres().Start();
+  const std::unique_ptr<SharedDatabase> database = Join(url_);
+  EXPECT_TRUE(Eventually([&] {
+    return database
+        ->Read({"SELECT record FROM sessions"},
+               [](std::string_view row) {
+                 return absl::StrContains(row, "it was closed");
+               })
+        .ok();
+  }));
+  Kill(*scheduler_);
+  Kill(workers_.front());
+  RestartAndExpectClosed();
+}
+
+TEST_F(StoresOutage, TheWorkerRemembersACloseThatWasNeverStored) {
+  EXPECT_TRUE(Fails(session_->Close(), kUnavailable, "catalog"));
+  scheduler_->process().Signal(SIGTERM);
+  EXPECT_EQ(scheduler_->process().Wait().code, 1);
+  Postgres().Start();
+  RestartAndExpectClosed();
+  EXPECT_OK(session_->Close());
 }
 
 class StoresCluster : public Cluster {

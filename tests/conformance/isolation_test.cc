@@ -3,6 +3,7 @@
 #include <list>
 #include <thread>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "tests/conformance/conformance.h"
@@ -121,28 +122,55 @@ TEST_P(Conformance, ClosingASessionStopsItsKernel) {
 TEST_P(Conformance, OtherSessionsPauseForAnExclusiveBatch) {
   const Neighbour neighbour(Open());
   RawSession timer = OpenRaw();
-  ASSERT_OK(timer.Submit(timer.NextWith(
-      kSpin.For(device()), 1, "ops { buffer_alloc { buffer: 1 size: 4 } }")));
+  ASSERT_OK(timer.Submit(timer.NextWith(kSpin.For(device()), 1)));
   ASSERT_TRUE(neighbour.GoesOn());
 
-  // The batch has the device from before its download starts until that is
-  // finished.
   auto reply = std::async(
       std::launch::async,
-      [&, batch = timer.Next(
-              "exclusive: true ops { copy_out { buffer: 1 bulk: 1 } }")] {
+      [&,
+       batch = timer.Next("exclusive: true " + SpinOps(kEndlessMilliseconds))] {
         return timer.Submit(batch);
       });
-  ASSERT_OK(timer.Download(1));
+  ASSERT_TRUE(Eventually([&] { return timer.Get()->has_holding_device(); }));
   const uint32_t before = neighbour.rounds();
   absl::SleepFor(absl::Milliseconds(300));
   // One reply may have been on its way.
   EXPECT_LE(neighbour.rounds(), before + 1);
   // Opens and closes pause too, but not for as long as the batch lasts.
   EXPECT_OK(OpenRaw().Close());
-  ASSERT_OK(timer.FinishDownload(1));
-  EXPECT_OK(reply.get());
+  ASSERT_OK(timer.Close());
+  EXPECT_TRUE(Fails(StatusOf(reply.get()), v1::ERROR_REASON_SESSION_ENDED));
   EXPECT_TRUE(neighbour.GoesOn());
+}
+
+TEST_P(Conformance, AnExclusiveBatchHoldsNothingWhileItWaitsForItsClient) {
+  const Neighbour neighbour(Open());
+  RawSession timer = OpenRaw();
+  auto reply = std::async(std::launch::async, [&] {
+    return timer.Submit(R"(exclusive: true timeout { seconds: 86400 }
+        ops { buffer_alloc { buffer: 1 size: 4 } }
+        ops { copy_in { buffer: 1 bulk: 1 } }
+        ops { copy_out { buffer: 1 bulk: 2 } })");
+  });
+  EXPECT_OK(timer.Upload(1, 0, "ab"));
+  EXPECT_TRUE(neighbour.GoesOn());
+  EXPECT_OK(timer.Upload(1, 2, "cd"));
+  EXPECT_EQ(timer.Download(2).value_or("an error"), "abcd");
+  EXPECT_TRUE(neighbour.GoesOn());
+  EXPECT_OK(timer.FinishDownload(2));
+  EXPECT_OK(reply.get());
+}
+
+TEST_P(Conformance, CudaVisibleDevicesHidesOnlyNvidiasCardsFromBothApis) {
+  const auto found_with = [&](const std::string& visible) {
+    return absl::StrContains(RunProgram("farshore", {"doctor", "--json"},
+                                        {"CUDA_VISIBLE_DEVICES=" + visible})
+                                 .out,
+                             device().uuid());
+  };
+  const bool nvidia = cuda() || device().architecture().starts_with("10de:");
+  EXPECT_EQ(found_with(""), !nvidia);
+  EXPECT_TRUE(found_with("GPU-" + device().uuid().substr(0, 8)));
 }
 
 TEST_P(Conformance, SixteenBusySessionsAllMakeProgress) {

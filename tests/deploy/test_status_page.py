@@ -87,6 +87,22 @@ def test_the_page_follows_a_job_without_a_reload(observed, page_of):
     eventually(lambda: re.search(rf"{job.id}\s+bob\s+cancelled", page.text("#jobs")))
 
 
+def test_the_page_shows_who_holds_a_device_and_why_a_session_is_pinned(page_of):
+    page = page_of("admin")
+    page.evaluate("window.realFetch = fetch")
+    remarks = {
+        "has held the device for 2.5 s": "{holdingDevice: '2.500s'}",
+        "pinned, since it calls malloc": "{pinnedReason: 'it calls malloc'}",
+    }
+    for remark, fields in remarks.items():
+        page.evaluate(f"""window.fetch = async (...call) => {{
+            const status = await (await realFetch(...call)).json();
+            Object.assign(status.sessions[0].session, {fields});
+            return Response.json(status);
+        }}""")
+        eventually(lambda remark=remark: remark in page.text("#sessions"))
+
+
 def test_the_page_says_when_the_scheduler_stands_by_refuses_or_is_gone(page_of):
     page = page_of("admin")
     page.evaluate("window.realFetch = fetch")

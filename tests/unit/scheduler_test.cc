@@ -5,9 +5,13 @@
 #include <atomic>
 #include <future>
 #include <random>
+#include <set>
 
+#include "absl/strings/match.h"
 #include "common/errors.h"
 #include "google/protobuf/text_format.h"
+#include "scheduler/jobs/jobs.h"
+#include "scheduler/keeper.h"
 #include "storage/directory_store.h"
 #include "storage/sqlite_catalog.h"
 #include "tests/support/testing.h"
@@ -78,8 +82,8 @@ class Scheduling : public testing::Test {
   std::atomic<int> seconds_ = 0;
   const TemporaryDirectory folder_ = TemporaryDirectory::Create().value();
   const std::unique_ptr<DirectoryStore> blobs_ =
-      DirectoryStore::Open({.path = folder_.path()}).value();
-  const std::unique_ptr<Catalog> catalog_ =
+      DirectoryStore::Open({.path = folder_.path(), .capacity = kGiB}).value();
+  const std::unique_ptr<SqlCatalog> catalog_ =
       OpenSqliteCatalog(":memory:").value();
   std::unique_ptr<Scheduler> scheduler_ = Restarted();
 };
@@ -104,6 +108,150 @@ TEST_F(Scheduling, SessionsSpreadOverGpusBeforeAnyGoesToACpu) {
   std::string order;
   for (int i = 0; i < 9; ++i) order += WorkerFor();
   EXPECT_EQ(order, "ababababcpu");
+}
+
+TEST_F(Scheduling, AWorseKindOfDeviceIsTakenOnlyOnceTheBetterAreFull) {
+  Join("i", {"api: API_VULKAN integrated: true"});
+  Join("v", {"api: API_VULKAN"});
+  Join("c", {"api: API_CUDA", "api: API_VULKAN"});
+  std::string order;
+  for (int i = 0; i < 9; ++i) order += WorkerFor();
+  EXPECT_EQ(order, "ccccvvvvi");
+}
+
+TEST_F(Scheduling, AGangPassesOverAnEmptierIntegratedGpu) {
+  Join("a", {"api: API_VULKAN"});
+  Join("b", {"api: API_VULKAN"});
+  Join("i", {"api: API_VULKAN integrated: true"});
+  for (int gang = 0; gang < 2; ++gang) {
+    const v1::OpenGangResponse opened =
+        scheduler_
+            ->OpenGang(kDefaultTenant, Parse<v1::OpenGangRequest>("count: 2"),
+                       NeverStop)
+            .value();
+    EXPECT_EQ(opened.sessions(0).device().worker(), "a");
+    EXPECT_EQ(opened.sessions(1).device().worker(), "b");
+  }
+}
+
+TEST_F(Scheduling, AJobLeavesWorseKindsOfDeviceToTheTasksThatNeedThem) {
+  Join("i", {"api: API_VULKAN integrated: true"});
+  Join("v", {"api: API_VULKAN"});
+  Join("c");
+  const auto jobs = Jobs::Create(*scheduler_, *catalog_).value();
+  for (const auto& [task, device] : {std::pair("", "c/1"),
+                                     {"device { api: API_VULKAN }", "v/2"},
+                                     {"device { worker: 'i' }", "i/2"}}) {
+    auto request = Parse<v1::SubmitJobRequest>("no_cache: true");
+    for (int i = 0; i < 100; ++i) *request.add_tasks() = Parse<v1::Task>(task);
+    v1::ListResultsRequest list;
+    list.set_job_id(jobs->Submit(kDefaultTenant, request).value().job_id());
+    ASSERT_EQ(jobs->Get(kDefaultTenant, list.job_id(), absl::Minutes(1))
+                  .value()
+                  .succeeded(),
+              100);
+    std::set<std::string> devices;
+    for (const auto all = jobs->ListResults(kDefaultTenant, list).value();
+         const v1::TaskResult& result : all.results()) {
+      devices.insert(result.device());
+    }
+    EXPECT_THAT(devices, ElementsAre(device));
+  }
+}
+
+constexpr const char* kFirstCublas =
+    "api: API_CUDA libraries: 'cuBLAS 1' limits { multiprocessors: 132 }";
+constexpr const char* kSecondCublas =
+    "api: API_CUDA libraries: 'cuBLAS 2' limits { multiprocessors: 132 }";
+constexpr const char* kFirstCublasOnLess =
+    "api: API_CUDA libraries: 'cuBLAS 1' limits { multiprocessors: 114 }";
+
+TEST_F(Scheduling, OnlyAReplayOfMatrixProductsWaitsForTheSameLibraries) {
+  const auto first = Join("a", {kFirstCublas});
+  Keeper keeper(*scheduler_);
+  const auto open_and_run = [&](std::string_view operation) {
+    std::string id = Open("recoverable: true max_replay { seconds: 600 }")
+                         .value()
+                         .session_id();
+    EXPECT_OK(keeper.FindRecoverable(kDefaultTenant, id)
+                  .value()
+                  ->SubmitAndWait(
+                      Parse<v1::SubmitRequest>(absl::StrCat(
+                          "sequence: 1 ops { copy_out {} } ops { tensor_op { "
+                          "name: '",
+                          operation, "' } }")),
+                      NeverStop));
+    return id;
+  };
+  const std::string sum = open_and_run("Add");
+  const std::string product = open_and_run("BatchMatMulV2");
+  const std::string saved = open_and_run("MatMul");
+  ASSERT_OK(
+      keeper.FindRecoverable(kDefaultTenant, saved).value()->Save(NeverStop));
+  Join("b", {kSecondCublas});
+  Join("c", {kFirstCublasOnLess});
+  Join("d");
+  first->Kill();
+  Pass(2);
+  const auto state_of = [&](const std::string& id) {
+    keeper.Tick();
+    return scheduler_->Describe(kDefaultTenant, id).value();
+  };
+  for (const std::string& id : {sum, saved}) {
+    EXPECT_TRUE(Eventually([&] { return !state_of(id).worker().empty(); }));
+  }
+  EXPECT_TRUE(Eventually([&] {
+    return absl::StrContains(state_of(product).waiting_for(),
+                             "cuBLAS 1 on 132 multiprocessors");
+  }));
+  Join("e", {kFirstCublas});
+  EXPECT_TRUE(Eventually([&] { return state_of(product).worker() == "e"; }));
+}
+
+TEST_F(Scheduling, AMoveChangesTheLibrariesThatAReplayNeeds) {
+  Join("a", {kFirstCublas});
+  const std::string id = Open("recoverable: true").value().session_id();
+  Join("b", {kSecondCublas});
+  ASSERT_OK(scheduler_->Reserve(id, "a"));
+  ASSERT_OK(scheduler_->CommitMove(id));
+  scheduler_ = Restarted();
+  Join("c", {kFirstCublas});
+  Join("d", {kSecondCublas});
+  EXPECT_EQ(scheduler_->Reserve(id, "", /*same_numerics=*/true).value().worker,
+            "d");
+}
+
+TEST_F(Scheduling, ACachedResultIsOnlyForTheSameLibraries) {
+  std::set<std::string> keys;
+  for (const char* device :
+       {"api: API_CUDA", kFirstCublas, kSecondCublas, kFirstCublasOnLess}) {
+    keys.insert(ReadyTask().CacheKey(Parse<v1::Device>(device)).Hex());
+  }
+  EXPECT_EQ(keys.size(), 4);
+}
+
+TEST_F(Scheduling, ADrainSaysWhyASessionPinnedItself) {
+  Join("a");
+  const std::string id = Open().value().session_id();
+  ASSERT_OK(scheduler_->Heartbeat(Parse<internal::v1::HeartbeatRequest>(
+      absl::StrCat("worker: 'a' sessions { session_id: '", id,
+                   "' epoch: 1 pinned_reason: 'it calls malloc' }"))));
+  auto drain = Parse<v1::DrainWorkerRequest>("worker: 'a'");
+  EXPECT_THAT(scheduler_->Drain(drain).value().sessions(0).waiting_for(),
+              HasSubstr("it calls malloc"));
+  drain.set_end_pinned(true);
+  ASSERT_OK(scheduler_->Drain(drain));
+  EXPECT_TRUE(Fails(scheduler_->Find(kDefaultTenant, id), kFailedPrecondition,
+                    "it calls malloc"));
+}
+
+TEST_F(Scheduling, AShutdownNamesTheSessionsThatItLoses) {
+  Join("a");
+  const std::string id = Open("recoverable: true").value().session_id();
+  ASSERT_OK(scheduler_->MarkAhead(id));
+  EXPECT_OK(scheduler_->Shutdown());
+  scheduler_->Vacate(id, "its worker was lost", /*for_good=*/false);
+  EXPECT_TRUE(Fails(scheduler_->Shutdown(), kDataLoss, id));
 }
 
 TEST_F(Scheduling, BudgetsAndExclusivenessCoverBothApisOfOneGpu) {

@@ -49,8 +49,10 @@ class SimulatedStream final : public SessionLink {
     broken_ = true;
   }
 
-  // Jobs and bulk copies are left to the tests on real processes.
-  absl::Status Close() override { return absl::UnimplementedError(""); }
+  // The scheduler has the copy discarded at its next report.
+  absl::Status Close() override { return absl::OkStatus(); }
+
+  // Bulk copies are left to the tests on real processes.
   absl::Status Upload(uint64_t, uint64_t, const absl::Cord&) override {
     return absl::UnimplementedError("");
   }

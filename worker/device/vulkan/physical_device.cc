@@ -165,6 +165,8 @@ v1::Device PhysicalDevice::Describe() const {
   info.set_api(v1::API_VULKAN);
   info.set_name(basics.deviceName);
   info.set_cpu(basics.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU);
+  info.set_integrated(basics.deviceType ==
+                      VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU);
   info.set_architecture(
       info.cpu()
           ? "cpu"
