@@ -41,6 +41,7 @@ target_link_options(farshore-probe PRIVATE -fno-sanitize=all)
 farshore_tests(farshore-unit-tests
   SOURCES
     support/unit_main.cc
+    unit/addresses_test.cc unit/signature_test.cc
     unit/array_files_test.cc unit/batch_checker_test.cc unit/blob_ledger_test.cc
     unit/common_test.cc unit/confinement_test.cc
     unit/comparison_test.cc unit/compile_test.cc unit/job_test.cc unit/worker_test.cc
@@ -48,7 +49,9 @@ farshore_tests(farshore-unit-tests
     unit/inventory_test.cc unit/log_migration_test.cc
     unit/scheduler_test.cc unit/simulated_cluster.cc
     unit/simulation_test.cc unit/storage_test.cc unit/task_queue_test.cc
-  DEPS farshore_address farshore_compile farshore_job farshore_scheduler farshore_worker)
+  DEPS
+    farshore_address farshore_address_space farshore_compile farshore_job farshore_scheduler
+    farshore_worker)
 target_compile_definitions(farshore-unit-tests PRIVATE FARSHORE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_dependencies(farshore-unit-tests
   farshore-compiler farshore-confine farshore-executor farshore-probe farshore-tensorflow)
@@ -90,6 +93,7 @@ set_tests_properties(isolated PROPERTIES TIMEOUT 300 LABELS system)
 
 farshore_tests(farshore-device-tests
   SOURCES
+    conformance/addresses_test.cc conformance/arguments_test.cc
     conformance/buffers_test.cc conformance/checkpoints_test.cc conformance/conformance.cc
     conformance/examples_test.cc
     conformance/graphs_test.cc conformance/isolation_test.cc conformance/order_test.cc
@@ -123,6 +127,7 @@ endfunction()
 
 python_test(deploy.monitoring tests/deploy LABEL system ARGS test_monitoring.py)
 python_test(deploy.status_page tests/deploy LABEL system ARGS test_status_page.py)
+python_test(deploy.debian_lavapipe tests/deploy LABEL system ARGS test_debian_lavapipe.py)
 python_test(docs tests/docs ARGS test_docs.py)
 python_test(go.example tests/go ARGS test_example.py)
 python_test(promises.contract tests/promises ARGS test_contract.py)
@@ -141,7 +146,7 @@ if(NOT FARSHORE_SANITIZERS)
 endif()
 
 foreach(suite
-    arrays cloud faults jobs kernels models package security tensor_math tensor_shapes tensors textures tinygrad)
+    arrays cloud faults jobs kernels models package security shaders tensor_math tensor_shapes tensors textures tinygrad)
   python_test(python.${suite} client/python ARGS tests/test_${suite}.py)
 endforeach()
 

@@ -5,17 +5,28 @@ farshore_library(farshore_channel
   SOURCES executor/channel.cc
   DEPS farshore_common farshore_internal_proto)
 
+# What kernels take, for compilers and executors alike.
+farshore_library(farshore_signature
+  SOURCES
+    signature/arguments.cc signature/cuda_types.cc signature/elf_file.cc signature/numbers.cc
+    signature/reflection.cc signature/signature.cc signature/spirv_module.cc
+  DEPS farshore_common farshore_internal_proto)
+
+farshore_library(farshore_address_space SOURCES device/address_space.cc DEPS absl::btree)
+
 # The back ends. Only processes that may load a GPU driver link this.
 farshore_library(farshore_device
   SOURCES
     device/cuda/cublas.cc device/cuda/cuda_device.cc device/cuda/cuda_graph.cc
     device/cuda/cuda_texture.cc device/cuda/cuda_work.cc
-    device/cuda/driver.cc device/cuda/list_devices.cc device/cuda/module_globals.cc
-    device/vulkan/context.cc device/vulkan/instance.cc device/vulkan/memory_allocator.cc
+    device/cuda/driver.cc device/cuda/driver_allocator.cc device/cuda/fixed_allocator.cc
+    device/cuda/list_devices.cc device/cuda/module_globals.cc
+    device/vulkan/context.cc device/vulkan/instance.cc device/vulkan/loop_guard.cc
+    device/vulkan/memory_allocator.cc
     device/vulkan/physical_device.cc device/vulkan/program.cc device/vulkan/queue.cc
     device/vulkan/recording.cc device/vulkan/texture.cc device/vulkan/timers.cc
     device/vulkan/vulkan_device.cc
-  DEPS farshore_common farshore_internal_proto Vulkan::Vulkan ${CMAKE_DL_LIBS})
+  DEPS farshore_address_space farshore_signature Vulkan::Vulkan ${CMAKE_DL_LIBS})
 # These define a macro before they include a header.
 set_property(SOURCE device/vulkan/memory_allocator.cc device/vulkan/program.cc
   PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
@@ -31,10 +42,11 @@ target_link_libraries(farshore-executor PRIVATE
 add_subdirectory(compile/naga)
 farshore_library(farshore_compile
   SOURCES
-    compile/compile.cc compile/cubin.cc compile/file_guard.cc compile/glsl.cc compile/nvrtc.cc
-    compile/reflection.cc compile/spirv.cc compile/wgsl.cc
+    compile/address_analysis.cc compile/compile.cc compile/cubin.cc compile/cuda_parameters.cc
+    compile/file_guard.cc compile/glsl.cc compile/nvrtc.cc compile/ptx.cc
+    compile/specialization.cc compile/spirv.cc compile/wgsl.cc
   DEPS
-    farshore_common farshore_internal_proto farshore_naga ${SHADERC_LIBRARY} SPIRV-Tools-opt
+    farshore_signature farshore_naga ${SHADERC_LIBRARY} SPIRV-Tools-opt
     re2::re2 ${CMAKE_DL_LIBS})
 target_include_directories(farshore_compile SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
 # It defines functions of the C library, whose fortified forms would collide with them.

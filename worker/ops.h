@@ -9,11 +9,16 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "common/batch.h"
 #include "farshore/v1/ops.pb.h"
 
 namespace farshore {
+
+// A larger one is left out of its result.
+inline constexpr uint64_t kMaxSignatureBytes = 65536;
 
 // A message's `size`. Nothing means "to the end".
 template <typename Message>
@@ -25,12 +30,23 @@ inline uint32_t PatternSize(const v1::BufferFill& fill) {
   return std::max<size_t>(fill.pattern().size(), 1);
 }
 
+// What a value gives to a graph's parameter for `groups` or `threads`. A plain
+// integer is one dimension; nothing if it is no size, or is any other argument.
+inline std::optional<std::vector<uint32_t>> SizesOf(
+    const v1::GraphValue& value) {
+  const auto& sizes = value.sizes();
+  if (!value.has_arg()) return std::vector(sizes.begin(), sizes.end());
+  const int64_t size = value.arg().has_integer() ? value.arg().integer() : -1;
+  if (!sizes.empty() || !std::in_range<uint32_t>(size)) return std::nullopt;
+  return std::vector{static_cast<uint32_t>(size)};
+}
+
 // The bytes of a content that is no blob.
 inline std::string_view InlineBytes(const v1::Content& content) {
   return content.has_text() ? content.text() : content.data();
 }
 
-// The bytes of an argument that is no buffer; none if it has no value.
+// The bytes of a typed scalar or a `raw`, and none for any other argument.
 inline std::string ScalarBytes(const v1::Arg& arg) {
   const auto bytes = [](auto value) {
     return std::string(reinterpret_cast<const char*>(&value), sizeof value);

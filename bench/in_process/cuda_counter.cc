@@ -23,8 +23,7 @@ class CudaCounter final : public LocalCounter {
         cu_.cuModuleGetFunction(&function_, module, kernel.entry().c_str())));
     ABSL_RETURN_IF_ERROR(Check(cu_.cuMemHostAlloc(
         reinterpret_cast<void**>(&host_), sizeof *host_, 0)));
-    ABSL_RETURN_IF_ERROR(
-        Check(cu_.cuMemAllocAsync(&count_, sizeof *host_, stream_)));
+    ABSL_RETURN_IF_ERROR(Check(cu_.cuMemAlloc(&count_, sizeof *host_)));
     return Check(cu_.cuMemsetD32Async(count_, 0, 1, stream_));
   }
 

@@ -28,15 +28,18 @@ absl::Status GetExtent(const YamlValue& step, std::string_view key,
 
 // One number, or a list of them for a vector or an array.
 template <typename T>
-absl::StatusOr<std::string> ScalarBytes(const YamlValue& value) {
+absl::Status ReadNumbers(const YamlValue& value, v1::Dtype dtype,
+                         v1::Arg& arg) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<T> numbers, value.AsList<T>());
   if (numbers.empty()) {
     return value.Error(Quoted(value.key()), " needs a number");
   }
-  return std::string(client::Bytes(numbers).view());
+  arg.set_raw(client::Bytes(numbers).view());
+  arg.set_dtype(dtype);
+  return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> ReadScalar(const YamlValue& value) {
+absl::Status ReadTypedScalar(const YamlValue& value, v1::Arg& arg) {
   ABSL_RETURN_IF_ERROR(
       value.CheckKeys({"buffer", "i32", "u32", "i64", "u64", "f32", "f64"}));
   ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> entries, value.Entries());
@@ -44,28 +47,48 @@ absl::StatusOr<std::string> ReadScalar(const YamlValue& value) {
     return value.Error("an argument has one type, as in {u32: 3}");
   }
   const YamlValue& scalar = entries[0];
-  if (scalar.key() == "i32") return ScalarBytes<int32_t>(scalar);
-  if (scalar.key() == "u32") return ScalarBytes<uint32_t>(scalar);
-  if (scalar.key() == "i64") return ScalarBytes<int64_t>(scalar);
-  if (scalar.key() == "u64") return ScalarBytes<uint64_t>(scalar);
-  return scalar.key() == "f32" ? ScalarBytes<float>(scalar)
-                               : ScalarBytes<double>(scalar);
+  const std::string& type = scalar.key();
+  if (type == "i32") return ReadNumbers<int32_t>(scalar, v1::DTYPE_INT32, arg);
+  if (type == "u32")
+    return ReadNumbers<uint32_t>(scalar, v1::DTYPE_UINT32, arg);
+  if (type == "i64") return ReadNumbers<int64_t>(scalar, v1::DTYPE_INT64, arg);
+  if (type == "u64")
+    return ReadNumbers<uint64_t>(scalar, v1::DTYPE_UINT64, arg);
+  if (type == "f32") return ReadNumbers<float>(scalar, v1::DTYPE_FLOAT32, arg);
+  return ReadNumbers<double>(scalar, v1::DTYPE_FLOAT64, arg);
+}
+
+// False if the value is no number.
+bool ReadPlainNumber(const YamlValue& value, v1::Arg& arg) {
+  if (const absl::StatusOr<int64_t> integer = value.As<int64_t>();
+      integer.ok()) {
+    arg.set_integer(*integer);
+  } else if (const absl::StatusOr<uint64_t> wide = value.As<uint64_t>();
+             wide.ok()) {
+    arg.set_u64(*wide);
+  } else if (const absl::StatusOr<double> number = value.As<double>();
+             number.ok()) {
+    arg.set_number(*number);
+  }
+  return arg.value_case() != v1::Arg::VALUE_NOT_SET;
 }
 
 absl::Status ReadArg(const YamlValue& value, const NamedBuffers& buffers,
                      v1::Arg& arg) {
   const std::optional<YamlValue> range = value.Find("buffer");
-  if (value.IsMap() && !range) {
-    ABSL_ASSIGN_OR_RETURN(*arg.mutable_raw(), ReadScalar(value));
-    return absl::OkStatus();
+  if (value.IsMap() && !range) return ReadTypedScalar(value, arg);
+  const absl::StatusOr<const NamedBuffer*> buffer =
+      BufferNamedBy(range ? *range : value, buffers);
+  if (!buffer.ok()) {
+    return ReadPlainNumber(value, arg) ? absl::OkStatus() : buffer.status();
   }
-  ABSL_ASSIGN_OR_RETURN(
-      const NamedBuffer* buffer,
-      BufferNamedBy(range ? *range : value, buffers,
-                    "; a number needs its type, as in {u32: 3}"));
-  arg.set_buffer(buffer->number);
+  arg.set_buffer((*buffer)->number);
+  arg.set_dtype(ProtoDtype((*buffer)->layout.dtype));
   if (!range) return absl::OkStatus();
-  ABSL_RETURN_IF_ERROR(value.CheckKeys({"buffer", "offset", "size"}));
+  ABSL_RETURN_IF_ERROR(value.CheckKeys({"buffer", "offset", "size", "raw"}));
+  bool raw = false;
+  ABSL_RETURN_IF_ERROR(value.Get("raw", raw));
+  if (raw) arg.clear_dtype();
   uint64_t number = 0;
   ABSL_RETURN_IF_ERROR(value.Get("offset", number));
   arg.set_offset(number);

@@ -1,6 +1,8 @@
 // The programs of a job file.
 
+#include <algorithm>
 #include <array>
+#include <span>
 
 #include "absl/status/status_macros.h"
 #include "client/cli/task_reader.h"
@@ -22,17 +24,35 @@ absl::StatusOr<const JobInputs::Input*> ReadSource(const YamlValue& value,
   return value.At(inputs.Add(name, /*decode=*/false));
 }
 
+bool TakesSetting(v1::Language language, std::string_view key) {
+  return language == v1::LANGUAGE_CUDA || language == v1::LANGUAGE_GLSL ||
+         (key == "defines" && ApiOf(language) == v1::API_VULKAN);
+}
+
+// Refuses a setting that would have no effect on any of `sources`.
+absl::Status CheckSettingsApply(const YamlValue& value, const auto& sources) {
+  for (const std::string_view key : {"defines", "options", "headers"}) {
+    const std::optional<YamlValue> setting = value.Find(key);
+    if (setting &&
+        std::ranges::none_of(sources, [&](const v1::ProgramAlloc& source) {
+          return TakesSetting(source.language(), key);
+        })) {
+      return setting->Error(NameOf(sources.begin()->language()), " takes no ",
+                            Quoted(key));
+    }
+  }
+  return absl::OkStatus();
+}
+
 // Reads the settings that a program and each of its languages can both have.
 absl::Status ReadCompileSettings(const YamlValue& value, JobInputs& inputs,
                                  v1::ProgramAlloc& source) {
   ABSL_RETURN_IF_ERROR(value.Get("entry", *source.mutable_entry()));
-  const bool has_preprocessor = source.language() == v1::LANGUAGE_CUDA ||
-                                source.language() == v1::LANGUAGE_GLSL;
-  if (has_preprocessor || source.language() == v1::LANGUAGE_WGSL) {
+  if (TakesSetting(source.language(), "defines")) {
     ABSL_RETURN_IF_ERROR(
         value.GetStrings("defines", *source.mutable_defines()));
   }
-  if (!has_preprocessor) return absl::OkStatus();
+  if (!TakesSetting(source.language(), "options")) return absl::OkStatus();
   ABSL_RETURN_IF_ERROR(value.GetList("options", *source.mutable_options()));
   const std::optional<YamlValue> headers = value.Find("headers");
   if (!headers) return absl::OkStatus();
@@ -68,6 +88,7 @@ absl::StatusOr<v1::TaskProgram> ReadProgram(const YamlValue& value,
     if (variant->IsMap()) {
       ABSL_RETURN_IF_ERROR(variant->CheckKeys(
           {"file", "entry", "options", "defines", "headers"}));
+      ABSL_RETURN_IF_ERROR(CheckSettingsApply(*variant, std::span(&source, 1)));
       ABSL_RETURN_IF_ERROR(ReadCompileSettings(*variant, inputs, source));
     }
     ABSL_ASSIGN_OR_RETURN(const auto* input, ReadSource(*variant, inputs));
@@ -79,6 +100,7 @@ absl::StatusOr<v1::TaskProgram> ReadProgram(const YamlValue& value,
                        " needs a file under cuda, ptx, cubin, glsl, spirv or "
                        "wgsl");
   }
+  ABSL_RETURN_IF_ERROR(CheckSettingsApply(value, program.sources()));
   return program;
 }
 

@@ -44,6 +44,7 @@ absl::Status ChooseApi(const v1::Task& task, v1::DeviceSelector& selector) {
 
 client::Extent ExtentOf(
     const google::protobuf::RepeatedField<uint32_t>& sizes) {
+  if (sizes.empty()) return client::kKernelsOwnSize;
   const auto at = [&](int i) { return i < sizes.size() ? sizes[i] : 1; };
   return {at(0), at(1), at(2)};
 }
@@ -131,9 +132,10 @@ class PlainRun {
       const auto size =
           arg.has_size() ? std::optional(arg.size()) : std::nullopt;
       args.push_back(arg.has_buffer()
-                         ? client::Arg(buffers_[arg.buffer() - 1].Slice(
-                               arg.offset(), size))
-                         : client::Arg::Raw(arg.raw()));
+                         ? client::Arg::Array(buffers_[arg.buffer() - 1].Slice(
+                                                  arg.offset(), size),
+                                              arg.dtype())
+                         : client::Arg::Scalar(arg));
     }
     const client::Shape shape{ExtentOf(launch.groups()),
                               ExtentOf(launch.threads()),

@@ -192,7 +192,7 @@ absl::Status Interpreter::Do(const ProgramExec& launch) {
   const client::Program& program = programs_.at(NameOf(launch.program)).program;
   const client::Shape shape{
       ToExtent(launch.groups),
-      cuda() ? ToExtent(launch.threads) : client::Extent()};
+      cuda() ? ToExtent(launch.threads) : client::kKernelsOwnSize};
   if (!launch.wait) {
     session_.Launch(program, shape, args);
     return absl::OkStatus();

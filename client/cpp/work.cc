@@ -38,6 +38,18 @@ Arg Arg::Raw(Bytes bytes) {
   return arg;
 }
 
+Arg Arg::Array(const Range& range, v1::Dtype dtype) {
+  Arg arg(range);
+  arg.arg_.set_dtype(dtype);
+  return arg;
+}
+
+Arg Arg::Scalar(v1::Arg scalar) {
+  Arg arg;
+  arg.arg_ = std::move(scalar);
+  return arg;
+}
+
 void Arg::WriteTo(v1::Arg& arg, const OpQueue* session) const {
   arg = arg_;
   if (arg.has_buffer()) arg.set_buffer(buffer_.NumberIn(session));
@@ -48,6 +60,7 @@ void Arg::WriteTo(v1::Arg& arg, const OpQueue* session) const {
 }
 
 void Extent::WriteTo(google::protobuf::RepeatedField<uint32_t>& sizes) const {
+  if (*this == kKernelsOwnSize) return;
   sizes.Add(x);
   if (y != 1 || z != 1) sizes.Add(y);
   if (z != 1) sizes.Add(z);

@@ -25,24 +25,29 @@ struct Texture {
   bool linear = false;
 };
 
-// One argument of a launch: a buffer, a range of one, a texture, or a scalar of
-// its C++ type.
+// One argument of a launch: a buffer, a range of one, a texture, or a scalar.
+// An `int` or a `double`, as a plain literal is, becomes its parameter's type
+// if it fits. Any other scalar needs the size and the kind of its parameter.
 class Arg {
  public:
   // NOLINTBEGIN(google-explicit-constructor)
   Arg(const Range& range);
   Arg(const Buffer& buffer) : Arg(buffer.Slice(0)) {}
   Arg(const Texture& texture);
-  Arg(int32_t value) { arg_.set_i32(value); }
+  Arg(int32_t value) { arg_.set_integer(value); }
   Arg(uint32_t value) { arg_.set_u32(value); }
   Arg(int64_t value) { arg_.set_i64(value); }
   Arg(uint64_t value) { arg_.set_u64(value); }
   Arg(float value) { arg_.set_f32(value); }
-  Arg(double value) { arg_.set_f64(value); }
+  Arg(double value) { arg_.set_number(value); }
   // NOLINTEND(google-explicit-constructor)
 
   // A struct, a vector or any other value, as the kernel lays it out.
   static Arg Raw(Bytes bytes);
+  // A range that the launch refuses if its parameter takes other elements.
+  static Arg Array(const Range& range, v1::Dtype dtype);
+  // `scalar` is no buffer and no texture.
+  static Arg Scalar(v1::Arg scalar);
 
   void WriteTo(v1::Arg& arg, const OpQueue* session) const;
 
@@ -60,12 +65,17 @@ struct Extent {
   uint32_t z = 1;
 
   void WriteTo(google::protobuf::RepeatedField<uint32_t>& sizes) const;
+  friend bool operator==(const Extent&, const Extent&) = default;
 };
+
+// No size, which is the one that a shader declares, and else 1.
+inline constexpr Extent kKernelsOwnSize = {UINT32_MAX};
 
 struct Shape {
   Extent groups;
-  // Only CUDA uses these two: a shader declares its own.
-  Extent threads;
+  // A shader refuses any size but its own.
+  Extent threads = kKernelsOwnSize;
+  // Only for CUDA.
   uint32_t shared_memory = 0;
 };
 

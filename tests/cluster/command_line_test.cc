@@ -78,7 +78,15 @@ TEST_F(CommandLine, RunNamesTheLineThatFailedAndKeepsOldOutputs) {
   ExpectFailure(broken, "job.yaml:3: the program does not compile");
   ExpectFailure(broken, "scale.comp:9: error: 'oops'");
   ExpectFailure(run(ScaleWith("job.yaml", {{", {u32: 3}", ""}})),
-                "job.yaml:8: the shader takes 2 buffer and 1 scalar");
+                "job.yaml:8: kernel \"main\" takes 3 arguments");
+  ExpectFailure(run(ScaleWith("job.yaml", {{"u32: 3", "f32: 3"}})),
+                "takes uint for \"factor\", and argument 2 is float32");
+  ExpectFailure(run(ScaleWith("job.yaml", {{"{u32: 3}", "-3"}})),
+                "argument 2 is the number -3, which does not fit");
+  ExpectFailure(run(ScaleWith("job.yaml", {{"uint32", "float32"}})),
+                "argument 1 is an array of float32");
+  ExpectFailure(run(ScaleWith("job.yaml", {{"threads: [1]", "threads: [2]"}})),
+                "declares workgroups of [1, 1, 1]");
   ExpectFailure(run(ScaleWith("job.yaml", {{"groups:", "grups:"}})),
                 "job.yaml:9: unknown key \"grups\"");
   ExpectFailure(
@@ -92,6 +100,23 @@ TEST_F(CommandLine, RunNamesTheLineThatFailedAndKeepsOldOutputs) {
                                          {"#version", "\xEF\xBB\xBF#version"}}))
                 .code,
             0);
+}
+
+TEST_F(CommandLine, RunTakesPlainNumbersAndRawBuffers) {
+  AddWorker();
+  // With retries it is a job of the cluster's, and without it runs in a
+  // session.
+  for (const std::string start : {"programs:", "retries: 1\nprograms:"}) {
+    const fs::path job =
+        ScaleWith("job.yaml", {{"programs:", start},
+                               {"uint32", "float32"},
+                               {"y, {u32: 3}", "{buffer: y, raw: true}, 2.0"},
+                               {"y.npy", "y.bin"}});
+    ASSERT_EQ(Farshore({"run", job, "--out", out_}).code, 0);
+    EXPECT_EQ(ReadFile(out_ / "y.bin").value(),
+              std::string("\2\0\0\0\4\0\0\0\6\0\0\0\10\0\0\0", 16));
+    fs::remove(out_ / "y.bin");
+  }
 }
 
 TEST_F(CommandLine, InterruptingRunEndsItsKernel) {

@@ -112,7 +112,7 @@ TEST_P(Conformance, AProgramsStateOutlivesItsSession) {
          __device__ unsigned* step = &steps[1];
          __global__ void k(unsigned* x) {
            static unsigned inner;
-           if (x[1] == 42) { step = x; printf("never %d", inner); }
+           if (x[1] == 42) printf("never %d", inner);
            sum += (*step)++;
            x[0] = sum * 1000 + ++calls + 10 * ++inner;
          })",

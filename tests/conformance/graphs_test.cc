@@ -63,9 +63,9 @@ TEST_P(Conformance, AReplacementHoldsForOneRun) {
   EXPECT_THAT(session.Read<uint32_t>(x).value(), ElementsAre(231, 3, 0));
   EXPECT_THAT(session.Read<uint32_t>(copy).value(), ElementsAre(1, 1, 1));
 
-  session.Run(graph, {{plus, 1.0}});
-  EXPECT_TRUE(Fails(session.Sync(), v1::ERROR_REASON_INVALID_REQUEST,
-                    "a scalar of 4 bytes"));
+  session.Run(graph, {{plus, uint64_t{1}}});
+  EXPECT_TRUE(
+      Fails(session.Sync(), v1::ERROR_REASON_BAD_ARGUMENTS, "takes 4 bytes"));
   session.Run(graph, {{target, y.Slice(0, 8)}});
   EXPECT_TRUE(
       Fails(session.Sync(), v1::ERROR_REASON_OUT_OF_RANGE, "needs 12 bytes"));
@@ -91,10 +91,15 @@ TEST_P(Conformance, AReplacedWorkgroupSizeIsCheckedAndHoldsForOneRun) {
   const Graph graph = session.Record(std::move(builder));
 
   session.Run(graph, {{threads, client::Extent{5, 2}}});
+  if (!cuda()) {
+    EXPECT_TRUE(Fails(session.Sync(), v1::ERROR_REASON_BAD_ARGUMENTS,
+                      "declares workgroups of [3, 1, 1]"));
+  }
   session.Run(graph);
-  // A shader keeps the size that it declares.
+  // A plain integer is a size too.
+  session.Run(graph, {{threads, 3}});
   EXPECT_THAT(session.Read<uint32_t>(x).value(),
-              ElementsAre(cuda() ? 10 + 3 : 3 + 3));
+              ElementsAre((cuda() ? 10 : 0) + 3 + 3));
 
   session.Run(graph, {{threads, client::Extent{0}}});
   EXPECT_TRUE(Fails(session.Sync(), v1::ERROR_REASON_INVALID_REQUEST,

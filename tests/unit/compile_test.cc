@@ -146,7 +146,6 @@ TEST(Wgsl, EveryBindingCountsAndDefinesSetOverrides) {
       @compute @workgroup_size(width, 2) fn main() {}
       @compute @workgroup_size(1) fn other() {})");
   request.add_options("-Dwidth=8");
-  request.add_options("-Dunknown=1");
   const internal::v1::ShaderInterface shader =
       Compile(request).value().shader();
   EXPECT_THAT(shader.threads(), ElementsAre(8, 2, 1));
@@ -162,6 +161,11 @@ TEST(Wgsl, EveryBindingCountsAndDefinesSetOverrides) {
   EXPECT_THAT(arguments, ElementsAre("bare 4 at 0", "half 2 at 0",
                                      "wide 12 at 16", "buffer"));
 
+  request.set_options(0, "-Dunknown=1");
+  EXPECT_TRUE(
+      Fails(Compile(request), kInvalidArgument, "unknown names no override"));
+  request.set_options(0, "-Dwidth=2.5");
+  EXPECT_TRUE(Fails(Compile(request), kInvalidArgument, "not a whole number"));
   request.set_options(0, "-Dwidth=wide");
   EXPECT_TRUE(Fails(Compile(request), kInvalidArgument, "not a number"));
 }

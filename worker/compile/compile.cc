@@ -3,17 +3,24 @@
 #include <glslang/build_info.h>
 #include <spirv-tools/libspirv.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "common/names.h"
 #include "common/text.h"
+#include "worker/compile/address_analysis.h"
+#include "worker/compile/ptx.h"
 
 namespace farshore {
 namespace {
 
 // Part of every cache key. Raise it when the same input starts to give another
 // CompiledProgram.
-constexpr std::string_view kProgramFormat = "program format 1";
+constexpr std::string_view kProgramFormat = "program format 2";
 
 internal::v1::CompiledProgram Unchanged(std::string_view code,
                                         const std::string& entry) {
@@ -25,12 +32,37 @@ internal::v1::CompiledProgram Unchanged(std::string_view code,
 
 }  // namespace
 
+Defines DefinesOf(const internal::v1::CompileRequest& request) {
+  Defines defines;
+  for (std::string_view option : request.options()) {
+    if (!absl::ConsumePrefix(&option, "-D")) continue;
+    const std::pair<std::string, std::string> define =
+        absl::StrSplit(option, absl::MaxSplits('=', 1));
+    defines[define.first] = define.second;
+  }
+  return defines;
+}
+
+void ReadPtx(std::string_view ptx, internal::v1::CompiledProgram& program) {
+  const PtxModule module = PtxModule::Parse(ptx);
+  FindStoredAddresses(module, program);
+  // A mangled name tells more, such as what a pointer points to.
+  if (!program.parameters().empty() || program.entry().starts_with("_Z"))
+    return;
+  const auto kernel = std::ranges::find(module.functions, program.entry(),
+                                        &PtxModule::Function::name);
+  if (kernel == module.functions.end()) return;
+  for (const std::string& type : kernel->parameter_types) {
+    program.add_parameters()->set_type(type);
+  }
+}
+
 absl::StatusOr<internal::v1::CompiledProgram> Compile(
     const internal::v1::CompileRequest& request) {
   switch (request.language()) {
     case v1::LANGUAGE_CUDA:
       return CompileCuda(request);
-    case v1::LANGUAGE_PTX:
+    case v1::LANGUAGE_PTX: {
       // The driver would take any binary image in its place, unchecked.
       if (const std::string_view text =
               absl::NullSafeStringView(request.source().c_str());
@@ -38,17 +70,25 @@ absl::StatusOr<internal::v1::CompiledProgram> Compile(
         return absl::InvalidArgumentError(
             "this is not PTX: it has no .version directive");
       }
-      return Unchanged(WithoutByteOrderMark(request.source()), request.entry());
-    case v1::LANGUAGE_CUBIN:
+      auto program =
+          Unchanged(WithoutByteOrderMark(request.source()), request.entry());
+      ReadPtx(program.code(), program);
+      return program;
+    }
+    case v1::LANGUAGE_CUBIN: {
       ABSL_RETURN_IF_ERROR(CheckCubin(request.source()));
-      return Unchanged(request.source(), request.entry());
+      auto program = Unchanged(request.source(), request.entry());
+      program.set_unkept_address(UnkeptAddressOfCubin(request.source()));
+      program.set_stores_buffer_addresses(true);
+      return program;
+    }
     case v1::LANGUAGE_GLSL:
       return CompileGlsl(request);
     case v1::LANGUAGE_WGSL:
       return CompileWgsl(request);
     case v1::LANGUAGE_SPIRV: {
       ABSL_ASSIGN_OR_RETURN(Spirv spirv, ParseSpirv(request.source()));
-      return PrepareSpirv(std::move(spirv), request.entry(),
+      return PrepareSpirv(std::move(spirv), request.entry(), DefinesOf(request),
                           /*optimize=*/false);
     }
     default:

@@ -5,13 +5,14 @@
 // error's message is for the user, and has the compiler's log.
 
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "farshore/internal/v1/compiler.pb.h"
+#include "worker/compile/specialization.h"
+#include "worker/signature/spirv_module.h"
 
 namespace farshore {
 
@@ -32,6 +33,12 @@ absl::StatusOr<std::string> NvrtcVersion();
 // The driver takes a cubin without its length, and trusts its offsets. This
 // refuses one whose offsets lead outside it.
 absl::Status CheckCubin(std::string_view cubin);
+// For CompiledProgram.unkept_address. Machine code is not looked into, so any
+// address that a checked cubin's symbols give it counts.
+std::string_view UnkeptAddressOfCubin(std::string_view cubin);
+// Fills in what a program's PTX tells: its stored addresses, and its parameters
+// unless it has better ones.
+void ReadPtx(std::string_view ptx, internal::v1::CompiledProgram& program);
 
 absl::StatusOr<internal::v1::CompiledProgram> CompileGlsl(
     const internal::v1::CompileRequest& request);
@@ -42,17 +49,15 @@ absl::StatusOr<internal::v1::CompiledProgram> CompileWgsl(
 
 // Takes either byte order.
 absl::StatusOr<Spirv> ParseSpirv(std::string_view bytes);
-// What wrote a SPIR-V module.
-enum class Producer : uint8_t { kAny, kNaga };
-
-// Validates, reflects, and only then optimises, so that unused bindings count.
+// Validates, specializes, reflects, and only then optimises, so that unused
+// bindings count.
 absl::StatusOr<internal::v1::CompiledProgram> PrepareSpirv(
-    Spirv spirv, std::string_view entry, bool optimize,
-    Producer producer = Producer::kAny);
-// `spirv` is valid, and has no specialisation constants.
-absl::StatusOr<internal::v1::ShaderInterface> Reflect(
-    std::span<const uint32_t> spirv, std::string_view entry,
-    Producer producer = Producer::kAny);
+    Spirv spirv, std::string_view entry, const Defines& constants,
+    bool optimize, Producer producer = Producer::kAny);
+
+// The request's options of the form -DNAME[=VALUE]. Of two for a name, the
+// later counts.
+Defines DefinesOf(const internal::v1::CompileRequest& request);
 
 }  // namespace farshore
 

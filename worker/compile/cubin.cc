@@ -5,7 +5,9 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "worker/compile/address_analysis.h"
 #include "worker/compile/compile.h"
+#include "worker/signature/elf_file.h"
 
 namespace farshore {
 namespace {
@@ -119,6 +121,29 @@ absl::Status CheckCubin(std::string_view cubin) {
     }
   }
   return absl::OkStatus();
+}
+
+std::string_view UnkeptAddressOfCubin(std::string_view cubin) {
+  const ElfFile elf(cubin);
+  bool prints = false;
+  bool has_literals = false;
+  bool has_addresses = false;
+  for (const ElfFile::Symbol& symbol : elf.Symbols()) {
+    if (symbol.section.empty() && absl::StrContains(symbol.name, "alloc")) {
+      return kHeapAddress;
+    }
+    prints |= symbol.name == "vprintf" || symbol.name == "__assertfail";
+    if (symbol.size == 0 || symbol.name.starts_with("__cudart_")) continue;
+    if (symbol.name.starts_with("$str") ||
+        symbol.name.starts_with("__unnamed_")) {
+      has_literals = true;
+    } else {
+      has_addresses |= symbol.section.starts_with(".nv.global") ||
+                       symbol.section == ".nv.constant3" ||
+                       symbol.address_taken;
+    }
+  }
+  return has_addresses || (has_literals && !prints) ? kModuleAddress : "";
 }
 
 }  // namespace farshore

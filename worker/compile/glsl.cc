@@ -1,12 +1,13 @@
+#include <algorithm>
 #include <memory>
 #include <shaderc/shaderc.hpp>
 #include <utility>
 
+#include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "common/text.h"
+#include "re2/re2.h"
 #include "worker/compile/compile.h"
 
 namespace farshore {
@@ -45,23 +46,32 @@ class HeaderIncluder final : public shaderc::CompileOptions::IncluderInterface {
   const internal::v1::CompileRequest& request_;
 };
 
-}  // namespace
+// Whether a define looks like one for a specialization constant, which a macro
+// of that name would spoil.
+bool MayNameConstant(const internal::v1::CompileRequest& request,
+                     const std::string& name) {
+  const RE2 declaration(absl::StrCat(R"(constant_id\b[^;]*\w\s+)",
+                                     RE2::QuoteMeta(name), R"(\s*=)"),
+                        RE2::Latin1);
+  return RE2::PartialMatch(request.source(), declaration) ||
+         std::ranges::any_of(request.headers(), [&](const auto& header) {
+           return RE2::PartialMatch(header.text(), declaration);
+         });
+}
 
-absl::StatusOr<internal::v1::CompiledProgram> CompileGlsl(
-    const internal::v1::CompileRequest& request) {
+// The request's defines are macros, but for `constants`.
+absl::StatusOr<Spirv> RunGlslang(const internal::v1::CompileRequest& request,
+                                 const Defines& constants) {
   shaderc::CompileOptions options;
   options.SetTargetEnvironment(shaderc_target_env_vulkan,
                                shaderc_env_version_vulkan_1_3);
   options.SetIncluder(std::make_unique<HeaderIncluder>(request));
-  bool optimize = false;
-  for (std::string_view option : request.options()) {
-    if (absl::ConsumePrefix(&option, "-D")) {
-      const std::pair<std::string, std::string> macro =
-          absl::StrSplit(option, absl::MaxSplits('=', 1));
-      options.AddMacroDefinition(macro.first, macro.second);
-    } else if (option == "-O" || option == "-O0") {
-      optimize = option == "-O";
-    } else if (option == "-g") {
+  for (const auto& [name, value] : DefinesOf(request)) {
+    if (!constants.contains(name)) options.AddMacroDefinition(name, value);
+  }
+  for (const std::string& option : request.options()) {
+    if (option.starts_with("-D") || option == "-O" || option == "-O0") continue;
+    if (option == "-g") {
       options.SetGenerateDebugInfo();
     } else if (option == "-w") {
       options.SetSuppressWarnings();
@@ -82,8 +92,33 @@ absl::StatusOr<internal::v1::CompiledProgram> CompileGlsl(
         absl::StrCat("the program does not compile:\n",
                      absl::StripAsciiWhitespace(result.GetErrorMessage())));
   }
-  return PrepareSpirv({result.begin(), result.end()}, request.entry(),
-                      optimize);
+  return Spirv(result.begin(), result.end());
+}
+
+}  // namespace
+
+absl::StatusOr<internal::v1::CompiledProgram> CompileGlsl(
+    const internal::v1::CompileRequest& request) {
+  const auto is_id = [](const std::string& name) {
+    return absl::ascii_isdigit(name[0]);
+  };
+  Defines constants = DefinesOf(request);
+  std::erase_if(constants, [&](const auto& define) {
+    return !is_id(define.first) && !MayNameConstant(request, define.first);
+  });
+  ABSL_ASSIGN_OR_RETURN(Spirv spirv, RunGlslang(request, constants));
+  // The declaration may have been in a comment, or behind an #if.
+  const auto ids = SpecializationIds(spirv);
+  if (std::erase_if(constants, [&](const auto& define) {
+        return !is_id(define.first) && !ids.contains(define.first);
+      }) > 0) {
+    ABSL_ASSIGN_OR_RETURN(spirv, RunGlslang(request, constants));
+  }
+  bool optimize = false;
+  for (const std::string& option : request.options()) {
+    if (option.starts_with("-O")) optimize = option == "-O";
+  }
+  return PrepareSpirv(std::move(spirv), request.entry(), constants, optimize);
 }
 
 }  // namespace farshore

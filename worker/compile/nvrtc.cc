@@ -14,6 +14,7 @@
 #include "absl/strings/strip.h"
 #include "common/text.h"
 #include "worker/compile/compile.h"
+#include "worker/compile/cuda_parameters.h"
 #include "worker/compile/file_guard.h"
 #include "worker/cuda_library.h"
 
@@ -122,19 +123,14 @@ absl::Status CompileError(const std::string& entry, std::string_view log) {
       ":\n", absl::StripAsciiWhitespace(log)));
 }
 
-}  // namespace
-
-absl::StatusOr<std::string> NvrtcVersion() {
-  ABSL_ASSIGN_OR_RETURN(const Nvrtc nvrtc, LoadNvrtc());
-  return nvrtc.path.filename();
-}
-
-absl::StatusOr<internal::v1::CompiledProgram> CompileCuda(
-    const internal::v1::CompileRequest& request) {
-  ABSL_ASSIGN_OR_RETURN(const Nvrtc nvrtc, LoadNvrtc());
+// With `typed`, it also asks for the types of the kernel's parameters.
+absl::StatusOr<internal::v1::CompiledProgram> RunNvrtc(
+    const Nvrtc& nvrtc, const internal::v1::CompileRequest& request,
+    bool typed) {
+  constexpr const char* kHeaderName = "farshore_signature.h";
   // Dropping the mark leaves these terminated, as NVRTC needs them.
-  std::vector<const char*> header_names;
-  std::vector<const char*> header_texts;
+  std::vector<const char*> header_names = {kHeaderName};
+  std::vector<const char*> header_texts = {kSignatureHeader};
   for (const internal::v1::Header& header : request.headers()) {
     header_names.push_back(header.name().c_str());
     // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage)
@@ -143,13 +139,19 @@ absl::StatusOr<internal::v1::CompiledProgram> CompileCuda(
   nvrtcProgram program = nullptr;
   ABSL_RETURN_IF_ERROR(nvrtc.Check(nvrtc.nvrtcCreateProgram(
       &program, std::string(WithoutByteOrderMark(request.source())).c_str(),
-      "program.cu", request.headers_size(), header_texts.data(),
+      "program.cu", static_cast<int>(header_texts.size()), header_texts.data(),
       header_names.data())));
   const absl::Cleanup destroy = [&] { nvrtc.nvrtcDestroyProgram(&program); };
   ABSL_RETURN_IF_ERROR(nvrtc.Check(
       nvrtc.nvrtcAddNameExpression(program, request.entry().c_str())));
 
-  const std::vector<std::string> options = Options(nvrtc, request);
+  std::vector<std::string> options = Options(nvrtc, request);
+  const std::string signature = SignatureExpression(request.entry());
+  if (typed) {
+    options.push_back(absl::StrCat("--pre-include=", kHeaderName));
+    ABSL_RETURN_IF_ERROR(
+        nvrtc.Check(nvrtc.nvrtcAddNameExpression(program, signature.c_str())));
+  }
   std::vector<const char*> arguments(options.size());
   std::ranges::transform(options, arguments.begin(), &std::string::c_str);
   if (const FileGuard guard(HeaderFolders(nvrtc));
@@ -169,10 +171,34 @@ absl::StatusOr<internal::v1::CompiledProgram> CompileCuda(
   compiled.set_entry(lowered);
   compiled.set_code(
       Output(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN));
+  const std::string ptx =
+      Output(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX);
   // A virtual architecture gives PTX alone.
-  if (compiled.code().empty()) {
-    compiled.set_code(
-        Output(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX));
+  if (compiled.code().empty()) compiled.set_code(ptx);
+  if (typed) {
+    ABSL_RETURN_IF_ERROR(nvrtc.Check(
+        nvrtc.nvrtcGetLoweredName(program, signature.c_str(), &lowered)));
+    AddParameters(lowered, request.source(), request.entry(), compiled);
+  }
+  ReadPtx(ptx, compiled);
+  return compiled;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> NvrtcVersion() {
+  ABSL_ASSIGN_OR_RETURN(const Nvrtc nvrtc, LoadNvrtc());
+  return nvrtc.path.filename();
+}
+
+absl::StatusOr<internal::v1::CompiledProgram> CompileCuda(
+    const internal::v1::CompileRequest& request) {
+  ABSL_ASSIGN_OR_RETURN(const Nvrtc nvrtc, LoadNvrtc());
+  auto compiled = RunNvrtc(nvrtc, request, /*typed=*/true);
+  // Not every type can be a kernel template's argument, and a log should have
+  // only the user's own errors.
+  if (absl::StrContains(compiled.status().message(), "farshore_")) {
+    return RunNvrtc(nvrtc, request, /*typed=*/false);
   }
   return compiled;
 }

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "worker/compile/compile.h"
+#include "worker/signature/reflection.h"
 #include "worker/spirv_rules.h"
 
 namespace farshore {
@@ -26,7 +27,8 @@ absl::StatusOr<Spirv> ParseSpirv(std::string_view bytes) {
 }
 
 absl::StatusOr<internal::v1::CompiledProgram> PrepareSpirv(
-    Spirv spirv, std::string_view entry, bool optimize, Producer producer) {
+    Spirv spirv, std::string_view entry, const Defines& constants,
+    bool optimize, Producer producer) {
   std::string log;
   const auto to_log = [&](spv_message_level_t, const char*,
                           const spv_position_t&, const char* message) {
@@ -54,7 +56,8 @@ absl::StatusOr<internal::v1::CompiledProgram> PrepareSpirv(
         absl::StrCat("the SPIR-V could not be processed:", log));
   };
 
-  // Specialisation constants keep their defaults, and sizes may depend on them.
+  ABSL_RETURN_IF_ERROR(Specialize(spirv, constants));
+  // Sizes may depend on specialization constants.
   Spirv frozen;
   ABSL_RETURN_IF_ERROR(transform(
       [](spvtools::Optimizer& optimizer) {
@@ -63,10 +66,17 @@ absl::StatusOr<internal::v1::CompiledProgram> PrepareSpirv(
             .RegisterPass(spvtools::CreateFoldSpecConstantOpAndCompositePass());
       },
       frozen));
+  if (!constants.empty() &&
+      !validator.Validate(frozen.data(), frozen.size(), rules)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the program is not valid with these defines:", log));
+  }
   internal::v1::CompiledProgram program;
   program.set_entry(entry.empty() ? "main" : entry);
   ABSL_ASSIGN_OR_RETURN(*program.mutable_shader(),
                         Reflect(frozen, program.entry(), producer));
+  program.set_stores_buffer_addresses(
+      MayStoreAddresses(frozen, program.shader()));
 
   if (optimize) {
     ABSL_RETURN_IF_ERROR(transform(

@@ -2,8 +2,8 @@
 #define FARSHORE_WORKER_DEVICE_DEVICE_H_
 
 // The one interface behind which CUDA and Vulkan stand. Its callers have
-// checked handles, ranges and the device's limits, so a back end only checks
-// what depends on a program.
+// checked handles, ranges, the device's limits and each launch's arguments, so
+// a back end only checks what is particular to its API.
 
 #include <array>
 #include <cstdint>
@@ -18,6 +18,7 @@
 #include "absl/time/time.h"
 #include "farshore/internal/v1/compiler.pb.h"
 #include "farshore/internal/v1/lowered.pb.h"
+#include "farshore/v1/kernel.pb.h"
 #include "farshore/v1/ops.pb.h"
 #include "worker/texture_format.h"
 
@@ -32,9 +33,25 @@ class Resource {
   virtual bool stream_ordered() const { return false; }
 };
 
-class Buffer : public Resource {};
+class Buffer : public Resource {
+ public:
+  // 0 unless another executor can give a buffer the same address.
+  virtual uint64_t fixed_address() const { return 0; }
+};
 
 enum class MemoryKind : uint8_t { kDevice, kHost, kHostUncached };
+
+// Each has addresses of its own. A replay may fuse tensors differently, or make
+// the executor's own buffers at another time, and buffers must not move for it.
+enum class Purpose : uint8_t { kBuffer, kTensor, kInternal };
+
+struct BufferRequest {
+  uint64_t size = 0;
+  MemoryKind kind = MemoryKind::kDevice;
+  Purpose purpose = Purpose::kBuffer;
+  // An earlier buffer's fixed_address, or 0. A device without any ignores it.
+  uint64_t address = 0;
+};
 
 struct Range {
   Buffer* buffer = nullptr;
@@ -51,6 +68,8 @@ struct Range {
 
 class Program : public Resource {
  public:
+  virtual const v1::KernelSignature& signature() const = 0;
+
   // The variables that its kernel can write and that outlast a launch, in the
   // same order on every load of `compiled`. They live as long as the program.
   virtual absl::StatusOr<std::vector<Range>> Globals(
@@ -146,9 +165,9 @@ class Device {
  public:
   virtual ~Device() = default;
 
-  // The contents are undefined, and `size` is not 0.
-  virtual absl::StatusOr<std::unique_ptr<Buffer>> Allocate(uint64_t size,
-                                                           MemoryKind kind) = 0;
+  // The contents are undefined, and the size is not 0.
+  virtual absl::StatusOr<std::unique_ptr<Buffer>> Allocate(
+      const BufferRequest& request) = 0;
   virtual absl::StatusOr<std::unique_ptr<Program>> Load(
       const internal::v1::CompiledProgram& program) = 0;
   virtual absl::StatusOr<std::unique_ptr<Graph>> Record(

@@ -38,7 +38,7 @@ class Executor {
     ABSL_RETURN_IF_ERROR(device_.Pin(landing_area_));
     // The first use of a queue or a pool is slow; spare the session that.
     ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> buffer,
-                          device_.Allocate(4, MemoryKind::kDevice));
+                          device_.Allocate({.size = 4}));
     const Range range{.buffer = buffer.get(), .size = 4};
     ABSL_RETURN_IF_ERROR(device_.Run(Fill{.to = range}));
     ABSL_RETURN_IF_ERROR(device_.Read(range, landing_area_.data()));

@@ -89,6 +89,7 @@ absl::StatusOr<Image> Image::Of(const Objects& objects, const Graphs& graphs) {
   Numbering numbering;
   internal::v1::Objects described;
   described.set_peak_memory(objects.peak_memory());
+  described.set_addresses_stored(objects.addresses_stored());
 
   for (const auto& [id, live] : objects.live_allocations()) {
     v1::BufferAlloc& allocation = *described.add_allocations();
@@ -98,6 +99,9 @@ absl::StatusOr<Image> Image::Of(const Objects& objects, const Graphs& graphs) {
     allocation.set_host_visible(live.kind == MemoryKind::kHost);
     allocation.set_uncached(live.kind == MemoryKind::kHostUncached);
     allocation.set_uninitialized(true);
+    if (const uint64_t address = live.range.buffer->fixed_address()) {
+      described.add_addresses(address);
+    }
     image.AddMemory(live.range);
   }
   for (const auto* entry : SortedBy(objects.buffers(), by_number)) {
@@ -181,8 +185,17 @@ absl::Status Image::ForMemory(
 
 absl::Status Rebuild(const internal::v1::Objects& described, Device& device,
                      Timeline& timeline, Objects& objects, Graphs& graphs) {
-  for (const v1::BufferAlloc& allocation : described.allocations()) {
-    ABSL_RETURN_IF_ERROR(objects.Allocate(allocation));
+  for (int i = 0; const v1::BufferAlloc& allocation : described.allocations()) {
+    const uint64_t address =
+        i < described.addresses_size() ? described.addresses(i++) : 0;
+    ABSL_RETURN_IF_ERROR(objects.Allocate(allocation, address));
+    if (described.addresses_stored() &&
+        objects.buffers().at(allocation.buffer()).owner->fixed_address() !=
+            address) {
+      return Failure(v1::ERROR_REASON_INVALID_REQUEST,
+                     "the session may have stored its buffers' addresses, and "
+                     "this device lacks the feature fixed_addresses");
+    }
   }
   for (uint32_t place = 0; const auto& program : described.programs()) {
     ABSL_RETURN_IF_ERROR(objects.Load(++place, program.compiled()));
@@ -195,7 +208,17 @@ absl::Status Rebuild(const internal::v1::Objects& described, Device& device,
                      " other variables than the checkpoint has");
     }
   }
-  for (const v1::GraphRecord& record : described.graphs()) {
+  for (v1::GraphRecord record : described.graphs()) {
+    for (v1::Op& op : *record.mutable_ops()) {
+      // A description has a size for every launch, and a shader has its own.
+      if (op.has_program_exec() && !objects.programs()
+                                        .at(op.program_exec().program())
+                                        ->signature()
+                                        .threads()
+                                        .empty()) {
+        op.mutable_program_exec()->clear_threads();
+      }
+    }
     ABSL_ASSIGN_OR_RETURN(
         graphs[record.graph()],
         RecordedGraph::Record(device, timeline, objects, record));

@@ -26,8 +26,7 @@ PendingReply Interpreter::Run(const internal::v1::Command& command,
   absl::Status status = RunStep(command);
   if (const auto& load = command.load_program();
       status.ok() && load.has_result()) {
-    pending.results.push_back(
-        {.op = index, .known = std::make_unique<v1::OpResult>(load.result())});
+    pending.results.push_back({.op = index, .known = ResultOfLoad(load)});
   }
   if (!command.ops().empty()) image_.reset();
   for (auto step = command.lowered().begin();
@@ -83,6 +82,17 @@ absl::Status Interpreter::RunStep(const internal::v1::Command& command) {
   return absl::OkStatus();
 }
 
+std::unique_ptr<v1::OpResult> Interpreter::ResultOfLoad(
+    const internal::v1::LoadProgram& load) const {
+  auto result = std::make_unique<v1::OpResult>(load.result());
+  if (const v1::KernelSignature& signature =
+          objects_.programs().at(load.program())->signature();
+      load.describe() && signature.ByteSizeLong() <= kMaxSignatureBytes) {
+    *result->mutable_signature() = signature;
+  }
+  return result;
+}
+
 absl::Status Interpreter::CopyIn(const internal::v1::StagedCopy& copy) {
   const char* slot = shared_.slots[copy.slot()].data();
   if (copy.space() == internal::v1::SPACE_UNSPECIFIED || !image_) {
@@ -119,8 +129,10 @@ absl::Status Interpreter::RunOp(const v1::Op& op, PendingReply::Result& result,
     case v1::Op::kProgramExec:
       return RunLaunch(op, result);
     case v1::Op::kBufferFill:
-    case v1::Op::kBufferCopy:
-      return device_.Run(objects_.ToWork(op));
+    case v1::Op::kBufferCopy: {
+      ABSL_ASSIGN_OR_RETURN(const Work work, objects_.ToWork(op));
+      return device_.Run(work);
+    }
     case v1::Op::kCopyIn: {
       const std::string_view data = InlineBytes(op.copy_in().content());
       const Range to = objects_.ToRange(op.copy_in().buffer(),
@@ -200,7 +212,7 @@ absl::Status Interpreter::RunLowered(const internal::v1::LoweredStep& step,
 absl::Status Interpreter::RunLaunch(const v1::Op& op,
                                     PendingReply::Result& result) {
   const v1::ProgramExec& exec = op.program_exec();
-  Work launch = objects_.ToWork(op);
+  ABSL_ASSIGN_OR_RETURN(Work launch, objects_.ToWork(op));
   const bool textured = std::ranges::any_of(exec.args(), &v1::Arg::has_texture);
   if (textured) {
     ABSL_RETURN_IF_ERROR(textures_.Load(exec, std::get<Launch>(launch)));
@@ -243,8 +255,9 @@ absl::Status Interpreter::RunTimed(const TimedOp& op,
 
 absl::Status Interpreter::FlushCache() {
   if (!cache_filler_) {
-    ABSL_ASSIGN_OR_RETURN(cache_filler_, device_.Allocate(kCacheFillerBytes,
-                                                          MemoryKind::kDevice));
+    ABSL_ASSIGN_OR_RETURN(cache_filler_,
+                          device_.Allocate({.size = kCacheFillerBytes,
+                                            .purpose = Purpose::kInternal}));
   }
   return device_.Run(
       Fill{.to = {.buffer = cache_filler_.get(), .size = kCacheFillerBytes},

@@ -45,6 +45,8 @@ class Interpreter {
   absl::Status ReadInline(const Range& from, PendingReply::Result& result,
                           std::span<char>& landing);
   absl::Status RunStep(const internal::v1::Command& command);
+  std::unique_ptr<v1::OpResult> ResultOfLoad(
+      const internal::v1::LoadProgram& load) const;
   absl::Status CopyIn(const internal::v1::StagedCopy& copy);
   absl::Status CopyOut(const internal::v1::StagedCopy& copy);
   absl::Status RunGraph(const v1::GraphRun& run, PendingReply::Result& result);

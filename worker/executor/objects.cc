@@ -28,7 +28,7 @@ absl::Status CheckRoom(std::string_view what, uint64_t size, uint64_t used,
 
 }  // namespace
 
-Extent ToExtent(const google::protobuf::RepeatedField<uint32_t>& sizes) {
+Extent ToExtent(absl::Span<const uint32_t> sizes) {
   Extent extent = {1, 1, 1};
   std::ranges::copy(sizes, extent.begin());
   return extent;
@@ -53,9 +53,10 @@ absl::Status Objects::CheckRoomFor(uint64_t size) const {
 }
 
 absl::StatusOr<std::unique_ptr<Buffer>> Objects::AllocateWithinLimits(
-    uint64_t size, MemoryKind kind) {
+    BufferRequest request) {
+  const uint64_t size = request.size;
   ABSL_RETURN_IF_ERROR(CheckRoomFor(size));
-  if (kind != MemoryKind::kDevice) {
+  if (request.kind != MemoryKind::kDevice) {
     ABSL_RETURN_IF_ERROR(CheckRoom("host-visible memory", size,
                                    host_memory_used_,
                                    limits_.host_memory_limit()));
@@ -66,25 +67,28 @@ absl::StatusOr<std::unique_ptr<Buffer>> Objects::AllocateWithinLimits(
   }
 
   // An empty buffer still needs an address of its own.
-  const uint64_t bytes = std::max<uint64_t>(size, 1);
-  auto buffer = device_.Allocate(bytes, kind);
+  request.size = std::max<uint64_t>(size, 1);
+  auto buffer = device_.Allocate(request);
   if (!absl::IsResourceExhausted(buffer.status())) return buffer;
   ABSL_RETURN_IF_ERROR(timeline_.Reclaim());
-  return device_.Allocate(bytes, kind);
+  return device_.Allocate(request);
 }
 
-absl::Status Objects::Allocate(const v1::BufferAlloc& op) {
+absl::Status Objects::Allocate(const v1::BufferAlloc& op, uint64_t address) {
   const MemoryKind kind = op.uncached()       ? MemoryKind::kHostUncached
                           : op.host_visible() ? MemoryKind::kHost
                                               : MemoryKind::kDevice;
-  return Allocate(op.buffer(), op.size(), kind, !op.uninitialized());
+  return Allocate(op.buffer(), op.size(), kind, !op.uninitialized(), address);
 }
 
 absl::Status Objects::Allocate(uint64_t key, uint64_t size, MemoryKind kind,
-                               bool zeroed) {
+                               bool zeroed, uint64_t address) {
   const uint64_t host_size = kind == MemoryKind::kDevice ? 0 : size;
-  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> buffer,
-                        AllocateWithinLimits(size, kind));
+  ABSL_ASSIGN_OR_RETURN(
+      std::unique_ptr<Buffer> buffer,
+      AllocateWithinLimits({size, kind,
+                            IsTensor(key) ? Purpose::kTensor : Purpose::kBuffer,
+                            address}));
   memory_used_ += size;
   peak_memory_ = std::max(peak_memory_, memory_used_);
   host_memory_used_ += host_size;
@@ -128,6 +132,7 @@ absl::StatusOr<std::shared_ptr<Program>> Objects::LoadShared(
 absl::Status Objects::Load(uint32_t number,
                            const internal::v1::CompiledProgram& compiled) {
   ABSL_ASSIGN_OR_RETURN(programs_[number], LoadShared(compiled, std::nullopt));
+  addresses_stored_ |= compiled.stores_buffer_addresses();
   return absl::OkStatus();
 }
 
@@ -159,6 +164,7 @@ void Objects::Renumber(const internal::v1::Objects& objects) {
         whole.owner, whole.range.Slice(tensor.offset(), tensor.info().size())};
   }
   peak_memory_ = std::max(peak_memory_, objects.peak_memory());
+  addresses_stored_ = objects.addresses_stored();
   const auto loaded = std::exchange(programs_, {});
   for (uint32_t place = 0; const auto& program : objects.programs()) {
     ++place;
@@ -173,14 +179,15 @@ Range Objects::ToRange(uint64_t buffer, uint64_t offset,
   return view.range.Slice(offset, size.value_or(view.range.size - offset));
 }
 
-Argument Objects::ToArgument(const v1::Arg& arg, KeepAlive* keep) const {
-  if (arg.has_buffer()) {
-    return ToRange(arg.buffer(), arg.offset(), SizeIn(arg), keep);
-  }
-  return ScalarBytes(arg);
+absl::StatusOr<Argument> Objects::ToArgument(const v1::Arg& arg,
+                                             const ArgumentSlot& slot,
+                                             KeepAlive* keep) const {
+  if (!arg.has_buffer()) return slot.Encode(arg);
+  ABSL_RETURN_IF_ERROR(slot.CheckBuffer(arg));
+  return ToRange(arg.buffer(), arg.offset(), SizeIn(arg), keep);
 }
 
-Work Objects::ToWork(const v1::Op& op, KeepAlive* keep) const {
+absl::StatusOr<Work> Objects::ToWork(const v1::Op& op, KeepAlive* keep) const {
   if (op.has_buffer_fill()) {
     const v1::BufferFill& fill = op.buffer_fill();
     std::array<char, 4> word{};
@@ -203,8 +210,13 @@ Work Objects::ToWork(const v1::Op& op, KeepAlive* keep) const {
   if (keep) keep->push_back(program);
   Launch launch{program.get(), ToExtent(exec.groups()),
                 ToExtent(exec.threads()), exec.shared_memory()};
-  for (const v1::Arg& arg : exec.args()) {
-    launch.args.push_back(ToArgument(arg, keep));
+  ABSL_RETURN_IF_ERROR(
+      CheckWorkgroupSize(program->signature(), exec.threads()));
+  ABSL_ASSIGN_OR_RETURN(const ArgumentSlots slots,
+                        MatchArguments(program->signature(), exec));
+  for (int i = 0; i < exec.args_size(); ++i) {
+    ABSL_ASSIGN_OR_RETURN(launch.args.emplace_back(),
+                          ToArgument(exec.args(i), slots[i], keep));
   }
   return launch;
 }

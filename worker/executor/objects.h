@@ -8,9 +8,11 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/types/span.h"
 #include "farshore/internal/v1/executor.pb.h"
 #include "worker/device/device.h"
 #include "worker/executor/timeline.h"
+#include "worker/signature/arguments.h"
 
 namespace farshore {
 
@@ -32,10 +34,11 @@ class Objects {
   uint64_t TensorBytes() const;
   absl::Status CheckRoomFor(uint64_t size) const;
 
-  absl::Status Allocate(const v1::BufferAlloc& op);
+  // `address` is as in BufferRequest.
+  absl::Status Allocate(const v1::BufferAlloc& op, uint64_t address = 0);
   // A key is a buffer's number, or stands for a tensor's memory.
   absl::Status Allocate(uint64_t key, uint64_t size, MemoryKind kind,
-                        bool zeroed);
+                        bool zeroed, uint64_t address = 0);
   void AddView(uint64_t key, uint64_t parent, uint64_t offset,
                std::optional<uint64_t> size);
   void FreeBuffer(uint64_t key) { buffers_.erase(key); }
@@ -49,9 +52,12 @@ class Objects {
   // These turn numbers into objects, which they add to `keep` if it is given.
   Range ToRange(uint64_t buffer, uint64_t offset, std::optional<uint64_t> size,
                 KeepAlive* keep = nullptr) const;
-  Argument ToArgument(const v1::Arg& arg, KeepAlive* keep = nullptr) const;
-  // `op` is a fill, a copy or a launch.
-  Work ToWork(const v1::Op& op, KeepAlive* keep = nullptr) const;
+  absl::StatusOr<Argument> ToArgument(const v1::Arg& arg,
+                                      const ArgumentSlot& slot,
+                                      KeepAlive* keep = nullptr) const;
+  // `op` is a fill, a copy or a launch. A launch is checked against its kernel.
+  absl::StatusOr<Work> ToWork(const v1::Op& op,
+                              KeepAlive* keep = nullptr) const;
   Launch ToLaunch(const internal::v1::LoweredLaunch& lowered,
                   KeepAlive* keep = nullptr) const;
 
@@ -79,6 +85,8 @@ class Objects {
   bool IsOnlyCached(const LiveProgram& program) const;
   const auto& buffers() const { return buffers_; }
   const auto& programs() const { return programs_; }
+  // See internal::v1::Objects.
+  bool addresses_stored() const { return addresses_stored_; }
   // Gives the allocations and programs, which are numbered in order, the
   // numbers of `objects` instead.
   void Renumber(const internal::v1::Objects& objects);
@@ -87,8 +95,8 @@ class Objects {
   absl::StatusOr<std::shared_ptr<Program>> LoadShared(
       const internal::v1::CompiledProgram& compiled,
       std::optional<uint64_t> kernel);
-  absl::StatusOr<std::unique_ptr<Buffer>> AllocateWithinLimits(uint64_t size,
-                                                               MemoryKind kind);
+  absl::StatusOr<std::unique_ptr<Buffer>> AllocateWithinLimits(
+      BufferRequest request);
 
   Device& device_;
   Timeline& timeline_;
@@ -98,6 +106,7 @@ class Objects {
   uint64_t host_memory_used_ = 0;
   uint64_t allocations_ = 0;
   uint64_t loads_ = 0;
+  bool addresses_stored_ = false;
   absl::btree_map<uint64_t, LiveAllocation> live_allocations_;
   absl::flat_hash_map<Program*, LiveProgram> live_programs_;
   absl::flat_hash_map<uint64_t, View> buffers_;
@@ -106,7 +115,7 @@ class Objects {
 };
 
 // Fills in the dimensions that `sizes` leaves out.
-Extent ToExtent(const google::protobuf::RepeatedField<uint32_t>& sizes);
+Extent ToExtent(absl::Span<const uint32_t> sizes);
 
 }  // namespace farshore
 

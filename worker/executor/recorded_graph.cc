@@ -3,36 +3,24 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/functional/overload.h"
 #include "absl/memory/memory.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "common/errors.h"
+#include "worker/ops.h"
 
 namespace farshore {
-namespace {
-
-void Apply(const v1::GraphSlot& slot, const Argument& value, Work& work) {
-  const auto move_range = [&](Range& range) {
-    range = std::get<Range>(value).Slice(0, range.size);
-  };
-  std::visit(
-      absl::Overload{[&](Fill& fill) { move_range(fill.to); },
-                     [&](Copy& copy) {
-                       move_range(slot.arg() == 0 ? copy.to : copy.from);
-                     },
-                     [&](Launch& launch) { launch.args[slot.arg()] = value; }},
-      work);
-}
-
-}  // namespace
-
 absl::StatusOr<std::unique_ptr<RecordedGraph>> RecordedGraph::Record(
     Device& device, Timeline& timeline, const Objects& objects,
     const v1::GraphRecord& op, const Lowered& lowered) {
   auto graph = absl::WrapUnique(new RecordedGraph(device, timeline, objects));
   for (auto launch = lowered.begin(); const v1::Op& step : op.ops()) {
-    graph->recorded_.push_back(step.has_reduce()
-                                   ? objects.ToLaunch(*launch++, &graph->keep_)
-                                   : objects.ToWork(step, &graph->keep_));
+    if (step.has_reduce()) {
+      graph->recorded_.emplace_back(objects.ToLaunch(*launch++, &graph->keep_));
+    } else if (const absl::Status status = graph->Add(step); !status.ok()) {
+      return InContext(absl::StrCat("the graph's op ", graph->recorded_.size()),
+                       status);
+    }
   }
   graph->parameters_.assign(op.parameters().begin(), op.parameters().end());
   graph->orders_.assign(op.orders().begin(), op.orders().end());
@@ -41,19 +29,50 @@ absl::StatusOr<std::unique_ptr<RecordedGraph>> RecordedGraph::Record(
   return graph;
 }
 
-RecordedGraph::Changes RecordedGraph::ChangesOf(const v1::GraphRun& run) const {
+absl::Status RecordedGraph::Add(const v1::Op& step) {
+  ABSL_ASSIGN_OR_RETURN(Work work, objects_.ToWork(step, &keep_));
+  if (const auto* launch = std::get_if<Launch>(&work)) {
+    ABSL_ASSIGN_OR_RETURN(
+        slots_[recorded_.size()],
+        MatchArguments(launch->program->signature(), step.program_exec()));
+  }
+  recorded_.push_back(std::move(work));
+  return absl::OkStatus();
+}
+
+absl::Status RecordedGraph::Apply(const v1::GraphValue& value,
+                                  const v1::GraphSlot& slot, Work& work) const {
+  const v1::Arg& arg = value.arg();
+  auto* launch = std::get_if<Launch>(&work);
+  if (!launch) {
+    auto* copy = std::get_if<Copy>(&work);
+    Range& range = !copy             ? std::get<Fill>(work).to
+                   : slot.arg() == 0 ? copy->to
+                                     : copy->from;
+    range = objects_.ToRange(arg.buffer(), arg.offset(), range.size);
+  } else if (slot.has_arg()) {
+    ABSL_ASSIGN_OR_RETURN(
+        launch->args[slot.arg()],
+        objects_.ToArgument(arg, slots_.at(slot.op())[slot.arg()]));
+  } else if (slot.has_groups()) {
+    launch->groups = ToExtent(*SizesOf(value));
+  } else {
+    ABSL_RETURN_IF_ERROR(
+        CheckWorkgroupSize(launch->program->signature(), *SizesOf(value)));
+    launch->threads = ToExtent(*SizesOf(value));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<RecordedGraph::Changes> RecordedGraph::ChangesOf(
+    const v1::GraphRun& run) const {
   Changes changes;
   for (const v1::GraphValue& value : run.values()) {
-    const Argument argument = objects_.ToArgument(value.arg());
     for (const v1::GraphSlot& slot : parameters_[value.parameter()].slots()) {
       Work& work =
           changes.try_emplace(slot.op(), recorded_[slot.op()]).first->second;
-      if (slot.has_arg()) {
-        Apply(slot, argument, work);
-      } else {
-        auto& launch = std::get<Launch>(work);
-        (slot.has_groups() ? launch.groups : launch.threads) =
-            ToExtent(value.sizes());
+      if (const absl::Status status = Apply(value, slot, work); !status.ok()) {
+        return InContext(absl::StrCat("the graph's op ", slot.op()), status);
       }
     }
   }
@@ -61,7 +80,7 @@ RecordedGraph::Changes RecordedGraph::ChangesOf(const v1::GraphRun& run) const {
 }
 
 absl::Status RecordedGraph::Prepare(const v1::GraphRun& run) {
-  Changes wanted = ChangesOf(run);
+  ABSL_ASSIGN_OR_RETURN(Changes wanted, ChangesOf(run));
   for (const auto& [step, work] : installed_) {
     wanted.try_emplace(step, recorded_[step]);
   }

@@ -40,7 +40,10 @@ class RecordedGraph {
   RecordedGraph(Device& device, Timeline& timeline, const Objects& objects)
       : device_(device), timeline_(timeline), objects_(objects) {}
 
-  Changes ChangesOf(const v1::GraphRun& run) const;
+  absl::Status Add(const v1::Op& step);
+  absl::StatusOr<Changes> ChangesOf(const v1::GraphRun& run) const;
+  absl::Status Apply(const v1::GraphValue& value, const v1::GraphSlot& slot,
+                     Work& work) const;
   absl::Status RecordAgain(Changes changes);
 
   Device& device_;
@@ -48,6 +51,8 @@ class RecordedGraph {
   const Objects& objects_;
   KeepAlive keep_;
   std::vector<Work> recorded_;
+  // Where the arguments go, for the steps that launch a program of the user's.
+  absl::flat_hash_map<size_t, ArgumentSlots> slots_;
   std::vector<v1::GraphParameter> parameters_;
   std::vector<v1::GraphOrder> orders_;
   std::unique_ptr<Graph> graph_;

@@ -243,11 +243,17 @@ class BatchChecker {
                      ", and the limit is ", FormatBytes(kMaxSourceBytes));
     }
     for (const auto& [name, value] : op.defines()) {
-      if (!IsMacroName(name)) {
+      // A shader's constants also go by ids, and WGSL's by names in Unicode.
+      if (context_.device.api() == v1::API_CUDA
+              ? !IsMacroName(name)
+              : name.empty() ||
+                    name.find_first_of("= \n") != std::string::npos) {
         return Failure(v1::ERROR_REASON_INVALID_REQUEST, Quoted(name),
                        " is not a macro's name");
       }
     }
+    ABSL_RETURN_IF_ERROR(
+        AddResult(op.describe() ? kMaxSignatureBytes + kSmallResultBytes : 0));
     return handles_.Add(at_, op.program(), LoadedProgram{});
   }
 
@@ -265,10 +271,11 @@ class BatchChecker {
       return Failure(v1::ERROR_REASON_INVALID_REQUEST,
                      "entry must name the kernel");
     }
-    if (op.language() == v1::LANGUAGE_WGSL) {
+    if (op.language() == v1::LANGUAGE_WGSL ||
+        op.language() == v1::LANGUAGE_SPIRV) {
       if (op.options().empty() && op.headers().empty()) return absl::OkStatus();
-      return Failure(v1::ERROR_REASON_INVALID_REQUEST,
-                     "wgsl takes no options or headers");
+      return Failure(v1::ERROR_REASON_INVALID_REQUEST, NameOf(op.language()),
+                     " takes no options or headers");
     }
     const bool is_source = op.language() == v1::LANGUAGE_CUDA ||
                            op.language() == v1::LANGUAGE_GLSL;

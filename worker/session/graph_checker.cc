@@ -80,7 +80,6 @@ absl::StatusOr<GraphShape::Parameter> ParameterFor(
   return GraphShape::Parameter{.kind = arg.has_buffer()
                                            ? ParameterKind::kBuffer
                                            : ParameterKind::kScalar,
-                               .scalar_size = ScalarBytes(arg).size(),
                                .feeds_launch = true};
 }
 
@@ -95,10 +94,8 @@ absl::StatusOr<GraphShape::Parameter> CheckParameter(
     if (!taken.emplace(slot.op(), slot.field_case(), slot.arg()).second) {
       return Invalid("a field of op ", slot.op(), " is named twice");
     }
-    if (!all) all = {.kind = one.kind, .scalar_size = one.scalar_size};
-    if (one.kind != all->kind || one.scalar_size != all->scalar_size) {
-      return Invalid("its slots differ in kind or size");
-    }
+    if (!all) all = {.kind = one.kind};
+    if (one.kind != all->kind) return Invalid("its slots differ in kind");
     all->feeds_launch |= one.feeds_launch;
     all->moves.insert(all->moves.end(), one.moves.begin(), one.moves.end());
   }
@@ -132,20 +129,17 @@ absl::Status CheckValue(const WorkChecker& work, const GraphShape& shape,
   const GraphShape::Parameter& parameter = shape.parameters[value.parameter()];
   if (parameter.kind == ParameterKind::kGroups ||
       parameter.kind == ParameterKind::kThreads) {
-    if (value.has_arg()) return Invalid("it takes sizes, not an arg");
-    return parameter.kind == ParameterKind::kGroups
-               ? work.CheckGroups(value.sizes())
-               : work.CheckThreads(value.sizes());
+    const auto sizes = SizesOf(value);
+    if (!sizes) return Invalid("it takes sizes, not an arg");
+    return parameter.kind == ParameterKind::kGroups ? work.CheckGroups(*sizes)
+                                                    : work.CheckThreads(*sizes);
   }
   const v1::Arg& arg = value.arg();
   if (!value.sizes().empty() || arg.has_texture() ||
-      arg.has_buffer() != (parameter.kind == ParameterKind::kBuffer) ||
-      ScalarBytes(arg).size() != parameter.scalar_size) {
-    return Invalid(
-        "it takes ",
-        parameter.kind == ParameterKind::kBuffer
-            ? "a buffer"
-            : absl::StrCat("a scalar of ", parameter.scalar_size, " bytes"));
+      arg.has_buffer() != (parameter.kind == ParameterKind::kBuffer)) {
+    return Invalid("it takes ", parameter.kind == ParameterKind::kBuffer
+                                    ? "a buffer"
+                                    : "a scalar");
   }
   ABSL_RETURN_IF_ERROR(parameter.feeds_launch ? work.CheckArg(arg)
                                               : CheckKnown(arg));

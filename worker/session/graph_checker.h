@@ -24,7 +24,6 @@ struct GraphShape {
 
   struct Parameter {
     Kind kind = Kind::kBuffer;
-    size_t scalar_size = 0;
     bool feeds_launch = false;
     std::vector<MovedRange> moves;
   };

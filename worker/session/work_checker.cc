@@ -13,13 +13,13 @@
 namespace farshore {
 namespace {
 
-absl::Status CheckSizes(std::string_view field, const WorkChecker::Sizes& sizes,
-                        const WorkChecker::Sizes& limits) {
+absl::Status CheckSizes(std::string_view field, WorkChecker::Sizes sizes,
+                        WorkChecker::Sizes limits) {
   if (sizes.size() > 3) {
     return Failure(v1::ERROR_REASON_INVALID_REQUEST, field, " has ",
                    sizes.size(), " dimensions, and may have 3");
   }
-  for (int i = 0; i < sizes.size(); ++i) {
+  for (size_t i = 0; i < sizes.size(); ++i) {
     if (sizes[i] <= limits[i]) continue;
     return Failure(v1::ERROR_REASON_LIMIT_EXCEEDED, field, " is [",
                    absl::StrJoin(sizes, ", "), "], and the device's limit is [",
@@ -183,6 +183,11 @@ absl::Status WorkChecker::CheckArg(const v1::Arg& arg) const {
                      "a texture of integers cannot be sampled linearly");
     }
   }
+  if (arg.dtype() != v1::DTYPE_UNSPECIFIED && !arg.has_buffer() &&
+      !arg.has_raw()) {
+    return Failure(v1::ERROR_REASON_INVALID_REQUEST,
+                   "only a buffer or a raw has a dtype");
+  }
   if (!arg.has_buffer()) {
     if (arg.offset() == 0 && !arg.has_size()) return absl::OkStatus();
     return Failure(v1::ERROR_REASON_INVALID_REQUEST,
@@ -204,11 +209,11 @@ absl::Status WorkChecker::CheckArg(const v1::Arg& arg) const {
   return absl::OkStatus();
 }
 
-absl::Status WorkChecker::CheckGroups(const Sizes& groups) const {
+absl::Status WorkChecker::CheckGroups(Sizes groups) const {
   return CheckSizes("groups", groups, device_.limits().max_groups());
 }
 
-absl::Status WorkChecker::CheckThreads(const Sizes& threads) const {
+absl::Status WorkChecker::CheckThreads(Sizes threads) const {
   ABSL_RETURN_IF_ERROR(
       CheckSizes("threads", threads, device_.limits().max_threads()));
   uint64_t total = 1;

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "farshore/v1/ops.pb.h"
 #include "worker/session/handle_table.h"
 #include "worker/texture_format.h"
@@ -16,7 +17,7 @@ namespace farshore {
 // limits, for batches and graphs alike. It changes nothing.
 class WorkChecker {
  public:
-  using Sizes = google::protobuf::RepeatedField<uint32_t>;
+  using Sizes = absl::Span<const uint32_t>;
 
   WorkChecker(const v1::Device& device, const HandleTable& handles)
       : device_(device), handles_(handles) {}
@@ -35,8 +36,8 @@ class WorkChecker {
 
   absl::Status CheckLaunch(const v1::ProgramExec& launch) const;
   absl::Status CheckArg(const v1::Arg& arg) const;
-  absl::Status CheckGroups(const Sizes& groups) const;
-  absl::Status CheckThreads(const Sizes& threads) const;
+  absl::Status CheckGroups(Sizes groups) const;
+  absl::Status CheckThreads(Sizes threads) const;
 
   static absl::Status CheckFillAlignment(const Region& region,
                                          uint32_t pattern_size);

@@ -1,11 +1,15 @@
 //! Turns WGSL into SPIR-V. wgsl.cc is its one caller.
 
+use std::collections::HashSet;
 use std::ffi::c_void;
 
 use naga::back::{PipelineConstants, pipeline_constants, spv};
 use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
-use naga::{Expression, Module, ShaderStage, Span};
+use naga::{
+    AddressSpace, Expression, GlobalVariable, Handle, Module, Override, ScalarKind, ShaderStage,
+    Span,
+};
 
 const FILE: &str = "program.wgsl";
 
@@ -37,35 +41,67 @@ fn validate(module: &Module, source: &str) -> Result<ModuleInfo, String> {
         .map_err(|error| error.emit_to_string_with_path(source, FILE))
 }
 
-/// Every declared binding takes an argument, and naga would drop the unused ones.
-fn use_every_binding(module: &mut Module) {
-    for entry in &mut module.entry_points {
-        for (handle, variable) in module.global_variables.iter() {
-            if variable.binding.is_some() {
-                let function = &mut entry.function;
-                let mention = Expression::GlobalVariable(handle);
-                let mention = function.expressions.append(mention, Span::UNDEFINED);
-                function.named_expressions.insert(mention, "_".into());
-            }
+/// Every declared binding takes an argument, and naga would drop the unused ones. Of the
+/// variables that share a binding, the one that the entry point uses counts, or else the first.
+fn use_every_binding(module: &mut Module, info: &ModuleInfo) -> Vec<Handle<GlobalVariable>> {
+    let unused = |handle: Handle<GlobalVariable>| info.get_entry_point(0)[handle].is_empty();
+    let mut variables: Vec<_> = module.global_variables.iter().collect();
+    variables.sort_by_key(|&(handle, _)| unused(handle));
+    let mut taken = HashSet::new();
+    variables.retain(|(_, variable)| variable.binding.is_some_and(|place| taken.insert(place)));
+    let function = &mut module.entry_points[0].function;
+    for &(handle, _) in &variables {
+        let mention = Expression::GlobalVariable(handle);
+        let mention = function.expressions.append(mention, Span::UNDEFINED);
+        function.named_expressions.insert(mention, "_".into());
+    }
+    variables.into_iter().map(|(handle, _)| handle).collect()
+}
+
+/// Returns naga's key for the constant that a line NAME=VALUE names, and the value.
+fn parse_override(module: &Module, line: &str) -> Result<(String, f64), String> {
+    let (name, text) = line.split_once('=').unwrap_or((line, ""));
+    let id = |constant: &Override| constant.id.map(|id| id.to_string());
+    let constants = || module.overrides.iter().map(|(_, constant)| constant);
+    let named = |constant: &&Override| {
+        constant.name.as_deref() == Some(name) || id(constant).as_deref() == Some(name)
+    };
+    let constant = constants().find(named).ok_or_else(|| {
+        let names: Vec<_> = constants().filter_map(|each| each.name.as_ref()).collect();
+        format!("the define {name} names no override constant; the program has {names:?}")
+    })?;
+    let value: f64 = match text {
+        "true" | "True" => Ok(1.0),
+        "false" | "False" => Ok(0.0),
+        _ => text.parse(),
+    }
+    .map_err(|_| format!("the define {name} is {text:?}, not a number"))?;
+    // naga checks the range, and would drop a fraction.
+    let float = module.types[constant.ty].inner.scalar_kind() == Some(ScalarKind::Float);
+    if !float && value.fract() != 0.0 {
+        return Err(format!("the define {name} is {text}, not a whole number"));
+    }
+    Ok((id(constant).unwrap_or(name.to_owned()), value))
+}
+
+fn parse_overrides(module: &Module, lines: &str) -> Result<PipelineConstants, String> {
+    let mut values = PipelineConstants::default();
+    for line in lines.lines() {
+        let (key, value) = parse_override(module, line)?;
+        if values.insert(key.clone(), value).is_some() {
+            return Err(format!("two defines name the constant with the id {key}"));
         }
     }
+    Ok(values)
 }
 
-fn parse_overrides(lines: &str) -> Result<PipelineConstants, String> {
-    let parse = |line: &str| {
-        let (name, text) = line.split_once('=').unwrap_or((line, ""));
-        let value = match text {
-            "true" | "True" => Ok(1.0),
-            "false" | "False" => Ok(0.0),
-            _ => text.parse(),
-        };
-        let value = value.map_err(|_| format!("the define {name} is {text:?}, not a number"))?;
-        Ok((name.to_owned(), value))
-    };
-    lines.lines().map(parse).collect()
-}
-
-fn compile(source: &str, entry: &str, overrides: &str) -> Result<Vec<u32>, String> {
+/// `note_uniform` gets each uniform's group, binding and size.
+fn compile(
+    source: &str,
+    entry: &str,
+    overrides: &str,
+    note_uniform: impl Fn(u32, u32, u32),
+) -> Result<Vec<u32>, String> {
     let mut module = naga::front::wgsl::parse_str(source)
         .map_err(|error| error.emit_to_string_with_path(source, FILE))?;
     let entries = &mut module.entry_points;
@@ -77,21 +113,17 @@ fn compile(source: &str, entry: &str, overrides: &str) -> Result<Vec<u32>, Strin
             "it has no entry point {entry:?}; for compute it has {names:?}"
         ));
     }
-    use_every_binding(&mut module);
+    let info = validate(&module, source)?;
+    for handle in use_every_binding(&mut module, &info) {
+        let variable = &module.global_variables[handle];
+        if let (AddressSpace::Uniform, Some(place)) = (variable.space, variable.binding) {
+            let size = module.types[variable.ty].inner.size(module.to_ctx());
+            note_uniform(place.group, place.binding, size);
+        }
+    }
     let info = validate(&module, source)?;
 
-    // A define that the program has no use for does no harm in C either.
-    let mut values = parse_overrides(overrides)?;
-    values.retain(|key, _| {
-        module.overrides.iter().any(|(_, constant)| {
-            constant
-                .id
-                .map(|id| id.to_string())
-                .or(constant.name.clone())
-                .as_ref()
-                == Some(key)
-        })
-    });
+    let values = parse_overrides(&module, overrides)?;
     let (module, info) = pipeline_constants::process_overrides(&module, &info, None, &values)
         .map_err(|error| error.to_string())?;
 
@@ -115,7 +147,7 @@ fn compile(source: &str, entry: &str, overrides: &str) -> Result<Vec<u32>, Strin
 }
 
 /// Passes the SPIR-V to `take` and returns true, or passes an error and returns false.
-/// `overrides` has a line NAME=VALUE for each constant.
+/// `overrides` has a line NAME=VALUE for each constant. `note_uniform` is as in `compile`.
 ///
 /// # Safety
 /// The three texts must be readable, and not null.
@@ -125,9 +157,11 @@ pub unsafe extern "C" fn FarshoreNagaCompile(
     entry: Bytes,
     overrides: Bytes,
     take: extern "C" fn(*mut c_void, Bytes),
+    note_uniform: extern "C" fn(*mut c_void, u32, u32, u32),
     context: *mut c_void,
 ) -> bool {
-    let run = || unsafe { compile(source.text()?, entry.text()?, overrides.text()?) };
+    let note = |group, binding, size| note_uniform(context, group, binding, size);
+    let run = || unsafe { compile(source.text()?, entry.text()?, overrides.text()?, note) };
     let outcome = run();
     match &outcome {
         Ok(words) => take(context, Bytes::of(words)),

@@ -12,14 +12,12 @@
 #include "worker/device/backends.h"
 #include "worker/device/cuda/cublas.h"
 #include "worker/device/cuda/cuda_graph.h"
+#include "worker/device/cuda/cuda_memory.h"
 #include "worker/device/cuda/cuda_texture.h"
 #include "worker/device/cuda/cuda_work.h"
 
 namespace farshore {
 namespace {
-
-// How much freed memory an idle session keeps for its next allocations.
-constexpr uint64_t kIdlePoolBytes = 32 * kMiB;
 
 class CudaTimer final : public Timer {
  public:
@@ -70,17 +68,11 @@ class CudaDevice final : public Device {
                     "creating a stream"));
     }
     CUdevice device = 0;
-    cuuint64_t keep_all = UINT64_MAX;
     ABSL_RETURN_IF_ERROR(
         cu_.Check(cu_.cuDeviceGet(&device, index), "finding the device"));
-    ABSL_RETURN_IF_ERROR(
-        cu_.Check(cu_.cuDeviceGetDefaultMemPool(&pool_, device),
-                  "finding the memory pool"));
-    ABSL_RETURN_IF_ERROR(
-        cu_.Check(cu_.cuMemPoolSetAttribute(
-                      pool_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep_all),
-                  "setting up the memory pool"));
-
+    allocator_ = HasFixedAddresses(cu_, device)
+                     ? NewFixedAllocator(cu_, device, stream_)
+                     : NewDriverAllocator(cu_);
     ABSL_RETURN_IF_ERROR(
         cu_.Check(cu_.cuMemHostAlloc(reinterpret_cast<void**>(&mark_),
                                      sizeof *mark_, CU_MEMHOSTALLOC_DEVICEMAP),
@@ -90,9 +82,9 @@ class CudaDevice final : public Device {
                      "mapping host memory");
   }
 
-  absl::StatusOr<std::unique_ptr<Buffer>> Allocate(uint64_t size,
-                                                   MemoryKind kind) override {
-    return CudaBuffer::Create(cu_, stream_, size, kind);
+  absl::StatusOr<std::unique_ptr<Buffer>> Allocate(
+      const BufferRequest& request) override {
+    return allocator_->Allocate(request);
   }
 
   absl::StatusOr<std::unique_ptr<Program>> Load(
@@ -179,18 +171,14 @@ class CudaDevice final : public Device {
     return absl::OkStatus();
   }
 
-  void Trim() override {
-    // The pool only gives up frees that the host has seen finish.
-    cu_.cuStreamSynchronize(stream_);
-    cu_.cuMemPoolTrimTo(pool_, kIdlePoolBytes);
-  }
+  void Trim() override { allocator_->Trim(); }
 
  private:
   const CudaDriver& cu_;
   CUcontext context_;
   CUstream stream_ = nullptr;
   CUstream capture_ = nullptr;
-  CUmemoryPool pool_ = nullptr;
+  std::unique_ptr<CudaAllocator> allocator_;
   uint64_t* mark_ = nullptr;
   CUdeviceptr mark_address_ = 0;
   // From its first use, since it takes much memory.

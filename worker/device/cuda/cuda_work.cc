@@ -8,6 +8,7 @@
 #include "common/errors.h"
 #include "common/text.h"
 #include "worker/device/cuda/module_globals.h"
+#include "worker/signature/signature.h"
 
 namespace farshore {
 namespace {
@@ -49,40 +50,9 @@ absl::Status EnqueueLaunch(const CudaDriver& cu, CUstream stream,
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Buffer>> CudaBuffer::Create(const CudaDriver& cu,
-                                                           CUstream stream,
-                                                           uint64_t size,
-                                                           MemoryKind kind) {
-  auto buffer = std::make_unique<CudaBuffer>(cu, stream);
-  if (kind == MemoryKind::kDevice) {
-    ABSL_RETURN_IF_ERROR(
-        cu.Check(cu.cuMemAllocAsync(&buffer->address_, size, stream),
-                 "allocating device memory"));
-    return buffer;
-  }
-  const unsigned flags =
-      CU_MEMHOSTALLOC_DEVICEMAP |
-      (kind == MemoryKind::kHostUncached ? CU_MEMHOSTALLOC_WRITECOMBINED : 0);
-  ABSL_RETURN_IF_ERROR(cu.Check(cu.cuMemHostAlloc(&buffer->host_, size, flags),
-                                "allocating host memory"));
-  ABSL_RETURN_IF_ERROR(cu.Check(
-      cu.cuMemHostGetDevicePointer(&buffer->address_, buffer->host_, 0),
-      "mapping host memory"));
-  return buffer;
-}
-
-CudaBuffer::~CudaBuffer() {
-  if (host_) {
-    cu_.cuMemFreeHost(host_);
-  } else if (address_ && stream_) {
-    cu_.cuMemFreeAsync(address_, stream_);
-  }
-}
-
 absl::StatusOr<std::unique_ptr<Program>> CudaProgram::Load(
     const CudaDriver& cu, const internal::v1::CompiledProgram& compiled) {
   auto program = std::make_unique<CudaProgram>(cu);
-  program->name_ = compiled.entry();
 
   std::array<char, 16384> log{};
   std::array options = {CU_JIT_ERROR_LOG_BUFFER,
@@ -110,13 +80,13 @@ absl::StatusOr<std::unique_ptr<Program>> CudaProgram::Load(
                                 "loading the kernel",
                                 v1::ERROR_REASON_COMPILE_FAILED));
 
-  size_t offset = 0;
-  size_t size = 0;
-  while (cu.cuFuncGetParamInfo(program->function_,
-                               program->parameter_sizes_.size(), &offset,
-                               &size) == CUDA_SUCCESS) {
-    program->parameter_sizes_.push_back(size);
+  std::vector<size_t> sizes;
+  for (size_t offset = 0, size = 0;
+       cu.cuFuncGetParamInfo(program->function_, sizes.size(), &offset,
+                             &size) == CUDA_SUCCESS;) {
+    sizes.push_back(size);
   }
+  program->signature_ = CudaSignature(compiled, sizes);
   cu.cuFuncGetAttribute(&program->max_threads_,
                         CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
                         program->function_);
@@ -144,40 +114,21 @@ absl::StatusOr<std::vector<Range>> CudaProgram::Globals(
                   absl::StrCat("finding the variable ", Quoted(name)),
                   v1::ERROR_REASON_COMPILE_FAILED));
     globals.push_back(
-        {.buffer = &global_buffers_.emplace_back(cu_, address), .size = size});
+        {.buffer = &global_buffers_.emplace_back(address), .size = size});
   }
   return globals_.emplace(std::move(globals));
 }
 
-absl::Status CudaProgram::CheckArguments(const Launch& launch) const {
-  if (launch.args.size() != parameter_sizes_.size()) {
-    return Failure(v1::ERROR_REASON_BAD_ARGUMENTS, "kernel ", name_, " takes ",
-                   parameter_sizes_.size(), " arguments, and the launch has ",
-                   launch.args.size());
-  }
-  for (size_t i = 0; i < launch.args.size(); ++i) {
-    const auto* scalar = std::get_if<std::string>(&launch.args[i]);
-    const size_t size = scalar ? scalar->size() : sizeof(CUdeviceptr);
-    if (size != parameter_sizes_[i]) {
-      return Failure(v1::ERROR_REASON_BAD_ARGUMENTS, "argument ", i,
-                     " of kernel ", name_, " takes ", parameter_sizes_[i],
-                     " bytes, and the launch gives ",
-                     scalar ? "" : "a buffer's address of ", size);
-    }
-  }
-  if (const int64_t threads =
-          int64_t{launch.threads[0]} * launch.threads[1] * launch.threads[2];
-      threads > max_threads_) {
-    return Failure(v1::ERROR_REASON_BAD_ARGUMENTS, "kernel ", name_,
-                   " runs at most ", max_threads_,
-                   " threads in a workgroup, and the launch has ", threads);
-  }
-  return absl::OkStatus();
-}
-
 absl::Status CudaProgram::Prepare(const Launch& launch, KernelCall& call) {
   auto& program = *static_cast<CudaProgram*>(launch.program);
-  ABSL_RETURN_IF_ERROR(program.CheckArguments(launch));
+  if (const int64_t threads =
+          int64_t{launch.threads[0]} * launch.threads[1] * launch.threads[2];
+      threads > program.max_threads_) {
+    return Failure(v1::ERROR_REASON_BAD_ARGUMENTS, "kernel ",
+                   Quoted(program.signature_.name()), " runs at most ",
+                   program.max_threads_,
+                   " threads in a workgroup, and the launch has ", threads);
+  }
   if (const auto wanted = static_cast<int>(launch.shared_memory);
       wanted > program.shared_memory_limit_) {
     ABSL_RETURN_IF_ERROR(program.cu_.Check(

@@ -11,39 +11,11 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "worker/device/cuda/cuda_memory.h"
 #include "worker/device/cuda/driver.h"
 #include "worker/device/device.h"
 
 namespace farshore {
-
-class CudaBuffer final : public Buffer {
- public:
-  // Device memory comes from the device's pool, in `stream`'s order.
-  static absl::StatusOr<std::unique_ptr<Buffer>> Create(const CudaDriver& cu,
-                                                        CUstream stream,
-                                                        uint64_t size,
-                                                        MemoryKind kind);
-
-  CudaBuffer(const CudaDriver& cu, CUstream stream)
-      : cu_(cu), stream_(stream) {}
-  // Stands for memory that the driver owns.
-  CudaBuffer(const CudaDriver& cu, CUdeviceptr address)
-      : cu_(cu), address_(address) {}
-  ~CudaBuffer() override;
-
-  bool stream_ordered() const override { return host_ == nullptr; }
-
-  static CUdeviceptr AddressOf(const Range& range) {
-    return static_cast<const CudaBuffer*>(range.buffer)->address_ +
-           range.offset;
-  }
-
- private:
-  const CudaDriver& cu_;
-  CUstream stream_ = nullptr;
-  CUdeviceptr address_ = 0;
-  void* host_ = nullptr;
-};
 
 // A launch as the driver takes it. It points into itself, and into its Launch.
 struct KernelCall {
@@ -60,20 +32,19 @@ class CudaProgram final : public Program {
   explicit CudaProgram(const CudaDriver& cu) : cu_(cu) {}
   ~CudaProgram() override;
 
+  const v1::KernelSignature& signature() const override { return signature_; }
   absl::StatusOr<std::vector<Range>> Globals(
       const internal::v1::CompiledProgram& compiled) override;
 
-  // Checks `launch` against its kernel, and fills in `call`.
+  // Checks that the kernel has the threads and the shared memory for `launch`,
+  // and fills in `call`.
   static absl::Status Prepare(const Launch& launch, KernelCall& call);
 
  private:
-  absl::Status CheckArguments(const Launch& launch) const;
-
   const CudaDriver& cu_;
   CUmodule module_ = nullptr;
   CUfunction function_ = nullptr;
-  std::string name_;
-  std::vector<size_t> parameter_sizes_;
+  v1::KernelSignature signature_;
   int max_threads_ = 0;
   // How much dynamic shared memory the driver allows the kernel at present.
   int shared_memory_limit_ = 0;

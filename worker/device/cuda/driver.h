@@ -15,7 +15,7 @@ namespace farshore {
 // clang-format off
 #define FARSHORE_CUDA_FUNCTIONS(X)                                           \
   X(cuCtxSetCurrent) X(cuDeviceGet) X(cuDeviceGetAttribute)                  \
-  X(cuDeviceGetCount) X(cuDeviceGetDefaultMemPool) X(cuDeviceGetName)        \
+  X(cuDeviceGetCount) X(cuDeviceGetName)                                     \
   X(cuDeviceGetUuid) X(cuDevicePrimaryCtxRetain) X(cuDeviceTotalMem)         \
   X(cuDriverGetVersion) X(cuEventCreate) X(cuEventDestroy)                   \
   X(cuEventElapsedTime) X(cuEventRecord) X(cuFuncGetAttribute)               \
@@ -23,9 +23,11 @@ namespace farshore {
   X(cuGetErrorName) X(cuGetErrorString) X(cuGraphDestroy)                    \
   X(cuGraphExecDestroy) X(cuGraphExecKernelNodeSetParams)                    \
   X(cuGraphInstantiate) X(cuGraphLaunch) X(cuInit) X(cuLaunchKernel)         \
-  X(cuMemAllocAsync) X(cuMemFreeAsync) X(cuMemFreeHost) X(cuMemHostAlloc)    \
-  X(cuMemHostGetDevicePointer) X(cuMemHostRegister) X(cuMemPoolSetAttribute) \
-  X(cuMemPoolTrimTo) X(cuMemcpyAsync) X(cuMemcpyDtoHAsync)                   \
+  X(cuMemAlloc) X(cuMemFree) X(cuMemFreeHost) X(cuMemHostAlloc)              \
+  X(cuMemAddressReserve) X(cuMemAddressFree) X(cuMemCreate) X(cuMemRelease)  \
+  X(cuMemMap) X(cuMemUnmap) X(cuMemSetAccess)                                \
+  X(cuMemHostGetDevicePointer) X(cuMemHostRegister) X(cuMemHostUnregister)   \
+  X(cuMemcpyAsync) X(cuMemcpyDtoHAsync)                                      \
   X(cuMemcpyHtoDAsync) X(cuMemsetD16Async) X(cuMemsetD32Async)               \
   X(cuMemsetD8Async) X(cuModuleGetFunction) X(cuModuleLoadDataEx)            \
   X(cuModuleUnload) X(cuStreamBeginCapture) X(cuStreamCreate)                \

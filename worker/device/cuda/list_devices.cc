@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "worker/device/backends.h"
 #include "worker/device/cuda/cublas.h"
+#include "worker/device/cuda/cuda_memory.h"
 #include "worker/device/cuda/driver.h"
 
 namespace farshore {
@@ -57,6 +58,8 @@ absl::StatusOr<v1::Device> Describe(const CudaDriver& cu, int index) {
   }
   info.set_libraries(Cublas::Version());
   if (!info.libraries().empty()) info.add_features("cublas");
+
+  if (HasFixedAddresses(cu, device)) info.add_features("fixed_addresses");
 
   v1::DeviceLimits& limits = *info.mutable_limits();
   limits.set_max_buffer_size(memory);

@@ -29,6 +29,13 @@ class PhysicalDevice {
   // Whether a compute shader may declare this SPIR-V capability.
   bool Supports(uint32_t capability) const;
 
+  // See loop_guard.h.
+  bool cuts_loops() const {
+    return properties12_.driverID == VK_DRIVER_ID_MESA_LLVMPIPE &&
+           properties_.properties.driverVersion <
+               VK_MAKE_API_VERSION(0, 26, 2, 0);
+  }
+
   v1::Device Describe() const;
 
  private:

@@ -11,7 +11,9 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/status/status_macros.h"
 #include "common/errors.h"
-#include "common/text.h"
+#include "worker/device/vulkan/loop_guard.h"
+#include "worker/signature/reflection.h"
+#include "worker/signature/signature.h"
 
 namespace farshore {
 namespace {
@@ -64,28 +66,43 @@ VkDescriptorType DescriptorTypeOf(const ShaderBinding& binding) {
 }
 
 absl::StatusOr<std::unique_ptr<Program>> VulkanProgram::Load(
-    const VulkanContext& context,
-    const internal::v1::CompiledProgram& compiled) {
-  auto program =
-      std::make_unique<VulkanProgram>(context.device(), compiled.shader());
+    const VulkanContext& context, const internal::v1::CompiledProgram& compiled,
+    const Range& progress) {
+  auto program = std::make_unique<VulkanProgram>(context.device(), compiled);
   ABSL_RETURN_IF_ERROR(program->CheckFits(context.physical()));
+  std::vector<uint32_t> spirv(compiled.code().size() / 4);
+  std::memcpy(spirv.data(), compiled.code().data(), 4 * spirv.size());
+  // The kernels of tensors have no long loops.
+  if (context.physical().cuts_loops() && !compiled.shader().takes_addresses()) {
+    program->GuardLoops(spirv, compiled.entry(), progress);
+  }
   ABSL_RETURN_IF_ERROR(program->CreateLayout());
-  ABSL_RETURN_IF_ERROR(program->CreatePipeline(compiled));
+  ABSL_RETURN_IF_ERROR(program->CreatePipeline(spirv, compiled.entry()));
   return program;
 }
 
+void VulkanProgram::GuardLoops(std::vector<uint32_t>& spirv,
+                               const std::string& entry,
+                               const Range& progress) {
+  ShaderBinding next;
+  if (!shader_.bindings().empty()) {
+    next.set_set(shader_.bindings().rbegin()->set());
+    next.set_binding(shader_.bindings().rbegin()->binding() + 1);
+  }
+  if (auto guarded = WithLoopGuard(spirv, entry, next.set(), next.binding())) {
+    spirv = *std::move(guarded);
+    *shader_.add_bindings() = next;
+    progress_ = progress;
+  }
+}
+
 VulkanProgram::VulkanProgram(VkDevice device,
-                             internal::v1::ShaderInterface shader)
-    : device_(device), shader_(std::move(shader)) {
+                             const internal::v1::CompiledProgram& compiled)
+    : device_(device),
+      shader_(InterfaceOf(compiled)),
+      signature_(ShaderSignature(compiled.entry(), shader_)) {
   for (const ShaderBinding& binding : shader_.bindings()) {
     if (binding.has_image()) images_.push_back(&binding.image());
-    if (!binding.has_uniform() && !binding.has_image()) ++storage_count_;
-    for (const auto& member : binding.uniform().members()) {
-      members_.push_back(&member);
-    }
-  }
-  for (const auto& member : shader_.push_constants().members()) {
-    members_.push_back(&member);
   }
 }
 
@@ -178,14 +195,12 @@ absl::Status VulkanProgram::CreateLayout() {
                  "laying out the pipeline", v1::ERROR_REASON_COMPILE_FAILED);
 }
 
-absl::Status VulkanProgram::CreatePipeline(
-    const internal::v1::CompiledProgram& compiled) {
-  std::vector<uint32_t> words(compiled.code().size() / 4);
-  std::memcpy(words.data(), compiled.code().data(), 4 * words.size());
+absl::Status VulkanProgram::CreatePipeline(std::span<const uint32_t> spirv,
+                                           const std::string& entry) {
   const VkShaderModuleCreateInfo code{
       .sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-      .codeSize = 4 * words.size(),
-      .pCode = words.data()};
+      .codeSize = spirv.size_bytes(),
+      .pCode = spirv.data()};
   VkShaderModule shader_module = VK_NULL_HANDLE;
   ABSL_RETURN_IF_ERROR(CheckVk(
       vkCreateShaderModule(device_, &code, nullptr, &shader_module),
@@ -198,7 +213,7 @@ absl::Status VulkanProgram::CreatePipeline(
       .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
                 .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                 .module = shader_module,
-                .pName = compiled.entry().c_str()},
+                .pName = entry.c_str()},
       .layout = layout_};
   return CheckVk(vkCreateComputePipelines(device_, VK_NULL_HANDLE, 1, &info,
                                           nullptr, &pipeline_),
@@ -234,37 +249,21 @@ absl::Status VulkanProgram::MatchTextures(const Launch& launch,
 absl::Status VulkanProgram::Match(const Launch& launch,
                                   ShaderArguments& arguments) const {
   ABSL_RETURN_IF_ERROR(MatchTextures(launch, arguments));
-  if (shader_.takes_addresses())
-    arguments.addresses.reserve(launch.args.size());
-  for (size_t i = 0; i < launch.args.size(); ++i) {
-    const auto* scalar = std::get_if<std::string>(&launch.args[i]);
-    const auto* range = std::get_if<Range>(&launch.args[i]);
-    if (range && shader_.takes_addresses()) {
+  for (const Argument& arg : launch.args) {
+    const auto* range = std::get_if<Range>(&arg);
+    if (const auto* scalar = std::get_if<std::string>(&arg)) {
+      arguments.scalars.push_back(scalar);
+    } else if (range && arguments.buffers.size() < signature_.bindings()) {
+      arguments.buffers.push_back(range);
+    } else if (range) {
       const uint64_t address =
           VulkanBuffer::Of(*range).address() + range->offset;
-      scalar = &arguments.addresses.emplace_back(
-          reinterpret_cast<const char*>(&address), sizeof address);
-    } else if (range) {
-      arguments.buffers.push_back(range);
+      arguments.addresses.reserve(launch.args.size());
+      arguments.scalars.push_back(&arguments.addresses.emplace_back(
+          reinterpret_cast<const char*>(&address), sizeof address));
     }
-    if (!scalar) continue;
-    if (const size_t next = arguments.scalars.size();
-        next < members_.size() && members_[next]->size() != scalar->size()) {
-      return Failure(v1::ERROR_REASON_BAD_ARGUMENTS, "argument ", i,
-                     " fills the shader's member ",
-                     Quoted(members_[next]->name()), ", which takes ",
-                     members_[next]->size(), " bytes, and the launch gives ",
-                     scalar->size());
-    }
-    arguments.scalars.push_back(scalar);
   }
-  if (arguments.buffers.size() != storage_count_ ||
-      arguments.scalars.size() != members_.size()) {
-    return Failure(v1::ERROR_REASON_BAD_ARGUMENTS, "the shader takes ",
-                   storage_count_, " buffer and ", members_.size(),
-                   " scalar arguments, and the launch has ",
-                   arguments.buffers.size(), " and ", arguments.scalars.size());
-  }
+  if (progress_) arguments.buffers.push_back(&*progress_);
   return absl::OkStatus();
 }
 

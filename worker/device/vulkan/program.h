@@ -4,6 +4,9 @@
 #include <vulkan/vulkan.h>
 
 #include <memory>
+#include <optional>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -19,7 +22,7 @@ struct ShaderArguments {
   absl::InlinedVector<const std::string*, 16> scalars;
   // One for each binding of an image or a sampler.
   std::vector<const VulkanTexture*> textures;
-  // What `scalars` has for buffers, if the shader takes addresses.
+  // What `scalars` has for the buffers that fill no binding.
   std::vector<std::string> addresses;
 };
 
@@ -29,15 +32,16 @@ VkDescriptorType DescriptorTypeOf(const internal::v1::ShaderBinding& binding);
 class VulkanProgram final : public Program {
  public:
   // Refuses a shader that asks more than the device has, before the driver sees
-  // it.
+  // it. `progress` is the queue's, for a loop guard.
   static absl::StatusOr<std::unique_ptr<Program>> Load(
       const VulkanContext& context,
-      const internal::v1::CompiledProgram& compiled);
+      const internal::v1::CompiledProgram& compiled, const Range& progress);
 
-  VulkanProgram(VkDevice device, internal::v1::ShaderInterface shader);
+  VulkanProgram(VkDevice device, const internal::v1::CompiledProgram& compiled);
   ~VulkanProgram() override;
 
-  // Checks the arguments' counts and sizes against the shader.
+  const v1::KernelSignature& signature() const override { return signature_; }
+  // Sorts the arguments, and checks the textures among them.
   absl::Status Match(const Launch& launch, ShaderArguments& arguments) const;
 
   const internal::v1::ShaderInterface& shader() const { return shader_; }
@@ -46,10 +50,12 @@ class VulkanProgram final : public Program {
   const std::vector<VkDescriptorSetLayout>& set_layouts() const {
     return set_layouts_;
   }
-  uint32_t storage_count() const { return storage_count_; }
+  uint32_t storage_count() const {
+    return signature_.bindings() + (progress_ ? 1 : 0);
+  }
   uint32_t image_count() const { return images_.size(); }
   uint32_t uniform_count() const {
-    return shader_.bindings_size() - storage_count_ - image_count();
+    return shader_.bindings_size() - storage_count() - image_count();
   }
 
  private:
@@ -57,14 +63,17 @@ class VulkanProgram final : public Program {
   absl::Status MatchTextures(const Launch& launch,
                              ShaderArguments& arguments) const;
   absl::Status CreateLayout();
-  absl::Status CreatePipeline(const internal::v1::CompiledProgram& compiled);
+  void GuardLoops(std::vector<uint32_t>& spirv, const std::string& entry,
+                  const Range& progress);
+  absl::Status CreatePipeline(std::span<const uint32_t> spirv,
+                              const std::string& entry);
 
   VkDevice device_;
   internal::v1::ShaderInterface shader_;
-  uint32_t storage_count_ = 0;
+  v1::KernelSignature signature_;
+  // With a loop guard, what its binding takes. That is the last of `shader_`.
+  std::optional<Range> progress_;
   std::vector<const internal::v1::ShaderImage*> images_;
-  // What the scalars fill, in order.
-  std::vector<const internal::v1::ShaderMember*> members_;
   std::vector<VkDescriptorSetLayout> set_layouts_;
   VkPipelineLayout layout_ = VK_NULL_HANDLE;
   VkPipeline pipeline_ = VK_NULL_HANDLE;

@@ -7,6 +7,7 @@
 #include "absl/memory/memory.h"
 #include "absl/status/status_macros.h"
 #include "common/errors.h"
+#include "worker/device/vulkan/loop_guard.h"
 
 namespace farshore {
 namespace {
@@ -34,8 +35,8 @@ absl::StatusOr<std::unique_ptr<VulkanQueue>> VulkanQueue::Create(
               "creating a fence"));
   ABSL_ASSIGN_OR_RETURN(
       self->mark_,
-      VulkanBuffer::Create(context, sizeof(uint64_t), MemoryKind::kHost));
-  std::fill_n(self->mark_->mapped(), sizeof(uint64_t), 0);
+      VulkanBuffer::Create(context, sizeof(QueueProgress), MemoryKind::kHost));
+  new (self->mark_->mapped()) QueueProgress();
   return self;
 }
 
@@ -120,11 +121,18 @@ VkResult VulkanQueue::Probe() {
   return vkQueueSubmit(context_.queue(), 0, nullptr, probe_);
 }
 
+uint64_t VulkanQueue::LastSoundMark() const {
+  auto* progress = reinterpret_cast<QueueProgress*>(mark_->mapped());
+  const uint32_t mark = std::atomic_ref(progress->last_sound_mark).load();
+  return mark == UINT32_MAX ? UINT64_MAX : mark;
+}
+
 bool VulkanQueue::Reached(uint64_t mark) {
   const absl::MutexLock lock(mu_);
   if (reached_ >= mark) return true;
   uint64_t done = std::atomic_ref(*reinterpret_cast<uint64_t*>(mark_->mapped()))
                       .load(std::memory_order_acquire);
+  done = std::min(done, LastSoundMark());
   if (done < mark) return false;
   // A recording is only free once the semaphore says so. A lost device's
   // semaphore means nothing, and then the written mark alone decides.
@@ -158,6 +166,13 @@ absl::Status VulkanQueue::Wait(uint64_t mark) {
          (result = Probe()) == VK_SUCCESS) {
   }
   if (Reached(mark)) return absl::OkStatus();
+  if (mark > LastSoundMark()) {
+    return Failure(
+        v1::ERROR_REASON_DEVICE_FAULT,
+        "a kernel's loops took over 65,535 rounds in one thread, and "
+        "this lavapipe cuts them short there; use more threads, more launches, "
+        "or Mesa 26.2");
+  }
   return Failure(v1::ERROR_REASON_DEVICE_FAULT,
                  CheckVk(result == VK_SUCCESS ? VK_ERROR_DEVICE_LOST : result,
                          "a kernel faulted")

@@ -30,6 +30,11 @@ class VulkanQueue {
   bool Reached(uint64_t mark);
   absl::Status Wait(uint64_t mark);
 
+  // Holds a QueueProgress.
+  Range progress() const {
+    return {.buffer = mark_.get(), .size = mark_->size()};
+  }
+
   // Frees the recordings that wait to be reused.
   void Trim();
 
@@ -49,6 +54,8 @@ class VulkanQueue {
   explicit VulkanQueue(const VulkanContext& context) : context_(context) {}
 
   absl::Status Submit(uint64_t mark);
+  // No later mark counts as reached.
+  uint64_t LastSoundMark() const;
   // Asks whether the device is lost.
   VkResult Probe();
 

@@ -24,6 +24,11 @@ constexpr uint32_t kSetsPerPool = 128;
 // them.
 void FillBlock(const internal::v1::ShaderBlock& block,
                const std::string* const*& next, char* memory) {
+  // One argument may be the whole block.
+  if (!block.members().empty() && (*next)->size() == block.size()) {
+    std::ranges::copy(**next++, memory);
+    return;
+  }
   std::memset(memory, 0, block.size());
   for (const internal::v1::ShaderMember& member : block.members()) {
     std::ranges::copy(**next++, memory + member.offset());

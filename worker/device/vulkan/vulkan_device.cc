@@ -38,14 +38,14 @@ class VulkanDevice final : public Device {
         queue_(std::move(queue)),
         timers_(*context_, *queue_) {}
 
-  absl::StatusOr<std::unique_ptr<Buffer>> Allocate(uint64_t size,
-                                                   MemoryKind kind) override {
-    return VulkanBuffer::Create(*context_, size, kind);
+  absl::StatusOr<std::unique_ptr<Buffer>> Allocate(
+      const BufferRequest& request) override {
+    return VulkanBuffer::Create(*context_, request.size, request.kind);
   }
 
   absl::StatusOr<std::unique_ptr<Program>> Load(
       const internal::v1::CompiledProgram& program) override {
-    return VulkanProgram::Load(*context_, program);
+    return VulkanProgram::Load(*context_, program, queue_->progress());
   }
 
   absl::StatusOr<std::unique_ptr<Graph>> Record(

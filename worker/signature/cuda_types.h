@@ -1,0 +1,42 @@
+#ifndef FARSHORE_WORKER_SIGNATURE_CUDA_TYPES_H_
+#define FARSHORE_WORKER_SIGNATURE_CUDA_TYPES_H_
+
+// Reads the types of CUDA kernels' parameters from text.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "farshore/v1/tensor.pb.h"
+
+namespace farshore {
+
+struct CudaPrototype {
+  std::string name;
+  // As the demangler spells them, such as "float const*".
+  std::vector<std::string> types;
+};
+
+// A symbol that is not mangled gives only its name.
+CudaPrototype Demangle(const std::string& symbol);
+
+// Splits at the commas outside brackets of any kind, and trims each part.
+std::vector<std::string> SplitParameters(std::string_view list);
+
+struct CudaType {
+  // Of its numbers, or of those that it points to. Unspecified for any struct
+  // but CUDA's vectors, and for a `void*` or a `char*`.
+  v1::Dtype dtype = v1::DTYPE_UNSPECIFIED;
+  bool pointer = false;
+  // It is one number.
+  bool scalar = false;
+  // PTX declares signed integers as unsigned too.
+  bool any_sign = false;
+};
+
+// `spelling` is the demangler's, or PTX's, such as ".f32".
+CudaType ParseCudaType(std::string_view spelling);
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_SIGNATURE_CUDA_TYPES_H_

@@ -1,0 +1,45 @@
+#ifndef FARSHORE_WORKER_SIGNATURE_ELF_FILE_H_
+#define FARSHORE_WORKER_SIGNATURE_ELF_FILE_H_
+
+#include <elf.h>
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace farshore {
+
+// The symbols of a cubin whose offsets have been checked. All points into it.
+class ElfFile {
+ public:
+  struct Symbol {
+    std::string_view name;
+    // Empty if another module defines it.
+    std::string_view section;
+    uint64_t size = 0;
+    // The loader writes an address into it.
+    bool relocated = false;
+    // The loader writes its address into data, apart from that for
+    // debuggers.
+    bool address_taken = false;
+  };
+
+  explicit ElfFile(std::string_view bytes);
+
+  std::vector<Symbol> Symbols() const;
+
+ private:
+  template <typename Entry>
+  std::vector<Entry> Entries(uint64_t offset, uint64_t count,
+                             uint64_t stride = sizeof(Entry)) const;
+  std::string_view Text(uint32_t strings, uint32_t at) const;
+  std::string_view SectionName(uint32_t index) const;
+
+  std::string_view bytes_;
+  Elf64_Ehdr header_;
+  std::vector<Elf64_Shdr> sections_;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_SIGNATURE_ELF_FILE_H_
