@@ -146,7 +146,8 @@ if(NOT FARSHORE_SANITIZERS)
 endif()
 
 foreach(suite
-    arrays cloud faults jobs kernels models package security shaders tensor_math tensor_shapes tensors textures tinygrad)
+    arrays cloud faults forks jobs kernels models package security shaders tensor_math tensor_shapes
+    tensors textures tinygrad)
   python_test(python.${suite} client/python ARGS tests/test_${suite}.py)
 endforeach()
 

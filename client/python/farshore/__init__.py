@@ -3,13 +3,13 @@
 with farshore.connect() as gpu:
     x = gpu.array(np.arange(4, dtype=np.float32))
     scale = gpu.compile(source, "scale")
-    scale((4,), (1,), (x, 3.0))
+    scale(4, 1, (x, 3))
     print(x.get())
 """
 
 __version__ = "0.3.0"
 
-from farshore import _fast_grpc  # noqa: F401 - it has to be the first to import grpc
+from farshore import _grpc_core  # noqa: F401 - it has to be the first to import grpc
 from farshore._array import Array
 from farshore._blobs import Blob
 from farshore._client import Client, SessionOptions, connect

@@ -127,7 +127,7 @@ def _put(scheduler: _rpc.Scheduler, lane: _rpc.Connection, digest: str, data: me
         ).SerializeToString()
         for at in range(0, len(data), _CHUNK_BYTES)
     ]
-    scheduler.persist(lambda: lane.call("Write", iter(pieces)))
+    scheduler.persist(lambda: lane.call("Write", pieces))
 
 
 def _read(scheduler: _rpc.Scheduler, lane: _rpc.Connection, digest: str) -> bytes:
@@ -135,7 +135,7 @@ def _read(scheduler: _rpc.Scheduler, lane: _rpc.Connection, digest: str) -> byte
     pieces: list[bytes] = []
 
     def rest() -> None:
-        for piece in lane.call("Read", request):
+        for piece in lane.replies("Read", request):
             pieces.append(piece.data)
             request.offset += len(pieces[-1])
 

@@ -5,8 +5,6 @@ import pathlib
 import re
 import ssl
 
-import grpc
-
 from farshore import _errors
 
 FileName = str | os.PathLike[str]
@@ -71,4 +69,5 @@ class Credentials:
     def __init__(self, token: str | None, ca: FileName | None) -> None:
         token, roots = _find_token(token), _find_ca(ca)
         self.metadata = (("authorization", f"Bearer {token}"),) if token else ()
-        self.tls = grpc.ssl_channel_credentials(roots or _system_ca()) if token or roots else None
+        self.tls = bool(token or roots)
+        self.ca = roots or (_system_ca() if token else None)

@@ -1,39 +1,18 @@
-"""All that the client asks of grpcio beyond its public interface.
+"""Channels and calls, on the layer below grpcio's public interface.
 
 grpcio's own streams pass each message through two threads, and its event engine through
-a third, which takes several times as long as the server and the device together. These
-streams stand on the layer below, as grpcio's blocking calls do.
+a third, which takes several times as long as the server and the device together. And its
+channels cannot use a core of our own (see _grpc_core.py).
 """
 
-import contextlib
 import functools
-import os
-import queue
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
+import grpc
 
-@contextlib.contextmanager
-def _event_engine_off() -> Iterator[None]:
-    """Child processes must not inherit this."""
-    if "GRPC_EXPERIMENTS" in os.environ:
-        yield
-        return
-    os.environ["GRPC_EXPERIMENTS"] = "-event_engine_client"
-    try:
-        yield
-    finally:
-        os.environ.pop("GRPC_EXPERIMENTS", None)
-
-
-# Some versions read the switch as they are imported, and others at their first channel.
-with _event_engine_off():
-    import grpc
-    from grpc._cython import cygrpc  # type: ignore[attr-defined]
-
-    grpc.insecure_channel("127.0.0.1:0").close()
+from farshore import _credentials, _grpc_core
 
 # Once it has seen a large block freed, glibc keeps gRPC's buffers, where it would
 # give each back to the system and fault its pages in again.
@@ -44,10 +23,32 @@ _CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 def sleep(seconds: float) -> None:
     """Reads the process's sockets meanwhile: channels only reconnect while a thread does."""
-    unused: Any = grpc.insecure_channel("127.0.0.1:0")
-    with unused:
-        idle = unused._channel.check_connectivity_state(False)
-        unused._channel.watch_connectivity_state(idle, time.time() + seconds)
+    cygrpc = _grpc_core.current().cygrpc
+    unused = cygrpc.Channel(b"127.0.0.1:0", (), None)
+    unused.watch_connectivity_state(unused.check_connectivity_state(False), time.time() + seconds)
+    # Not after Ctrl-C: it would wait for ever for the watch to end.
+    unused.close(cygrpc.StatusCode.cancelled, "unused")
+
+
+class Channel:
+    """Only for the process that made it. It closes soon after its last reference goes."""
+
+    def __init__(
+        self,
+        address: str,
+        options: Iterable[tuple[str, int | str]],
+        credentials: _credentials.Credentials,
+    ) -> None:
+        self.core = _grpc_core.current()
+        cygrpc = self.core.cygrpc
+        tls = cygrpc.SSLChannelCredentials(credentials.ca, None, None) if credentials.tls else None
+        self.raw = cygrpc.Channel(address.encode(), options, tls)
+
+    def __del__(self) -> None:
+        # The collector can run this under any lock, gRPC's too, so it must take none.
+        if hasattr(self, "raw"):
+            cancelled = self.core.cygrpc.StatusCode.cancelled
+            self.core.cleanups.put(functools.partial(self.raw.close, cancelled, "it was dropped"))
 
 
 class _Failure(grpc.RpcError):
@@ -68,32 +69,40 @@ class Stream:
     Not thread-safe, but for `cancel`. After any exception it is of no more use.
     """
 
-    def __init__(self, channel: Any, method: str, metadata: tuple[tuple[str, str], ...]) -> None:
+    def __init__(
+        self,
+        channel: Channel,
+        method: str,
+        metadata: tuple[tuple[str, str], ...],
+        timeout: float | None,
+    ) -> None:
         # Waiting for more events than will come would read freed memory, so this is
         # never too high, wherever Ctrl-C strikes.
         self._events_due = 0
-        self._dropped = _dropped_streams(os.getpid())
+        self._channel = channel
+        cygrpc = self._cygrpc = channel.core.cygrpc
         self._status = cygrpc.ReceiveStatusOnClientOperation(0)
         first = (
             cygrpc.SendInitialMetadataOperation(metadata, 0),
             cygrpc.ReceiveInitialMetadataOperation(0),
             self._status,
         )
-        self._call = channel._channel.segregated_call(
-            0, method.encode(), None, None, metadata, None, [((op,), op) for op in first]
+        deadline = None if timeout is None else time.time() + timeout
+        self._call = channel.raw.segregated_call(
+            0, method.encode(), None, deadline, metadata, None, [((op,), op) for op in first]
         )
         self._events_due = len(first)
 
     def send(self, message: bytes) -> bool:
         """Returns once the message has left. If it cannot, `receive` says why."""
-        return self._perform(cygrpc.SendMessageOperation(message, 0))
+        return self._perform(self._cygrpc.SendMessageOperation(message, 0))
 
     def finish_sending(self) -> None:
-        self._perform(cygrpc.SendCloseFromClientOperation(0))
+        self._perform(self._cygrpc.SendCloseFromClientOperation(0))
 
     def receive(self) -> bytes | None:
         """None once the call has ended well. Raises grpc.RpcError if it failed."""
-        read = cygrpc.ReceiveMessageOperation(0)
+        read = self._cygrpc.ReceiveMessageOperation(0)
         if self._perform(read) and read.message() is not None:
             message: bytes = read.message()
             return message
@@ -104,12 +113,12 @@ class Stream:
         return None
 
     def cancel(self) -> None:
-        self._call.cancel(cygrpc.StatusCode.cancelled, "the call was cancelled")
+        self._call.cancel(self._cygrpc.StatusCode.cancelled, "the call was cancelled")
 
     def __del__(self) -> None:
-        # The collector can run this under any lock, gRPC's too, so it must take none.
+        # As for a channel, it must take no lock.
         if self._events_due:
-            self._dropped.put(self)
+            self._channel.core.cleanups.put(self._end)
 
     def _end(self) -> None:
         self.cancel()
@@ -132,16 +141,3 @@ class Stream:
         event = self._call.next_event()
         self._events_due = due - 1
         return event
-
-
-@functools.cache
-def _dropped_streams(_process: int) -> queue.SimpleQueue[Stream]:
-    """A thread ends the streams that are put here. A forked child gets its own."""
-    dropped: queue.SimpleQueue[Stream] = queue.SimpleQueue()
-
-    def end_each() -> None:
-        while True:
-            dropped.get()._end()
-
-    threading.Thread(target=end_each, name="farshore-streams", daemon=True).start()
-    return dropped

@@ -2,7 +2,9 @@
 
 import copy
 import dataclasses
+import os
 import threading
+import weakref
 from collections.abc import Callable
 
 from farshore import _errors, _handles, _pipe, _route, _rpc
@@ -85,6 +87,7 @@ class OpQueue:
         self._failed: list[_Batch] = []
         self._unseen: _errors.Error | None = None
         self._answered = self._acknowledged = self._bulk = 0
+        _queues.add(self)
 
     @property
     def _open(self) -> _Batch:
@@ -296,3 +299,16 @@ class OpQueue:
         for caller, last in batch.last_of.items():
             if last >= start:
                 caller.error = why
+
+
+_queues: weakref.WeakSet[OpQueue] = weakref.WeakSet()
+
+
+def _replace_locks() -> None:
+    """A lock's holder does not exist in a forked child, which would wait, and not be refused."""
+    for queue in _queues:
+        queue.lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_replace_locks)

@@ -1,14 +1,15 @@
 """Connections to one server, and how calls on them are tried again."""
 
+import functools
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import grpc
 from google.protobuf import message, message_factory
 
-from farshore import _credentials, _errors, _fast_grpc
+from farshore import _credentials, _errors, _fast_grpc, _grpc_core
 from farshore.v1 import (
     blob_service_pb2,
     checkpoint_service_pb2,
@@ -72,42 +73,53 @@ class Connection:
     def __init__(self, address: str, credentials: _credentials.Credentials, name: str) -> None:
         # A proxy's loopback is another machine's.
         proxied = not address.startswith(("127.", "localhost:", "[::1]:"))
-        options = (*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(proxied)))
-        if credentials.tls:
-            override = (("grpc.ssl_target_name_override", name),) if name else ()
-            self._channel = grpc.secure_channel(address, credentials.tls, (*options, *override))
-        else:
-            self._channel = grpc.insecure_channel(address, options)
+        options: list[tuple[str, int | str]] = [
+            *_CHANNEL_OPTIONS,
+            ("grpc.enable_http_proxy", int(proxied)),
+        ]
+        if credentials.tls and name:
+            options.append(("grpc.ssl_target_name_override", name))
+        self._connect = functools.partial(_fast_grpc.Channel, address, options, credentials)
+        self._channel = self._connect()
         # As plain metadata: gRPC's call credentials would run a thread for each call.
         self._token = credentials.metadata
-        self._calls: dict[str, Callable[..., Any]] = {}
 
     def call(
         self,
         name: str,
-        request: message.Message | Iterator[bytes],
+        request: message.Message | Iterable[bytes],
         metadata: Metadata = (),
         timeout: float | None = None,
     ) -> Any:
-        """Makes one call. A stream's requests are serialised already."""
-        if name not in self._calls:
-            self._calls[name] = self._bind(name)
-        return self._calls[name](request, metadata=self._token + metadata, timeout=timeout)
+        """Makes a call that has one reply. A stream's requests are serialised already."""
+        [reply] = self.replies(name, request, metadata, timeout)
+        return reply
 
-    def stream(self, name: str, metadata: Metadata) -> _fast_grpc.Stream:
-        return _fast_grpc.Stream(self._channel, _path_of(name), self._token + metadata)
+    def replies(
+        self,
+        name: str,
+        request: message.Message | Iterable[bytes],
+        metadata: Metadata = (),
+        timeout: float | None = None,
+    ) -> Iterator[Any]:
+        """Like `call`, for any number of replies."""
+        stream = self.stream(name, metadata, timeout)
+        for each in (
+            [request.SerializeToString()] if isinstance(request, message.Message) else request
+        ):
+            if not stream.send(each):
+                break
+        stream.finish_sending()
+        reply_class = message_factory.GetMessageClass(_METHODS[name].output_type)
+        return map(reply_class.FromString, iter(stream.receive, None))
 
-    def _bind(self, name: str) -> Callable[..., Any]:
-        method = _METHODS[name]
-        arity = ("unary", "stream")
-        bind = f"{arity[method.client_streaming]}_{arity[method.server_streaming]}"
-        request = message_factory.GetMessageClass(method.input_type)
-        bound: Callable[..., Any] = getattr(self._channel, bind)(
-            _path_of(name),
-            None if method.client_streaming else request.SerializeToString,
-            message_factory.GetMessageClass(method.output_type).FromString,
-        )
-        return bound
+    def stream(
+        self, name: str, metadata: Metadata, timeout: float | None = None
+    ) -> _fast_grpc.Stream:
+        # A forked child needs a channel of its own.
+        if self._channel.core is not _grpc_core.current():
+            self._channel = self._connect()
+        return _fast_grpc.Stream(self._channel, _path_of(name), self._token + metadata, timeout)
 
 
 class Endpoint:
@@ -122,7 +134,7 @@ class Endpoint:
         self._lanes: dict[int, Connection] = {}
 
     def lane(self, number: int) -> Connection:
-        """Made on first use. Threads that race get the same: a dropped one cancels its calls."""
+        """Made on first use. Threads that race get the same."""
         return self._lanes.get(number) or self._lanes.setdefault(
             number, Connection(self.address, self.credentials, self._name)
         )

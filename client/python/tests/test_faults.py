@@ -295,20 +295,3 @@ array.set(numpy.ones(array.size, numpy.uint8))
     with open(ours, "rb", buffering=0) as terminal, open(theirs, "wb") as stderr:
         subprocess.run([sys.executable, "-c", script], stderr=stderr, check=True)
         assert b"uploading 90 of 90 MB (100%" in terminal.read(65536)
-
-
-def test_a_forked_child_can_neither_use_nor_close_the_session(shared_cluster):
-    script = """import os, sys, warnings, farshore
-warnings.simplefilter("ignore")
-x = farshore.connect().array([1])
-if os.fork() == 0:
-    try:
-        x.get()
-    except farshore.ArgumentError as error:
-        print(error)
-    sys.exit()
-os.wait()
-print(x.get())
-"""
-    refusal = "a forked process has to open a session of its own"
-    assert shared_cluster.output_of("-c", script) == f"{refusal}\n[1]\n"
