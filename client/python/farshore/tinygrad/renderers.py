@@ -10,9 +10,13 @@ from tinygrad.dtype import AddrSpace, dtypes
 from tinygrad.helpers import ALLOW_TF32, Target
 from tinygrad.renderer.cstyle import CStyleLanguage, CUDARenderer
 from tinygrad.renderer.wgsl import WGSLRenderer
+from tinygrad.uop import Ops
 from tinygrad.uop.ops import UOp
 
 from farshore.v1 import device_pb2
+
+# WGSL leaves the logarithm of 0 undefined.
+_IEEE_LOG2 = "\nfn ieee_log2(x: f32) -> f32 { return select(log2(x), -INFINITY, x == 0); }"
 
 
 def arch_of(device: device_pb2.Device) -> str:
@@ -61,6 +65,10 @@ def part_bytes(max_binding_size: int) -> int:
 class FarshoreWGSLRenderer(WGSLRenderer):
     """A buffer that is too large for one binding gets more, in group 1."""
 
+    code_for_op = WGSLRenderer.code_for_op | {
+        Ops.LOG2: lambda x, dtype: f"{WGSLRenderer.type_map[dtype]}(ieee_log2(f32({x})))"
+    }
+
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self.suffix = target.arch
@@ -75,6 +83,8 @@ class FarshoreWGSLRenderer(WGSLRenderer):
         prefix: Any = None,
     ) -> str:
         source = super().render_kernel(function_name, kernel, bufs, uops, prefix)
+        if "ieee_log2(" in source:
+            source += _IEEE_LOG2
         layout = Layout([], [])
         for name, (buffer, written) in bufs:
             if buffer.addrspace != AddrSpace.GLOBAL:
