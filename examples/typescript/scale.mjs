@@ -14,5 +14,5 @@ fn scale(@builtin(workgroup_id) id: vec3u) { x[id.x] *= factor; }`;
 const gpu = await connect();
 const x = gpu.buffer(Float32Array.of(0, 1, 2, 3));
 const scale = await gpu.compile(gpu.device.api === Api.CUDA ? CUDA : WGSL, { entry: "scale" });
-scale.launch({ groups: 4, threads: 1, args: [x, { f32: 3 }] });
+scale.launch({ groups: 4, threads: 1, args: [x, 3] });
 console.log((await x.read()).join(" "));

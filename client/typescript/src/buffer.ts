@@ -1,14 +1,10 @@
 import { Blob } from "./blob";
+import { encodeWithoutLoss, lengthIn } from "./casting";
 import type { Connection } from "./connection";
-import {
-  type ArrayOf,
-  elementCount,
-  elementSize,
-  encode,
-  type NumericDtype,
-  viewAs,
-} from "./dtypes";
+import { type ArrayOf, elementCount, elementSize, type NumericDtype, viewAs } from "./dtypes";
 import { ArgumentError } from "./errors";
+import { statedDtype } from "./launch";
+import { Dtype } from "./messages";
 import { DeviceObject } from "./object";
 
 export interface BufferOptions {
@@ -22,6 +18,11 @@ export interface BufferOptions {
 
 /** Device memory, seen as a flat array. Places and lengths count elements. */
 export class DeviceBuffer<D extends NumericDtype = NumericDtype> extends DeviceObject {
+  /** Just its length, unless it was taken from a checkpoint that gives it more dimensions. */
+  readonly shape: readonly number[];
+  /** @internal What a launch is checked by. Unspecified binds to any parameter. */
+  readonly statedDtype: Dtype;
+
   /** @internal */
   static allocate<D extends NumericDtype>(
     connection: Connection,
@@ -41,8 +42,11 @@ export class DeviceBuffer<D extends NumericDtype = NumericDtype> extends DeviceO
     number: number,
     readonly dtype: D,
     readonly length: number,
+    { shape = [length], typed = true }: { shape?: readonly number[]; typed?: boolean } = {},
   ) {
     super(connection, "buffer", number);
+    this.shape = shape;
+    this.statedDtype = statedDtype(dtype, typed);
   }
 
   get byteLength(): number {
@@ -54,16 +58,16 @@ export class DeviceBuffer<D extends NumericDtype = NumericDtype> extends DeviceO
     return viewAs(this.dtype, await this.connection.readBuffer(this.number, 0, this.byteLength));
   }
 
-  /** Queues a write of any size. `values` are the caller's again on return. */
+  /** Queues a write of any size. `values` have to fit the dtype, and are the caller's again on return. */
   write(values: ArrayOf<D> | readonly number[], start = 0): void {
-    const bytes = encode(this.dtype, values);
+    const bytes = encodeWithoutLoss(this.dtype, values);
     const { offset } = this.#range(start, start + bytes.length / elementSize(this.dtype));
     this.connection.writeBuffer(this.number, offset, bytes);
   }
 
   /** An element of over 4 bytes can only be filled with 0. */
   fill(value: number): void {
-    const pattern = Object.is(value, 0) ? undefined : encode(this.dtype, [value]);
+    const pattern = Object.is(value, 0) ? undefined : encodeWithoutLoss(this.dtype, [value]);
     if (pattern && (pattern.length > 4 || pattern.length !== elementSize(this.dtype))) {
       throw new ArgumentError(`a buffer of ${this.dtype} can only be filled with 0`);
     }
@@ -72,20 +76,28 @@ export class DeviceBuffer<D extends NumericDtype = NumericDtype> extends DeviceO
 
   /** Shares the memory, and keeps it alive. Free it like any buffer. */
   subarray(start: number, end = this.length): DeviceBuffer<D> {
-    const view = { parent: this.number, ...this.#range(start, end) };
-    const buffer = this.connection.newNumber("buffer");
-    this.connection.enqueue({ bufferView: { ...view, buffer } });
-    return new DeviceBuffer(this.connection, buffer, this.dtype, end - start);
+    const buffer = this.#newView(start, end);
+    const typed = this.statedDtype !== Dtype.UNSPECIFIED;
+    return new DeviceBuffer(this.connection, buffer, this.dtype, end - start, { typed });
+  }
+
+  /** The same bytes as another dtype, which binds to any parameter. Free it like any buffer. */
+  view<To extends NumericDtype>(dtype: To): DeviceBuffer<To> {
+    const length = lengthIn(this.byteLength, dtype);
+    const buffer = this.#newView(0, this.length);
+    return new DeviceBuffer(this.connection, buffer, dtype, length, { typed: false });
   }
 
   /** Queues a copy on the device, to this buffer's start. The two must not overlap. */
   copyFrom(source: DeviceBuffer<D>): void {
+    this.#checkSource(source);
     const bufferCopy = { destination: this.number, source: source.numberIn(this.connection) };
     this.connection.enqueue({ bufferCopy });
   }
 
   /** Copies another session's buffer to this one's start, from worker to worker. */
   async importFrom(source: DeviceBuffer<D>): Promise<void> {
+    this.#checkSource(source);
     const { ticket } = await source.connection.request({ bufferExport: { buffer: source.number } });
     await this.connection.request({ bufferImport: { buffer: this.number, ticket } });
   }
@@ -100,6 +112,19 @@ export class DeviceBuffer<D extends NumericDtype = NumericDtype> extends DeviceO
   async store(): Promise<Blob> {
     const copyOut = { buffer: this.number, toBlob: true };
     return Blob.named((await this.connection.request({ copyOut })).content ?? {});
+  }
+
+  /** A copy moves bytes, and converts nothing. */
+  #checkSource({ dtype }: DeviceBuffer): void {
+    if (dtype === this.dtype || dtype === "uint8" || this.dtype === "uint8") return;
+    throw new ArgumentError(`cannot copy ${dtype} into ${this.dtype}; for its bytes, copy a view`);
+  }
+
+  #newView(start: number, end: number): number {
+    const view = { parent: this.number, ...this.#range(start, end) };
+    const buffer = this.connection.newNumber("buffer");
+    this.connection.enqueue({ bufferView: { ...view, buffer } });
+    return buffer;
   }
 
   #range(start: number, end: number): { offset: number; size: number } {

@@ -1,5 +1,6 @@
 import { type Blob, chunksOf } from "./blob";
 import { bytesOf, sharedCopy } from "./bytes";
+import { ArgumentError } from "./errors";
 import type { OpenSessionResponse, Session } from "./gen/farshore/v1/device_service";
 import { Link } from "./link";
 import {
@@ -200,6 +201,18 @@ export class Connection {
       this.#abandon(options);
       throw error;
     }
+  }
+
+  /** @internal Runs a timed `op` many times in one exclusive batch. Returns each run's seconds. */
+  async timeRepeatedly(op: OpInit, times: number): Promise<number[]> {
+    const bytes = encodeOp(op);
+    if (times * bytes.length > MAX_INLINE_BYTES) {
+      throw new ArgumentError(`${times} runs do not fit in one batch`);
+    }
+    this.flush();
+    for (let i = 0; i < times; i++) this.#batch.add(bytes);
+    const batch = { ...this.#requestBatch(undefined), exclusive: true, allTimes: true };
+    return (await this.#link.call("submit", batch)).deviceSeconds ?? [];
   }
 
   /** Queues a write of any size. `data` is the caller's again on return. */

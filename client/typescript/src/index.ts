@@ -24,7 +24,7 @@ export {
   UnavailableError,
 } from "./errors";
 export { Job, type JobInfo, TaskResult, type Verdict } from "./job";
-export type { Launch, Scalar } from "./launch";
+export type { Launch, Scalar, TimeOptions } from "./launch";
 export {
   Api,
   type Checkpoint,

@@ -1,11 +1,20 @@
 // A kernel's launch, as sessions and tasks both describe it.
 import { bytesOf } from "./bytes";
+import { fits } from "./casting";
+import { dtypeNamed, type NumericDtype } from "./dtypes";
 import { ArgumentError } from "./errors";
 import type { Arg, ProgramExec } from "./gen/farshore/v1/ops";
-import type { Init } from "./messages";
+import { Dtype, type Init } from "./messages";
+import { refuseUnknown } from "./options";
 
-/** A number with its type, or the bytes of a struct or a vector as the kernel lays it out. */
+/**
+ * A plain number, which becomes its parameter's type; a number with its type; or the bytes of
+ * a struct or a vector as the kernel lays it out.
+ */
 export type Scalar =
+  | number
+  | boolean
+  | bigint
   | { i32: number }
   | { u32: number }
   | { f32: number }
@@ -17,7 +26,7 @@ export type Scalar =
 export interface Launch<Memory> {
   /** Workgroups, CUDA's grid, in up to three dimensions. */
   groups: number | number[];
-  /** The size of one, CUDA's block. A shader declares its own. */
+  /** The size of one, CUDA's block. A shader declares its own, and needs none. */
   threads?: number | number[];
   /** In the kernel's order. */
   args?: (Memory | Scalar)[];
@@ -27,42 +36,106 @@ export interface Launch<Memory> {
   flushCache?: boolean;
 }
 
-function wideInteger(value: number | bigint, signed: boolean): Init<Arg> {
-  const wide = typeof value === "bigint" || Number.isInteger(value) ? BigInt(value) : undefined;
-  if (
-    wide === undefined ||
-    wide !== (signed ? BigInt.asIntN(64, wide) : BigInt.asUintN(64, wide))
-  ) {
-    throw new ArgumentError(`${String(value)} is not ${signed ? "an i64" : "a u64"}`);
+export interface TimeOptions {
+  /** Launches that run first, and do not count. */
+  warmUp?: number;
+  repeats?: number;
+}
+
+const LAUNCH_FIELDS = ["groups", "threads", "args", "sharedMemory", "flushCache"];
+
+const SCALAR_DTYPES = new Map<string, NumericDtype>([
+  ["i32", "int32"],
+  ["u32", "uint32"],
+  ["i64", "int64"],
+  ["u64", "uint64"],
+  ["f32", "float32"],
+  ["f64", "float64"],
+]);
+
+/** What a launch says of a buffer's elements. Unspecified binds to any parameter. */
+export function statedDtype(dtype: NumericDtype, typed: boolean): Dtype {
+  return typed && dtype !== "uint8" ? dtypeNamed(dtype) : Dtype.UNSPECIFIED;
+}
+
+// As bytes, since the messages' own 64-bit fields are numbers here.
+const wideInteger = (value: number | bigint, dtype: NumericDtype): Init<Arg> => ({
+  raw: bytesOf(BigInt64Array.of(BigInt(value))),
+  dtype: dtypeNamed(dtype),
+});
+
+function describeBigint(value: bigint): Init<Arg> {
+  // The encoder takes a bigint too, and keeps all its bits.
+  if (fits("int64", value)) return { integer: value as unknown as number };
+  const rounded = Number(value);
+  if (Number.isFinite(rounded)) {
+    // Past 64 bits it can only be for a float, which is rounded anyway.
+    const wide = rounded < -(2 ** 63) || rounded > 2 ** 64;
+    if (wide || BigInt(rounded) === value) return { number: rounded };
   }
-  // As bytes, since the messages' own 64-bit fields are numbers here.
-  return { raw: bytesOf(BigInt64Array.of(wide)) };
+  if (fits("uint64", value)) return wideInteger(value, "uint64");
+  throw new ArgumentError(`${value} fits no integer type; for a float, pass a number`);
 }
 
 function describeScalar(scalar: Scalar, index: number): Init<Arg> {
+  if (typeof scalar === "boolean") return { integer: Number(scalar) };
+  if (typeof scalar === "bigint") return describeBigint(scalar);
+  if (typeof scalar === "number") {
+    const whole = Number.isSafeInteger(scalar) && !Object.is(scalar, -0);
+    return whole ? { integer: scalar } : { number: scalar };
+  }
   const fields = Object.keys(Object(scalar) as object);
-  if (fields.length !== 1 || !/^([iuf](32|64)|raw)$/.test(fields[0])) {
+  const field = fields[0];
+  const dtype = SCALAR_DTYPES.get(field);
+  if (fields.length !== 1 || !(dtype || field === "raw")) {
     throw new ArgumentError(
-      `argument ${index} is neither a buffer nor a number with its type, such as { f32: 3 }`,
+      `argument ${index} is neither a buffer, a number, nor one with its type, such as { f32: 3 }`,
     );
   }
-  if ("i64" in scalar) return wideInteger(scalar.i64, true);
-  if ("u64" in scalar) return wideInteger(scalar.u64, false);
-  return "raw" in scalar ? { raw: bytesOf(scalar.raw) } : scalar;
+  if ("raw" in scalar) return { raw: bytesOf(scalar.raw) };
+  const value = (scalar as Record<string, number | bigint>)[field];
+  if (
+    (typeof value !== "number" && typeof value !== "bigint") ||
+    !fits(dtype as NumericDtype, value)
+  ) {
+    throw new ArgumentError(`argument ${index}: ${String(value)} does not fit ${field}`);
+  }
+  if (dtype === "int64" || dtype === "uint64") return wideInteger(value, dtype);
+  return typeof value === "number" ? (scalar as Init<Arg>) : { [field]: Number(value) };
+}
+
+function describeSizes(name: string, sizes: number | number[]): number[] {
+  const list = Array.isArray(sizes) ? sizes : [sizes];
+  if (list.every((size) => size >>> 0 === size)) return list;
+  throw new ArgumentError(`${name} has to be whole numbers from 0, not ${String(sizes)}`);
 }
 
 /** `describeMemory` returns nothing for a scalar. */
 export function describeLaunch<Memory>(
   program: number,
-  { groups, threads = [], args = [], sharedMemory, flushCache }: Launch<Memory>,
+  launch: Launch<Memory>,
   describeMemory: (arg: Memory | Scalar) => Init<Arg> | undefined,
 ): Init<ProgramExec> {
+  refuseUnknown(launch, LAUNCH_FIELDS);
+  const { groups, threads = [], args = [], sharedMemory, flushCache } = launch;
   return {
     program,
-    groups: [groups].flat(),
-    threads: [threads].flat(),
+    groups: describeSizes("groups", groups),
+    threads: describeSizes("threads", threads),
     args: args.map((arg, index) => describeMemory(arg) ?? describeScalar(arg as Scalar, index)),
     sharedMemory,
     flushCache,
   };
+}
+
+/** Fills in the defaults. */
+export function timingOf(options: TimeOptions, defaultRepeats: number): Required<TimeOptions> {
+  refuseUnknown(options, ["warmUp", "repeats"]);
+  const { warmUp = 3, repeats = defaultRepeats } = options;
+  if (!fits("uint32", warmUp) || !fits("uint32", repeats) || repeats < 1) {
+    throw new ArgumentError(
+      `a timing needs warmUp >= 0 and repeats >= 1, not ${warmUp} and ${repeats}`,
+    );
+  }
+  return { warmUp, repeats };
 }

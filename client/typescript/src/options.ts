@@ -38,6 +38,8 @@ export interface DeviceOptions {
   deviceId?: string;
 }
 
+export const DEVICE_OPTIONS = ["api", "device", "architecture", "labels", "worker", "deviceId"];
+
 /** Times are in seconds. */
 export interface SessionOptions extends DeviceOptions {
   /** Bytes that are set aside for the session, and that it cannot pass. */
@@ -88,10 +90,16 @@ const OPTION_TYPES: Record<keyof ConnectOptions, string> = {
 };
 
 /** For callers without types, to whom a misspelt option would silently do nothing. */
-function check(options: ConnectOptions): void {
+export function refuseUnknown(options: object, known: readonly string[]): void {
   if (typeof options !== "object") throw new ArgumentError("the options have to be an object");
+  for (const name in options) {
+    if (!known.includes(name)) throw new ArgumentError(`there is no option "${name}"`);
+  }
+}
+
+function check(options: ConnectOptions): void {
+  refuseUnknown(options, Object.keys(OPTION_TYPES));
   for (const [name, value] of Object.entries<unknown>({ ...options })) {
-    if (!(name in OPTION_TYPES)) throw new ArgumentError(`there is no option "${name}"`);
     const type = OPTION_TYPES[name as keyof ConnectOptions];
     if (value !== undefined && typeof value !== type) {
       throw new ArgumentError(`the option ${name} has to be of type ${type}`);

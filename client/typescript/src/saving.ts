@@ -1,8 +1,8 @@
 // How a checkpoint names objects, and how they become JavaScript's again.
 import { DeviceBuffer } from "./buffer";
 import type { Connection } from "./connection";
-import { elementSize, type NumericDtype } from "./dtypes";
-import { ArgumentError } from "./errors";
+import { dtypeNamed, elementSize, nameOf, type NumericDtype } from "./dtypes";
+import { ArgumentError, NotFoundError } from "./errors";
 import type { NamedObject } from "./gen/farshore/v1/checkpoint_service";
 import type { Init } from "./messages";
 import { Model } from "./model";
@@ -11,22 +11,70 @@ import { Tensor } from "./tensor";
 
 export type Saved = DeviceBuffer | Program | Tensor | Model;
 
-// A buffer's note is this, and then its dtype. Later releases read every earlier form.
-const NOTE_PREFIX = "typescript 1 ";
-
 export function describeSaved(object: Saved, connection: Connection): Init<NamedObject> {
   const named = { [object.kind]: object.numberIn(connection) };
   if (!(object instanceof DeviceBuffer)) return named;
-  return { ...named, size: object.byteLength, note: NOTE_PREFIX + object.dtype };
+  const { byteLength, dtype, shape } = object;
+  return { ...named, offset: 0, size: byteLength, dtype: dtypeNamed(dtype), shape: [...shape] };
 }
 
-/** A buffer that another client saved becomes one of bytes. */
-export async function resumeSaved(named: NamedObject, connection: Connection): Promise<Saved> {
-  if (named.program) return new Program(connection, named.program);
-  if (named.tensor) return new Tensor(connection, named.tensor);
-  if (named.model) return Model.resume(connection, named.model);
-  if (!named.buffer) throw new ArgumentError("a graph can only be used through the connection");
-  const ours = named.note.startsWith(NOTE_PREFIX);
-  const dtype = ours ? (named.note.slice(NOTE_PREFIX.length) as NumericDtype) : "uint8";
-  return new DeviceBuffer(connection, named.buffer, dtype, named.size / elementSize(dtype));
+/** The named objects of the checkpoint that a session resumed. */
+export class SavedObjects {
+  readonly #connection: Connection;
+  readonly #objects: Map<string, NamedObject>;
+  readonly #taken = new Map<string, Promise<Saved>>();
+  /** For each saved buffer, how many of its names have no view yet. */
+  readonly #namesLeft = new Map<number, number>();
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+    this.#objects = new Map(Object.entries(connection.checkpoint?.objects ?? {}));
+    for (const { buffer } of this.#objects.values()) {
+      if (buffer) this.#namesLeft.set(buffer, (this.#namesLeft.get(buffer) ?? 0) + 1);
+    }
+  }
+
+  async take(name: string): Promise<Saved> {
+    const named = this.#objects.get(name);
+    if (!named) {
+      const known = [...this.#objects.keys()].join(", ") || "none";
+      throw new NotFoundError(`there is no object "${name}" to take; there are ${known}`);
+    }
+    // Any other object with two names must have one owner, or it would be freed twice.
+    const key = JSON.stringify(named.buffer ? name : [named.program, named.tensor, named.model]);
+    const taken = this.#taken.get(key) ?? this.#resume(named);
+    this.#taken.set(key, taken);
+    try {
+      return await taken;
+    } catch (error) {
+      // The error may be that of earlier work, so another try can succeed.
+      if (this.#taken.get(key) === taken) this.#taken.delete(key);
+      throw error;
+    }
+  }
+
+  async #resume(named: NamedObject): Promise<Saved> {
+    if (named.program) return new Program(this.#connection, named.program);
+    if (named.tensor) return new Tensor(this.#connection, named.tensor);
+    if (named.model) return Model.resume(this.#connection, named.model);
+    if (named.buffer) return this.#viewOf(named.buffer, named);
+    throw new ArgumentError("a graph can only be used through the connection");
+  }
+
+  /** Each name gets a view, so the memory lives until the last of them is freed. */
+  async #viewOf(parent: number, named: NamedObject): Promise<DeviceBuffer> {
+    const connection = this.#connection;
+    const buffer = connection.newNumber("buffer");
+    await connection.request(
+      { bufferView: { buffer, parent, offset: named.offset, size: named.size } },
+      { makes: { kind: "buffer", numbers: [buffer] } },
+    );
+    const left = (this.#namesLeft.get(parent) ?? 0) - 1;
+    this.#namesLeft.set(parent, left);
+    if (left === 0) connection.free("buffer", parent);
+    if (!named.dtype) return new DeviceBuffer(connection, buffer, "uint8", named.size);
+    const dtype = nameOf(named.dtype) as NumericDtype;
+    const length = named.size / elementSize(dtype);
+    return new DeviceBuffer(connection, buffer, dtype, length, { shape: named.shape });
+  }
 }

@@ -9,13 +9,12 @@ import {
   type TypedArray,
   type ValuesInit,
 } from "./dtypes";
-import { NotFoundError } from "./errors";
 import type { Checkpoint, Device, MemoryUse, TensorAbilities } from "./messages";
 import { Model } from "./model";
 import { type Cluster, clusterOf, type ConnectOptions } from "./options";
 import { Program } from "./program";
 import { Scheduler } from "./rpc";
-import { describeSaved, resumeSaved, type Saved } from "./saving";
+import { describeSaved, type Saved, SavedObjects } from "./saving";
 import type { CompileOptions, Source } from "./source";
 import { type OpOptions, Tensor, type TensorOptions } from "./tensor";
 
@@ -32,7 +31,7 @@ export async function connect(options: ConnectOptions = {}): Promise<Session> {
  * the session goes on.
  */
 export class Session {
-  readonly #taken = new Map<string, Promise<Saved>>();
+  readonly #saved: SavedObjects;
   readonly #cluster: Cluster;
 
   /** @internal */
@@ -46,6 +45,7 @@ export class Session {
     cluster: Cluster,
   ) {
     this.#cluster = cluster;
+    this.#saved = new SavedObjects(connection);
   }
 
   get id(): string {
@@ -161,18 +161,8 @@ export class Session {
   }
 
   /** An object of the checkpoint that the session resumed. */
-  async take(name: string): Promise<Saved> {
-    const objects = this.connection.checkpoint?.objects ?? {};
-    if (!Object.hasOwn(objects, name)) {
-      const known = Object.keys(objects).join(", ") || "none";
-      throw new NotFoundError(`there is no object "${name}" to take; there are ${known}`);
-    }
-    // An object with two names must have one owner, or it would be freed twice.
-    const { buffer, program, tensor, model } = objects[name];
-    const key = [buffer, program, tensor, model].join();
-    const taken = this.#taken.get(key) ?? resumeSaved(objects[name], this.connection);
-    this.#taken.set(key, taken);
-    return taken;
+  take(name: string): Promise<Saved> {
+    return this.#saved.take(name);
   }
 
   /** Ends the session at once, queued work and all, and frees its memory. */

@@ -2,6 +2,7 @@
 import { ArgumentError } from "./errors";
 import type { Content, ProgramAlloc } from "./gen/farshore/v1/ops";
 import { Api, type Init, Language } from "./messages";
+import { refuseUnknown } from "./options";
 
 export type Source = string | Uint8Array;
 
@@ -20,8 +21,8 @@ export interface CompileOptions {
   /** By default the source tells. */
   language?: keyof typeof LANGUAGES;
   options?: string[];
-  /** Macros, or WGSL's `override` constants. */
-  defines?: Record<string, string | number>;
+  /** A shader's constants, by name or by id. Any other name is a macro in CUDA and GLSL. */
+  defines?: Record<string, string | number | bigint | boolean>;
   /** What `#include` finds, by name. */
   headers?: Record<string, Source>;
 }
@@ -36,17 +37,33 @@ function guessLanguage(code: Uint8Array, api: Api | undefined): Language {
   return api === Api.CUDA || text.includes("__global__") ? Language.CUDA : Language.WGSL;
 }
 
-function mapValues<From, To>(record: Record<string, From>, convert: (value: From) => To) {
-  return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, convert(value)]));
+function mapValues<From, To>(
+  record: Record<string, From>,
+  convert: (value: From, key: string) => To,
+) {
+  return Object.fromEntries(
+    Object.entries(record).map(([key, value]) => [key, convert(value, key)]),
+  );
+}
+
+// To a preprocessor, "true" and "undefined" may be unknown names, which `#if` takes for 0.
+function describeDefine(value: string | number | bigint | boolean, name: string): string {
+  if (typeof value === "boolean") return value ? "1" : "0";
+  if (["string", "number", "bigint"].includes(typeof value)) return String(value);
+  throw new ArgumentError(
+    `the define ${name} is ${String(value)}; give it a value, or leave it out`,
+  );
 }
 
 /** `contentOf` decides how bytes travel. The number is left to the caller. */
 export function describeProgram(
   source: Source,
-  { entry, language, options, defines = {}, headers = {} }: CompileOptions,
+  compileOptions: CompileOptions,
   api: Api | undefined,
   contentOf: (bytes: Uint8Array) => Content,
 ): Init<ProgramAlloc> {
+  refuseUnknown(compileOptions, ["entry", "language", "options", "defines", "headers"]);
+  const { entry, language, options, defines = {}, headers = {} } = compileOptions;
   if (language !== undefined && !Object.hasOwn(LANGUAGES, language)) {
     throw new ArgumentError(`"${language}" is none of ${Object.keys(LANGUAGES).join(", ")}`);
   }
@@ -56,7 +73,7 @@ export function describeProgram(
     options,
     language: language ? LANGUAGES[language] : guessLanguage(code, api),
     content: contentOf(code),
-    defines: mapValues(defines, String),
+    defines: mapValues(defines, describeDefine),
     headers: mapValues(headers, (header) => contentOf(Buffer.from(header))),
   };
 }

@@ -1,5 +1,6 @@
 // Describes work that a cluster runs by itself, as a part of a job.
 import { Blob } from "./blob";
+import { lengthIn } from "./casting";
 import {
   dtypeNamed,
   dtypeOf,
@@ -12,9 +13,9 @@ import {
 import { ArgumentError } from "./errors";
 import type { Content } from "./gen/farshore/v1/ops";
 import * as proto from "./gen/farshore/v1/task";
-import { describeLaunch, type Launch } from "./launch";
+import { describeLaunch, type Launch, statedDtype, type TimeOptions, timingOf } from "./launch";
 import { type Init, toDuration } from "./messages";
-import { type DeviceOptions, selectorOf } from "./options";
+import { DEVICE_OPTIONS, type DeviceOptions, refuseUnknown, selectorOf } from "./options";
 import { type CompileOptions, describeProgram, type Source } from "./source";
 
 /** Of the JSON in TaskOutput.note, which `farshore jobs fetch` reads too. */
@@ -45,7 +46,14 @@ export class TaskBuffer {
     readonly number: number,
     readonly dtype: NumericDtype,
     readonly length: number,
+    /** @internal False if it binds to any parameter. */ readonly typed = true,
   ) {}
+
+  /** As DeviceBuffer.view. */
+  view(dtype: NumericDtype): TaskBuffer {
+    const length = lengthIn(this.length * elementSize(this.dtype), dtype);
+    return new TaskBuffer(this.task, this.number, dtype, length, false);
+  }
 }
 
 /** A buffer as its task leaves it. Later tasks of the job can take it. */
@@ -66,6 +74,7 @@ export class Task {
   readonly #links: [proto.OutputOfTask, Task][] = [];
 
   constructor(options: TaskOptions = {}) {
+    refuseUnknown(options, ["name", "timeout", "isolated", ...DEVICE_OPTIONS]);
     const { name, isolated, timeout } = options;
     const device = selectorOf(options);
     this.#task = proto.Task.create({ name, isolated, device, timeout: toDuration(timeout) });
@@ -97,16 +106,18 @@ export class Task {
   }
 
   /** Adds to the result's `timings`. Other sessions on the device pause meanwhile. */
-  time(program: TaskProgram, launch: Launch<TaskBuffer>, { warmUp = 3, repeats = 20 } = {}): void {
-    this.#addStep({ time: { launch: this.#describe(program, launch), warmUp, repeats } });
+  time(program: TaskProgram, launch: Launch<TaskBuffer>, options: TimeOptions = {}): void {
+    this.#addStep({ time: { launch: this.#describe(program, launch), ...timingOf(options, 20) } });
   }
 
   /** Fails the task unless the two are close. The reference never reaches its device. */
   compare(
     buffer: TaskBuffer,
     reference: TypedArray | TaskOutput,
-    { absolute = 0, relative = 0 } = {},
+    tolerance: { absolute?: number; relative?: number } = {},
   ) {
+    refuseUnknown(tolerance, ["absolute", "relative"]);
+    const { absolute = 0, relative = 0 } = tolerance;
     const compare = {
       buffer: this.#own(buffer),
       dtype: dtypeNamed(buffer.dtype),
@@ -183,7 +194,9 @@ export class Task {
 
   #describe(program: TaskProgram, launch: Launch<TaskBuffer>) {
     return describeLaunch(this.#own(program), launch, (arg) =>
-      arg instanceof TaskBuffer ? { buffer: this.#own(arg) } : undefined,
+      arg instanceof TaskBuffer
+        ? { buffer: this.#own(arg), dtype: statedDtype(arg.dtype, arg.typed) }
+        : undefined,
     );
   }
 }

@@ -39,12 +39,14 @@ export interface Batch {
   /** Blobs to upload if the operations miss them. */
   chunks?: Chunks;
   exclusive?: boolean;
+  /** Asks for `deviceSeconds`, which has the time of every operation. */
+  allTimes?: boolean;
 }
 
 export interface Calls {
   open(args: OpenArguments): OpenSessionResponse;
   /** Returns the result of the batch's last operation. */
-  submit(batch: Batch): OpResult;
+  submit(batch: Batch): OpResult & { deviceSeconds?: number[] };
   state(args: null): Session & { direct: boolean };
   close(args: null): null;
 }

@@ -9,7 +9,7 @@ import {
   SubmitRequest,
   type SubmitResponse,
 } from "../gen/farshore/v1/batch";
-import { type Init, MIB, type Op, toDuration } from "../messages";
+import { type Init, MIB, type Op, toDuration, toSeconds } from "../messages";
 import * as bulk from "./bulk";
 import { Pipe, type PipeListener } from "./pipe";
 import type { Batch, Reply } from "./protocol";
@@ -93,7 +93,9 @@ export class BatchQueue implements PipeListener {
     } else {
       const result = results.find(({ op }) => op === work.count - 1) ?? OpResult.create();
       // A copy, since a view would take the whole reply along.
-      work.answer?.({ value: { ...result, data: work.downloaded ?? new Uint8Array(result.data) } });
+      const value = { ...result, data: work.downloaded ?? new Uint8Array(result.data) };
+      const deviceSeconds = work.allTimes && results.map((each) => toSeconds(each.deviceTime) ?? 0);
+      work.answer?.({ value: deviceSeconds ? { ...value, deviceSeconds } : value });
     }
     if (!error || this.#sent.length === 0) {
       this.#acknowledged = sequence;
