@@ -146,8 +146,8 @@ if(NOT FARSHORE_SANITIZERS)
 endif()
 
 foreach(suite
-    arrays cloud faults forks jobs kernels models package security shaders tensor_math tensor_shapes
-    tensors textures tinygrad)
+    arguments arrays cloud faults forks jobs kernels models package saving security shaders
+    tensor_math tensor_shapes tensors textures tinygrad)
   python_test(python.${suite} client/python ARGS tests/test_${suite}.py)
 endforeach()
 

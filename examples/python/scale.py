@@ -20,5 +20,5 @@ fn scale(@builtin(workgroup_id) id: vec3u) { x[id.x] *= factor; }
 with farshore.connect() as gpu:
     x = gpu.array(np.arange(4, dtype=np.float32))
     scale = gpu.compile(CUDA if gpu.device.api == device_pb2.API_CUDA else WGSL, "scale")
-    scale((4,), (1,), (x, 3.0))
+    scale(4, 1, (x, 3))
     print(x.get())

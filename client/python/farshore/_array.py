@@ -1,5 +1,6 @@
 """Arrays in device memory."""
 
+import functools
 import math
 import operator
 from collections.abc import Iterable
@@ -8,8 +9,8 @@ from typing import Any, SupportsIndex
 import numpy as np
 import numpy.typing as npt
 
-from farshore import _blobs, _bulk, _errors, _handles, _object, _progress, _queue, _rpc
-from farshore.v1 import ops_pb2
+from farshore import _blobs, _bulk, _casting, _errors, _handles, _object, _progress, _queue, _rpc
+from farshore.v1 import ops_pb2, tensor_pb2
 
 Shape = SupportsIndex | Iterable[SupportsIndex]
 
@@ -20,6 +21,8 @@ _LARGE_BYTES = 16 * _rpc.MIB
 
 
 def as_shape(shape: Shape) -> tuple[int, ...]:
+    if isinstance(shape, tuple):
+        return tuple(map(operator.index, shape))
     try:
         return (operator.index(shape),)  # type: ignore[arg-type]
     except TypeError:
@@ -35,6 +38,28 @@ def device_dtype(dtype: npt.DTypeLike) -> np.dtype[Any]:
         raise _errors.ArgumentError(f"a device cannot hold the dtype {dtype}")
     little = dtype.newbyteorder("<")
     return dtype if dtype == little else little
+
+
+@functools.cache
+def contract_dtype(dtype: np.dtype[Any]) -> "tensor_pb2.Dtype":
+    """Unspecified for one that the contract lacks, such as a record."""
+    found: tensor_pb2.Dtype = getattr(
+        tensor_pb2, f"DTYPE_{dtype.name.upper()}", tensor_pb2.DTYPE_UNSPECIFIED
+    )
+    return found
+
+
+def stated_dtype(dtype: np.dtype[Any]) -> "tensor_pb2.Dtype":
+    """What a launch says of such an array: nothing, if it is raw bytes."""
+    found = contract_dtype(dtype)
+    return tensor_pb2.DTYPE_UNSPECIFIED if found == tensor_pb2.DTYPE_UINT8 else found
+
+
+def count_in(size: int, dtype: np.dtype[Any]) -> int:
+    count, rest = divmod(size, dtype.itemsize)
+    if rest:
+        raise _errors.ArgumentError(f"{size} bytes are no whole number of {dtype}")
+    return count
 
 
 def bytes_of(array: npt.NDArray[Any]) -> memoryview:
@@ -80,6 +105,8 @@ class Array(_object.Object):
         self.offset = offset
         self.size = math.prod(shape)
         self.nbytes = self.size * dtype.itemsize
+        # What a launch is checked by. Unspecified binds to any parameter.
+        self._stated_dtype = stated_dtype(dtype)
 
     @property
     def ndim(self) -> int:
@@ -97,7 +124,7 @@ class Array(_object.Object):
         elif out.shape != self.shape:
             raise _errors.ArgumentError(f"out has the shape {out.shape}, not {self.shape}")
         elif out.dtype != self.dtype or not out.flags.carray:
-            np.copyto(out, self.get(progress=progress))
+            np.copyto(out, _casting.without_loss(self.get(progress=progress), out.dtype))
             return out
         copy = ops_pb2.CopyOut(buffer=self._number_in(self._queue), offset=self.offset)
         _bulk.read(self._queue, copy, bytes_of(out), progress)
@@ -109,11 +136,11 @@ class Array(_object.Object):
         *,
         progress: _progress.Progress | None = None,
     ) -> None:
-        """Takes values from the host, or from an array of any session."""
+        """Takes values that fit its dtype from the host, or an array of any session."""
         if isinstance(values, Array):
             self._copy_from(values)
             return
-        host = np.asarray(values, self.dtype, order="C")
+        host = _casting.without_loss(values, self.dtype)
         if host.shape != self.shape:
             raise _errors.ArgumentError(f"the values have the shape {host.shape}, not {self.shape}")
         copy = ops_pb2.CopyIn(buffer=self._number_in(self._queue), offset=self.offset)
@@ -125,7 +152,7 @@ class Array(_object.Object):
             self._queue.add(self._fill_op(pattern))
         elif self.size:
             flat = self.reshape(-1)
-            flat[:1].set(np.full(1, value, self.dtype))
+            flat[:1].set(np.frombuffer(pattern, self.dtype))
             for done in (1 << i for i in range((self.size - 1).bit_length())):
                 rest = flat[done : 2 * done]
                 rest.set(flat[: rest.size])
@@ -152,15 +179,13 @@ class Array(_object.Object):
         _blobs.use(self._queue, ops_pb2.Op(copy_in=copy), [blob])
 
     def reshape(self, *shape: Any) -> "Array":
-        return self._alias(self._phantom().reshape(*shape).shape, self.dtype)
+        return self._alias(self._phantom().reshape(*shape).shape)
 
     def view(self, dtype: npt.DTypeLike) -> "Array":
-        """The same bytes as a flat array of another dtype."""
+        """The same bytes as a flat array of another dtype, which binds to any parameter."""
         dtype = device_dtype(dtype)
-        count, rest = divmod(self.nbytes, dtype.itemsize)
-        if rest:
-            raise _errors.ArgumentError(f"{self.nbytes} bytes are no whole number of {dtype}")
-        return self._alias((count,), dtype)
+        count = count_in(self.nbytes, dtype)
+        return self._as_typed((count,), dtype, tensor_pb2.DTYPE_UNSPECIFIED)
 
     def __getitem__(self, index: SupportsIndex | slice) -> "Array":
         """One row, or adjacent rows."""
@@ -169,10 +194,10 @@ class Array(_object.Object):
         rows = range(len(self))[index]
         row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
         if isinstance(rows, int):
-            return self._alias(self.shape[1:], self.dtype, rows * row_bytes)
+            return self._alias(self.shape[1:], rows * row_bytes)
         if rows.step != 1:
             raise _errors.ArgumentError("a slice of a device array cannot have a step")
-        return self._alias((len(rows), *self.shape[1:]), self.dtype, rows.start * row_bytes)
+        return self._alias((len(rows), *self.shape[1:]), rows.start * row_bytes)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -192,8 +217,21 @@ class Array(_object.Object):
     def __repr__(self) -> str:
         return f"farshore.Array(shape={self.shape}, dtype={self.dtype})"
 
-    def _alias(self, shape: tuple[int, ...], dtype: np.dtype[Any], skip: int = 0) -> "Array":
-        return Array(self._owner, self._handle, shape, dtype, self.offset + skip)
+    def _alias(self, shape: tuple[int, ...], skip: int = 0) -> "Array":
+        return self._as_typed(shape, self.dtype, self._stated_dtype, skip)
+
+    def _as_typed(
+        self,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        stated: "tensor_pb2.Dtype",
+        skip: int = 0,
+    ) -> "Array":
+        """The same memory. `stated` can differ from `dtype`, as NumPy has no bfloat16."""
+        alias = Array(self._owner, self._handle, shape, dtype, self.offset + skip)
+        if dtype != np.uint8:
+            alias._stated_dtype = stated
+        return alias
 
     def _phantom(self) -> npt.NDArray[Any]:
         """An array of this shape that takes no memory."""
@@ -204,7 +242,7 @@ class Array(_object.Object):
 
     def _pattern(self, value: Any) -> bytes:
         """The shortest bytes that repeat to give `value` everywhere."""
-        item = np.full((), value, self.dtype).tobytes()
+        item = _casting.without_loss(value, self.dtype).reshape(()).tobytes()
         units = (item[:size] for size in (1, 2, 4))
         return next((u for u in units if u * (len(item) // len(u)) == item), item)
 
@@ -224,7 +262,8 @@ class Array(_object.Object):
         return ops_pb2.Op(buffer_copy=copy)
 
     def _starts_with(self, other: "Array") -> bool:
-        return other._handle is self._handle and other.offset == self.offset
+        same_buffer = other._number_in(self._queue) == self._number_in(self._queue)
+        return same_buffer and other.offset == self.offset
 
     def _check_like(self, other: "Array") -> None:
         if (other.shape, other.dtype) != (self.shape, self.dtype):

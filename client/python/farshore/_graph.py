@@ -1,19 +1,16 @@
 """Work that is recorded once, and run many times at little cost."""
 
+import copy
 import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 
-from farshore import _array, _errors, _handles, _kernel, _object, _texture
+from farshore import _array, _errors, _handles, _kernel, _object, _signature, _texture
 from farshore.v1 import ops_pb2
 
 T = TypeVar("T")
-
-# A parameter's kind is one of these two, or a scalar's dtype.
-_SIZES = "sizes"
-_AS_GIVEN = "as given"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -25,10 +22,26 @@ class Parameter:
     value: Any
 
 
-def _kind_of(value: Any) -> str:
-    if isinstance(value, np.generic):
-        return _array.device_dtype(value.dtype).str
-    return "<f4" if isinstance(value, float) else _AS_GIVEN
+@dataclasses.dataclass
+class _Uses:
+    """Where a graph puts a parameter's value, so that a run can check it at once."""
+
+    sizes: bool = False
+    parameters: set[_signature.KernelParameter] = dataclasses.field(default_factory=set)
+    # The dtype and the bytes of each array that it stands for in a fill or a copy.
+    transfers: set[tuple[np.dtype[Any], int]] = dataclasses.field(default_factory=set)
+
+    def check(self, name: str, value: Any, arg: _signature.Arg) -> None:
+        for parameter in self.parameters:
+            if given := parameter.mismatch(arg):
+                raise _errors.ArgumentError(f"{parameter.wanted}, and {name!r} is {given}")
+        for dtype, size in self.transfers:
+            typed = isinstance(value, _array.Array) and value._stated_dtype
+            if typed and (value.dtype, value.nbytes) != (dtype, size):
+                raise _errors.ArgumentError(
+                    f"the graph fills or copies {size // dtype.itemsize} of {dtype},"
+                    f" and {name!r} is {value.size} of {value.dtype}"
+                )
 
 
 class Recording:
@@ -40,7 +53,7 @@ class Recording:
 
     def __init__(self) -> None:
         self._record = ops_pb2.GraphRecord()
-        self._kinds: dict[str, str] = {}
+        self._uses: dict[str, _Uses] = {}
         self._parameters: dict[str, ops_pb2.GraphParameter] = {}
         # They must live until the graph holds them.
         self._objects: list[_object.Object] = []
@@ -59,9 +72,17 @@ class Recording:
         values = [_recorded(arg) for arg in args]
         op = kernel._op(_recorded(grid), _recorded(block), values, shared_memory)
         self._objects += [kernel, *(v for v in values if isinstance(v, _array.Array))]
-        self._bind(grid, _SIZES, groups=True)
-        self._bind(block, _SIZES, threads=True)
-        return self._add(op, args, after)
+        if isinstance(grid, Parameter):
+            self._bind(grid, groups=True).sizes = True
+        if isinstance(block, Parameter):
+            self._bind(block, threads=True).sizes = True
+        matched = kernel._parameters_of(values)
+        for index, arg in enumerate(args):
+            if isinstance(arg, Parameter):
+                uses = self._bind(arg, arg=index)
+                if index in matched:
+                    uses.parameters.add(matched[index])
+        return self._add(op, after)
 
     def fill(
         self,
@@ -73,7 +94,7 @@ class Recording:
         """`value` has to repeat within 4 bytes, as all do but wide ones other than 0."""
         to = _recorded(array)
         self._objects.append(to)
-        return self._add(to._fill_op(to._pattern(value)), [array], after)
+        return self._add_transfer(to._fill_op(to._pattern(value)), [array], after)
 
     def copy(
         self,
@@ -88,7 +109,7 @@ class Recording:
         # The server refuses ranges that overlap, even a copy onto itself.
         if to is destination and origin is source and to._starts_with(origin):
             op.buffer_copy.size = 0
-        return self._add(op, [destination, source], after)
+        return self._add_transfer(op, [destination, source], after)
 
     def reduce(
         self,
@@ -99,24 +120,35 @@ class Recording:
         after: Iterable[int] | None = None,
     ) -> int:
         self._objects += [out, source.array if isinstance(source, _texture.Texture) else source]
-        return self._add(reduction._op(source, out), [], after)
+        return self._add(reduction._op(source, out), after)
 
-    def _add(self, op: ops_pb2.Op, args: Iterable[Any], after: Iterable[int] | None) -> int:
+    def _add_transfer(
+        self,
+        op: ops_pb2.Op,
+        arrays: Iterable[_array.Array | Parameter],
+        after: Iterable[int] | None,
+    ) -> int:
+        for index, array in enumerate(arrays):
+            if isinstance(array, Parameter):
+                uses = self._bind(array, arg=index)
+                if array.value._stated_dtype:
+                    uses.transfers.add((array.value.dtype, array.value.nbytes))
+        return self._add(op, after)
+
+    def _add(self, op: ops_pb2.Op, after: Iterable[int] | None) -> int:
         step = len(self._record.ops)
-        for index, arg in enumerate(args):
-            self._bind(arg, _kind_of(_recorded(arg)), arg=index)
         self._record.ops.append(op)
         if after is not None:
             self._record.orders.add(op=step, after=after)
         return step
 
-    def _bind(self, value: Any, kind: str, **field: Any) -> None:
-        if not isinstance(value, Parameter):
-            return
-        if value.name not in self._parameters:
-            self._parameters[value.name] = self._record.parameters.add()
-            self._kinds[value.name] = kind
-        self._parameters[value.name].slots.add(op=len(self._record.ops), **field)
+    def _bind(self, parameter: Parameter, **field: Any) -> _Uses:
+        """Gives it a place in the next step."""
+        if parameter.name not in self._parameters:
+            self._parameters[parameter.name] = self._record.parameters.add()
+            self._uses[parameter.name] = _Uses()
+        self._parameters[parameter.name].slots.add(op=len(self._record.ops), **field)
+        return self._uses[parameter.name]
 
     def _make(self, owner: _object.Owner) -> "Graph":
         for each in self._objects:
@@ -127,7 +159,8 @@ class Recording:
             op.graph_record.graph = number
             return op
 
-        return Graph(owner, owner._queue.make("graph", record), dict(self._kinds))
+        handle = owner._queue.make("graph", record)
+        return Graph(owner, handle, self._parameters, copy.deepcopy(self._uses))
 
 
 def _recorded(value: T | Parameter) -> T:
@@ -139,11 +172,16 @@ class Graph(_object.Object):
     """Recorded steps. It keeps their arrays and kernels alive on the device."""
 
     def __init__(
-        self, owner: _object.Owner, handle: _handles.Handle, kinds: dict[str, str]
+        self,
+        owner: _object.Owner,
+        handle: _handles.Handle,
+        parameters: Iterable[str],
+        uses: Mapping[str, _Uses] | None = None,
     ) -> None:
         super().__init__(owner, handle)
-        self._kinds = kinds
-        self._indices = {name: index for index, name in enumerate(kinds)}
+        self._indices = {name: index for index, name in enumerate(parameters)}
+        # A checkpoint does not keep these, and then only the server checks runs.
+        self._uses = uses or {name: _Uses() for name in self._indices}
 
     def run(self, values: Mapping[str, Any] | None = None) -> None:
         """Queues a run, with `values` for the parameters that they name."""
@@ -153,28 +191,33 @@ class Graph(_object.Object):
         self,
         values: Mapping[str, Any] | None = None,
         *,
+        warm_up: int = 3,
+        repeats: int = 10,
         exclusive: bool = True,
         flush_cache: bool = False,
+        timeout: float | None = None,
     ) -> float:
-        """Runs it, and returns its seconds by the device's clock."""
+        """As Kernel.time."""
         op = self._op(values or {})
         op.graph_run.timed = True
         op.graph_run.flush_cache = flush_cache
-        return self._queue.wait(op, exclusive=exclusive).device_time.ToNanoseconds() / 1e9
+        return _kernel.median_seconds(
+            self._queue, op, warm_up=warm_up, repeats=repeats, exclusive=exclusive, timeout=timeout
+        )
 
     def _op(self, values: Mapping[str, Any]) -> ops_pb2.Op:
         op = ops_pb2.Op()
         run = op.graph_run
         run.graph = self._number_in(self._queue)
         for name, value in values.items():
-            if (kind := self._kinds.get(name)) is None:
+            if (uses := self._uses.get(name)) is None:
                 raise _errors.ArgumentError(
-                    f"the graph has no parameter {name!r}; it has {list(self._kinds)}"
+                    f"the graph has no parameter {name!r}; it has {list(self._indices)}"
                 )
-            if kind == _SIZES:
+            if uses.sizes or isinstance(value, (tuple, list)):
                 run.values.add(parameter=self._indices[name], sizes=_kernel.as_sizes(value))
                 continue
-            if kind != _AS_GIVEN and isinstance(value, int | float | np.number):
-                value = np.dtype(kind).type(value)
-            run.values.add(parameter=self._indices[name], arg=_kernel.as_arg(value, self._queue))
+            arg = _kernel.as_arg(value, self._queue)
+            uses.check(name, value, arg)
+            run.values.add(parameter=self._indices[name], arg=arg)
         return op

@@ -18,6 +18,8 @@ class Slot:
     number: int
     # False if the operation that was to make the object never ran.
     made: bool = True
+    # Its handles. Only a checkpoint's names give it more than one.
+    owners: int = 1
 
     def free_op(self) -> ops_pb2.Op:
         op = ops_pb2.Op()

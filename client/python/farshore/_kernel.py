@@ -1,12 +1,13 @@
 """Compiled kernels, and the arguments of a launch."""
 
 import operator
+import statistics
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from farshore import _array, _errors, _object, _queue, _texture
+from farshore import _array, _errors, _handles, _object, _queue, _signature, _texture
 from farshore.v1 import ops_pb2, texture_pb2
 
 Scalar = np.generic | int | float | bytes
@@ -14,47 +15,94 @@ Argument = _array.Array | _texture.Texture | Scalar
 
 
 def as_sizes(sizes: _array.Shape) -> tuple[int, ...]:
-    checked = _array.as_shape(sizes)
-    if not all(0 <= size < 1 << 32 for size in checked):
+    if type(sizes) is int and 0 <= sizes < 1 << 32:
+        return (sizes,)
+    try:
+        checked = _array.as_shape(sizes)
+    except TypeError:
+        raise TypeError(
+            f"a grid or a block has whole numbers, not {sizes!r};"
+            " without a block, pass a kernel's arguments as args=(...)"
+        ) from None
+    if checked and (min(checked) < 0 or max(checked) >= 1 << 32):
         raise _errors.ArgumentError(f"{checked} is no size of a grid or a block")
     return checked
 
 
-def as_arg(value: Argument, queue: _queue.OpQueue) -> ops_pb2.Arg:
+def as_arg(value: Argument, queue: _queue.OpQueue) -> _signature.Arg:
     if isinstance(value, _array.Array):
-        return ops_pb2.Arg(**value._range(queue))
+        arg = value._range(queue)
+        arg["dtype"] = value._stated_dtype
+        return arg
     if isinstance(value, _texture.Texture):
         texture = texture_pb2.TextureArg(
             texture=value._described(queue), writable=value.writable, linear=value.linear
         )
-        return ops_pb2.Arg(texture=texture)
+        return {"texture": texture}
     return as_scalar(value)
 
 
-def as_scalar(value: Scalar) -> ops_pb2.Arg:
-    # NumPy's float64 is a Python float too, so this comes first.
-    if isinstance(value, np.generic):
-        return ops_pb2.Arg(raw=np.asarray(value, _array.device_dtype(value.dtype)).tobytes())
-    if isinstance(value, bool):
-        return ops_pb2.Arg(raw=bytes([value]))
+def as_scalar(value: Scalar) -> _signature.Arg:
     if isinstance(value, int):
-        if not -(1 << 31) <= value < 1 << 32:
-            raise _errors.ArgumentError(
-                f"{value} does not fit in 32 bits; pass a NumPy scalar such as np.int64"
-            )
-        return ops_pb2.Arg(u32=value & 0xFFFFFFFF)
+        return {"integer": int(value)} if -(1 << 63) <= value < 1 << 63 else _wide_integer(value)
+    # NumPy's float64 is a Python float too, so this comes before those.
+    if isinstance(value, np.generic):
+        dtype = _array.device_dtype(value.dtype)
+        return {"raw": np.asarray(value, dtype).tobytes(), "dtype": _array.contract_dtype(dtype)}
     if isinstance(value, float):
-        return ops_pb2.Arg(f32=value)
+        return {"number": value}
     if isinstance(value, bytes):
-        return ops_pb2.Arg(raw=value)
+        return {"raw": value}
     raise TypeError(
         f"a kernel takes device arrays, textures, scalars and bytes, not {type(value).__name__};"
         " Session.array puts an array on the device, and Tensor.array gives a tensor's"
     )
 
 
+def _wide_integer(value: int) -> _signature.Arg:
+    try:
+        rounded = float(value)
+    except OverflowError:
+        raise _errors.ArgumentError(
+            f"no type holds an integer of {value.bit_length()} bits"
+        ) from None
+    # Past 64 bits it can only be for a float, which is rounded anyway.
+    if rounded == value or not -(1 << 63) <= rounded <= 1 << 64:
+        return {"number": rounded}
+    if 0 < value < 1 << 64:
+        return {"u64": value}
+    raise _errors.ArgumentError(f"{value} fits no integer type; for a float, pass a float")
+
+
+def median_seconds(
+    queue: _queue.OpQueue,
+    timed: ops_pb2.Op,
+    *,
+    warm_up: int,
+    repeats: int,
+    exclusive: bool,
+    timeout: float | None,
+) -> float:
+    if warm_up < 0 or repeats < 1:
+        raise _errors.ArgumentError(
+            f"a timing needs warm_up >= 0 and repeats >= 1, not {warm_up} and {repeats}"
+        )
+    results = queue.repeat(timed, warm_up + repeats, exclusive=exclusive, timeout=timeout)
+    return statistics.median(each.device_time.ToNanoseconds() for each in results[-repeats:]) / 1e9
+
+
 class Kernel(_object.Object):
     """A program's entry point. Make one with Session.compile."""
+
+    def __init__(
+        self,
+        owner: _object.Owner,
+        handle: _handles.Handle,
+        signature: _signature.Signature | None = None,
+    ) -> None:
+        super().__init__(owner, handle)
+        # Without one, only the server checks launches.
+        self._signature = signature
 
     def __call__(
         self,
@@ -64,10 +112,10 @@ class Kernel(_object.Object):
         *,
         shared_memory: int = 0,
     ) -> None:
-        """Queues a launch of `grid` workgroups.
+        """Queues a launch of `grid` workgroups. A shader needs no `block`.
 
-        Only CUDA uses `block` and `shared_memory`: a shader declares its own. A
-        Python int or float is passed in 32 bits, and a NumPy scalar as its dtype.
+        A Python number becomes its parameter's type. Raises ArgumentError if one does
+        not fit, or if a NumPy scalar's or an array's dtype contradicts its parameter.
         """
         # The arrays have to live until the launch is queued.
         args = tuple(args)
@@ -80,29 +128,38 @@ class Kernel(_object.Object):
         args: Iterable[Argument] = (),
         *,
         shared_memory: int = 0,
+        warm_up: int = 3,
+        repeats: int = 10,
         exclusive: bool = True,
         flush_cache: bool = False,
         timeout: float | None = None,
     ) -> float:
-        """Runs a launch, and returns its seconds by the device's clock.
+        """Launches `warm_up` times, and returns the median seconds of `repeats` more launches.
 
-        With `exclusive`, other sessions on the device pause meanwhile.
+        The clock is the device's. With `exclusive`, its other sessions pause meanwhile.
+        `timeout` is for all the launches together.
         """
         args = tuple(args)
         op = self._op(grid, block, args, shared_memory)
         op.program_exec.timed = True
         op.program_exec.flush_cache = flush_cache
-        result = self._queue.wait(op, exclusive=exclusive, timeout=timeout)
-        return result.device_time.ToNanoseconds() / 1e9
+        return median_seconds(
+            self._queue, op, warm_up=warm_up, repeats=repeats, exclusive=exclusive, timeout=timeout
+        )
 
     def _op(
         self, grid: _array.Shape, block: _array.Shape, args: Iterable[Any], shared_memory: int
     ) -> ops_pb2.Op:
-        launch = ops_pb2.ProgramExec(
-            program=self._number_in(self._queue),
-            groups=as_sizes(grid),
-            threads=as_sizes(block),
-            args=[as_arg(value, self._queue) for value in args],
-            shared_memory=operator.index(shared_memory),
-        )
+        program, threads = self._number_in(self._queue), as_sizes(block)
+        fields = [as_arg(value, self._queue) for value in args]
+        if self._signature:
+            self._signature.check(threads, fields)
+        launch = {"program": program, "groups": as_sizes(grid), "threads": threads, "args": fields}
+        if shared_memory:
+            launch["shared_memory"] = operator.index(shared_memory)
         return ops_pb2.Op(program_exec=launch)
+
+    def _parameters_of(self, args: Iterable[Any]) -> dict[int, _signature.KernelParameter]:
+        """Those that the arguments are known to fill."""
+        fields = [as_arg(value, self._queue) for value in args]
+        return self._signature.match(fields) if self._signature else {}

@@ -3,10 +3,14 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 
+import numpy as np
+
 from farshore import _blobs, _errors, _rpc
 from farshore.v1 import device_pb2, ops_pb2
 
 Source = str | bytes
+# By name, or by a constant's id.
+Defines = Mapping[str, object] | Mapping[int, object] | Mapping[str | int, object]
 
 # Sources past this, in all, travel as blobs.
 _MAX_INLINE_BYTES = 2 * _rpc.MIB
@@ -65,7 +69,7 @@ def describe(
     *,
     language: str | None,
     options: Iterable[str],
-    defines: Mapping[str, object],
+    defines: Defines,
     headers: Mapping[str, Source],
 ) -> ops_pb2.ProgramAlloc:
     """Leaves the number and the entry point to the caller."""
@@ -74,9 +78,16 @@ def describe(
         language=f"LANGUAGE_{_language(language, code, api)}",
         content=content(code),
         options=[options] if isinstance(options, str) else options,
-        defines={name: str(value) for name, value in defines.items()},
+        defines={str(name): _define(name, value) for name, value in defines.items()},
         headers={name: content(_encoded(text)) for name, text in headers.items()},
     )
+
+
+def _define(name: str | int, value: object) -> str:
+    # To a preprocessor, "True" and "None" are unknown names, which `#if` takes for 0.
+    if value is None:
+        raise _errors.ArgumentError(f"the define {name} is None; give it a value, or leave it out")
+    return str(int(value) if isinstance(value, bool | np.bool_) else value)
 
 
 def _encoded(text: Source) -> bytes:

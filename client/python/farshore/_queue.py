@@ -5,7 +5,7 @@ import dataclasses
 import os
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from farshore import _errors, _handles, _pipe, _route, _rpc
 from farshore.v1 import batch_pb2, checkpoint_service_pb2, ops_pb2
@@ -16,6 +16,8 @@ _FIRST_BATCH_OPS = 32
 _FULL_BATCH_OPS = 512
 _BATCH_BYTES = _rpc.MIB
 _MAX_OP_BYTES = 4 * _rpc.MIB - 1024
+# What an operation takes in its batch, beyond its own size.
+_OP_FRAMING_BYTES = 5
 _WINDOW_BATCHES = 32
 _MAX_TIMEOUT_SECONDS = 24 * 3600
 
@@ -113,6 +115,18 @@ class OpQueue:
             self._flush_if_full()
             return handles
 
+    def make_and_wait(
+        self, kind: _handles.Kind, op_for: Callable[[int], ops_pb2.Op]
+    ) -> tuple[_handles.Handle, batch_pb2.OpResult]:
+        """Like `make`, and also returns the operation's result."""
+        with self.lock:
+            slot = self.numbers.take(kind)
+            index = self._append(op_for(slot.number))
+            self._open.makes[index] = [slot]
+            handle = _handles.Handle(self.numbers, slot)
+            results = self._finish(self._timeout)
+            return handle, results[-1] if results else batch_pb2.OpResult()
+
     def new_bulk_id(self) -> int:
         """Hold the lock until its operation is queued."""
         self._bulk += 1
@@ -137,8 +151,6 @@ class OpQueue:
         self,
         op: ops_pb2.Op | None = None,
         *,
-        exclusive: bool = False,
-        timeout: float | None = None,
         extra_seconds: float = 0,
         meanwhile: Callable[[], None] | None = None,
     ) -> batch_pb2.OpResult:
@@ -147,28 +159,42 @@ class OpQueue:
         `op` may name a bulk copy, which `meanwhile` then starts.
         """
         with self.lock:
-            if exclusive or timeout is not None:
-                self.flush()
             if op is None:
                 self._check()
             else:
                 self._append(op, meanwhile)
-            self._make_room()
-            self._raise_owed()
-            batch = self._open
-            batch.request.exclusive = exclusive
-            self._batch_ops = _FIRST_BATCH_OPS
-            seconds = (self._timeout if timeout is None else timeout) + extra_seconds
-            self._send(seconds)
-            self._settle()
-            self._raise_owed()
-            results = batch.reply.results if batch.reply else ()
+            results = self._finish(self._timeout + extra_seconds)
             return results[-1] if results else batch_pb2.OpResult()
+
+    def repeat(
+        self, op: ops_pb2.Op, times: int, *, exclusive: bool, timeout: float | None
+    ) -> Sequence[batch_pb2.OpResult]:
+        """Runs `op` many times in a batch of their own, and returns their results."""
+        if times * (op.ByteSize() + _OP_FRAMING_BYTES) > _MAX_OP_BYTES:
+            raise _errors.ArgumentError(f"{times} runs do not fit in a message of 4 MiB")
+        with self.lock:
+            self.flush()
+            self._append(op)
+            self._open.request.ops.extend([op] * (times - 1))
+            self._open.last_of[self._threads.caller] += times - 1
+            return self._finish(self._timeout if timeout is None else timeout, exclusive)
 
     def end(self, why: _errors.Error) -> None:
         """Makes all calls raise `why`, waiting ones too. It takes no lock."""
         self.route.ended = self.route.ended or why
         self._pipe.interrupt()
+
+    def _finish(self, timeout: float, exclusive: bool = False) -> Sequence[batch_pb2.OpResult]:
+        """Sends the open batch, and waits for its results."""
+        self._make_room()
+        self._raise_owed()
+        batch = self._open
+        batch.request.exclusive = exclusive
+        self._batch_ops = _FIRST_BATCH_OPS
+        self._send(timeout)
+        self._settle()
+        self._raise_owed()
+        return batch.reply.results if batch.reply else ()
 
     def _check(self) -> None:
         self.route.check()
@@ -188,6 +214,9 @@ class OpQueue:
     def _take_frees(self) -> None:
         while self.numbers.unowned:
             slot = self.numbers.unowned.popleft()
+            if slot.owners > 1:
+                slot.owners -= 1
+                continue
             if not slot.made:
                 self.numbers.give_back(slot)
                 continue

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from farshore import _array, _graph, _handles, _kernel, _model, _object, _tensor
+from farshore import _array, _dtypes, _graph, _handles, _kernel, _model, _object, _tensor
 from farshore.v1 import checkpoint_service_pb2
 
 Saved = _array.Array | _kernel.Kernel | _graph.Graph | _tensor.Tensor | _model.Model
 
-# Of the JSON in NamedObject.note. Later releases read every earlier one.
+# Of the JSON in NamedObject.note, which describes an array whose dtype the contract lacks.
 _NOTE_FORMAT = "python 1"
 
 
@@ -28,36 +28,30 @@ def describe(thing: Saved, owner: _object.Owner) -> checkpoint_service_pb2.Named
     if isinstance(thing, _model.Model):
         return checkpoint_service_pb2.NamedObject(model=number)
     if isinstance(thing, _graph.Graph):
-        note = json.dumps({"format": _NOTE_FORMAT, "parameters": thing._kinds})
-        return checkpoint_service_pb2.NamedObject(graph=number, note=note)
-    note = json.dumps(
-        {
-            "format": _NOTE_FORMAT,
-            "dtype": repr(np.lib.format.dtype_to_descr(thing.dtype)),
-            "shape": thing.shape,
-            "offset": thing.offset,
-        }
-    )
-    size = thing.offset + thing.nbytes
-    return checkpoint_service_pb2.NamedObject(buffer=number, size=size, note=note)
+        return checkpoint_service_pb2.NamedObject(graph=number, parameters=thing._indices)
+    named = checkpoint_service_pb2.NamedObject(**thing._range(owner._queue))
+    if dtype := thing._stated_dtype or _array.contract_dtype(thing.dtype):
+        named.dtype = dtype
+        named.shape.extend(thing.shape)
+    else:
+        descr = repr(np.lib.format.dtype_to_descr(thing.dtype))
+        named.note = json.dumps({"format": _NOTE_FORMAT, "dtype": descr, "shape": thing.shape})
+    return named
 
 
 def restore(
     objects: Mapping[str, checkpoint_service_pb2.NamedObject], owner: _object.Owner
 ) -> dict[str, Saved]:
-    """A buffer that another client saved becomes an array of bytes."""
-    handles: dict[tuple[_handles.Kind, int], _handles.Handle] = {}
+    """An object with several names lives until the last of them is freed."""
+    slots: dict[tuple[_handles.Kind, int], _handles.Slot] = {}
 
     def handle(kind: _handles.Kind, number: int) -> _handles.Handle:
-        if (kind, number) not in handles:
-            slot = _handles.Slot(kind, number)
-            handles[kind, number] = _handles.Handle(owner._queue.numbers, slot)
-        return handles[kind, number]
+        slot = slots.setdefault((kind, number), _handles.Slot(kind, number, owners=0))
+        slot.owners += 1
+        return _handles.Handle(owner._queue.numbers, slot)
 
     restored: dict[str, Saved] = {}
     for name, named in objects.items():
-        ours = named.note.startswith(json.dumps({"format": _NOTE_FORMAT})[:-1])
-        note = json.loads(named.note) if ours else {}
         if named.program:
             restored[name] = _kernel.Kernel(owner, handle("program", named.program))
         elif named.tensor:
@@ -65,14 +59,20 @@ def restore(
         elif named.model:
             restored[name] = _model.Model(owner, handle("model", named.model))
         elif named.graph:
-            kinds = note.get("parameters", {})
-            restored[name] = _graph.Graph(owner, handle("graph", named.graph), kinds)
+            restored[name] = _graph.Graph(owner, handle("graph", named.graph), named.parameters)
         elif named.buffer:
-            restored[name] = _array.Array(
-                owner,
-                handle("buffer", named.buffer),
-                tuple(note.get("shape", [named.size])),
-                np.lib.format.descr_to_dtype(ast.literal_eval(note.get("dtype", "'u1'"))),
-                note.get("offset", 0),
-            )
+            restored[name] = _restore_array(named, owner, handle("buffer", named.buffer))
     return restored
+
+
+def _restore_array(
+    named: checkpoint_service_pb2.NamedObject, owner: _object.Owner, handle: _handles.Handle
+) -> _array.Array:
+    raw = _array.Array(owner, handle, (named.size,), np.dtype(np.uint8), named.offset)
+    if named.dtype:
+        return raw._as_typed(tuple(named.shape), _dtypes.stored_as(named.dtype), named.dtype)
+    if not named.note.startswith(json.dumps({"format": _NOTE_FORMAT})[:-1]):
+        return raw
+    note = json.loads(named.note)
+    dtype = np.lib.format.descr_to_dtype(ast.literal_eval(note["dtype"]))
+    return _array.Array(owner, handle, tuple(note["shape"]), dtype, named.offset)

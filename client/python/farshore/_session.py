@@ -23,6 +23,7 @@ from farshore import (
     _queue,
     _route,
     _saving,
+    _signature,
     _span,
     _tender,
     _tensor,
@@ -158,7 +159,7 @@ class Session(_object.Owner):
         *,
         language: str | None = None,
         options: Iterable[str] = (),
-        defines: Mapping[str, object] | None = None,
+        defines: _program.Defines | None = None,
         headers: Mapping[str, _program.Source] | None = None,
     ) -> _kernel.Kernel:
         """Compiles the kernel `name` on the worker, and waits for that.
@@ -175,16 +176,17 @@ class Session(_object.Owner):
             defines=defines or {},
             headers=headers or {},
         )
-        alloc.entry = name
+        alloc.entry, alloc.describe = name, True
 
         def numbered(number: int) -> ops_pb2.Op:
             alloc.program = number
             return ops_pb2.Op(program_alloc=alloc)
 
-        with self._queue.lock:
-            kernel = _kernel.Kernel(self, self._queue.make("program", numbered))
-            self._queue.wait()
-        return kernel
+        handle, result = self._queue.make_and_wait("program", numbered)
+        described = result.HasField("signature")
+        return _kernel.Kernel(
+            self, handle, _signature.Signature(result.signature) if described else None
+        )
 
     def record(self, recording: _graph.Recording) -> _graph.Graph:
         """Builds a graph on the device, and waits for that."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from farshore import _array, _blobs, _errors, _kernel, _program
+from farshore import _array, _blobs, _casting, _errors, _kernel, _program
 from farshore.v1 import device_pb2, ops_pb2, task_pb2
 
 # Of the JSON in TaskOutput.note, which `farshore jobs fetch` reads too.
@@ -31,6 +31,14 @@ class TaskArray:
     number: int
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    # False if it binds to any parameter.
+    typed: bool = True
+
+    def view(self, dtype: npt.DTypeLike) -> "TaskArray":
+        """As Array.view."""
+        item = _array.device_dtype(dtype)
+        count = _array.count_in(math.prod(self.shape) * self.dtype.itemsize, item)
+        return TaskArray(self.task, self.number, (count,), item, typed=False)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -39,18 +47,6 @@ class Output:
 
     array: TaskArray
     index: int
-
-
-def _without_loss(values: npt.NDArray[Any], dtype: np.dtype[Any]) -> npt.NDArray[Any]:
-    """Floats may be rounded, but a cast must not otherwise turn a wrong value into a right one."""
-    if _array.device_dtype(values.dtype) == dtype:
-        return np.asarray(values, dtype, order="C")
-    with np.errstate(all="ignore"):
-        cast = values.astype(dtype, order="C")
-    rounded = dtype.kind in "fc" and np.can_cast(values.dtype, dtype, "same_kind")
-    if (np.isfinite(cast) == np.isfinite(values) if rounded else cast == values).all():
-        return cast
-    raise _errors.ArgumentError(f"the values do not fit the dtype {dtype}")
 
 
 class Task:
@@ -89,7 +85,7 @@ class Task:
         *,
         language: str | None = None,
         options: Iterable[str] = (),
-        defines: Mapping[str, object] | None = None,
+        defines: _program.Defines | None = None,
         headers: Mapping[str, _program.Source] | None = None,
     ) -> TaskKernel:
         """As Session.compile. The task runs only on devices that take the language."""
@@ -190,7 +186,7 @@ class Task:
             found: TaskArray | npt.NDArray[Any] = values.array
             self._links.append((data.outputs.add(output=values.index), values))
         else:
-            found = _without_loss(np.asarray(values), like.dtype)
+            found = _casting.without_loss(values, like.dtype)
             data.content.CopyFrom(self._content(_array.bytes_of(found)))
         if (found.shape, found.dtype) != (like.shape, like.dtype):
             raise _errors.ArgumentError(
@@ -210,7 +206,10 @@ class Task:
             groups=_kernel.as_sizes(grid),
             threads=_kernel.as_sizes(block),
             args=[
-                ops_pb2.Arg(buffer=self._own(arg))
+                {
+                    "buffer": self._own(arg),
+                    "dtype": _array.stated_dtype(arg.dtype) if arg.typed else None,
+                }
                 if isinstance(arg, TaskArray)
                 else _kernel.as_scalar(arg)
                 for arg in args

@@ -76,6 +76,45 @@ def test_fill_takes_every_width(gpu, dtype, value):
     assert array.get().tolist() == [value] * 13 + [1]
 
 
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [
+        ("u1", 300),
+        ("u1", np.int64(300)),
+        ("u4", np.int32(-1)),
+        ("i4", 1.5),
+        ("i4", np.float32("nan")),
+        ("i8", 2**63),
+        ("f2", 70_000),
+        ("f4", 1e39),
+        ("f4", np.complex64(1j)),
+        ("?", 2),
+        ("S2", b"abc"),
+        ("i2,f4", (1.5, 1.5)),
+    ],
+    ids=str,
+)
+def test_a_value_that_does_not_fit_is_refused(gpu, dtype, value):
+    array = gpu.zeros(1, dtype)
+    for write in (
+        array.fill,
+        lambda v: array.set([v]),
+        lambda v: farshore.Recording().fill(array, v),
+    ):
+        with pytest.raises(farshore.ArgumentError, match="do not fit the dtype"):
+            write(value)
+    assert not array.view(np.uint8).get().any()
+
+
+def test_values_that_fit_are_converted(gpu):
+    for dtype, values in (("u1", [255.0, True]), ("u8", [2**63 + 1, 1]), ("f4", [0.1, 10**30])):
+        array = gpu.zeros(2, dtype)
+        array.set(values)
+        np.testing.assert_array_equal(array.get(), np.array(values, dtype))
+    with pytest.raises(farshore.ArgumentError, match="int8: one is 300"):
+        gpu.array([1, 300]).get(np.empty(2, np.int8))
+
+
 @pytest.mark.parametrize("options", [{}, {"direct": False}, {"recoverable": True}], ids=str)
 def test_large_copies_report_their_progress(client, options):
     data, reports = random_bytes(37_000_001), []

@@ -1,10 +1,12 @@
 import concurrent.futures
+import functools
 
 import numpy as np
 import pytest
 from support import AFFINE, compile_for, is_cuda
 
 import farshore
+from farshore import _pipe
 
 
 def test_launches_run_in_order_across_batches(gpu):
@@ -33,8 +35,6 @@ def test_scalars_arrive_as_their_types(gpu):
     out = gpu.zeros(4)
     kernel(1, 1, (out, -3, 0.5, np.float64(2.25), (9).to_bytes(4, "little")))
     assert out.get().tolist() == [-3, 0.5, 2.25, 9]
-    with pytest.raises(farshore.ArgumentError, match="32 bits"):
-        kernel(1, 1, (out, 2**40))
     with pytest.raises(TypeError, match=r"Session\.array"):
         kernel(1, 1, (np.zeros(4),))
 
@@ -64,6 +64,8 @@ def test_work_before_an_error_stands_and_work_behind_it_is_dropped(client, launc
     grid, arguments = launch
     with client.open(memory=10_000) as gpu:
         affine, doomed = compile_for(gpu, AFFINE), gpu.zeros(9_000, np.uint8)
+        # As for a kernel of a checkpoint, only the server then sees a wrong count.
+        affine._signature = None
         x = gpu.array(np.uint32([1]))
         affine(1, 1, (x, 1, 1))
         affine(grid, 1, (x, 1, 1)[:arguments])
@@ -110,7 +112,7 @@ def test_threads_share_a_session(gpu):
 def test_each_thread_that_lost_work_gets_the_error(gpu):
     affine, x = compile_for(gpu, AFFINE), gpu.zeros(1, np.uint32)
     with concurrent.futures.ThreadPoolExecutor(1) as other:
-        affine(1, 1, (x,))
+        affine((1, 1, 1, 1), 1, (x, 1, 1))
         other.submit(affine, 1, 1, (x, 1, 1)).result()
         with pytest.raises(farshore.ArgumentError):
             gpu.synchronize()
@@ -136,26 +138,29 @@ def test_a_graph_takes_other_arrays_scalars_and_grids(gpu):
     with pytest.raises(farshore.ArgumentError, match="no parameter 'minus'"):
         graph.run({"minus": 1})
     assert affine.time(1, 1, (x, 1, 1), flush_cache=True) > 0
-    assert x.get().tolist() == [8, 7, 7]
+    assert x.get().tolist() == [7 + 13, 7, 7]
 
 
-def test_a_checkpoint_resumes_with_its_objects(client, gpu):
-    affine, x = compile_for(gpu, AFFINE), gpu.array(np.uint32([[1, 2], [3, 4]]))
+@pytest.mark.parametrize("recorded", [False, True], ids=["kernel", "graph"])
+def test_a_timing_is_the_median_of_one_batch_after_its_warm_up(gpu, monkeypatch, recorded):
+    affine, x = compile_for(gpu, AFFINE), gpu.zeros(1, np.uint32)
     steps = farshore.Recording()
-    steps.launch(affine, 4, 1, (x, 1, farshore.Parameter("plus", np.uint32(1))))
-    gpu.save("warm", {"x": x, "row": x[1], "affine": affine, "graph": gpu.record(steps)})
-    with pytest.raises(farshore.AlreadyExistsError):
-        gpu.save("warm")
-    assert [each.name for each in client.checkpoints()] == ["warm"]
+    steps.launch(affine, 1, 1, (x, 1, 1))
+    time = gpu.record(steps).time if recorded else functools.partial(affine.time, 1, 1, (x, 1, 1))
+    replies, receive = [], _pipe.Pipe.receive
 
-    for _ in range(2):
-        with client.open(checkpoint="warm") as fork:
-            fresh, row = fork.zeros(1, np.uint32), fork.take("row")
-            fork.take("affine")(4, 1, (fork.take("x"), 2, 0))
-            fork.take("graph").run({"plus": 10})
-            assert (row.get().tolist(), fresh.get().tolist()) == ([16, 18], [0])
-            with pytest.raises(farshore.NotFoundError):
-                fork.take("x")
-    client.delete_checkpoint("warm")
-    with pytest.raises(farshore.NotFoundError):
-        client.open(checkpoint="warm")
+    def spy(*arguments):
+        replies.append(receive(*arguments))
+        return replies[-1]
+
+    monkeypatch.setattr(_pipe.Pipe, "receive", spy)
+    for options, warm_up, repeats in (({}, 3, 10), ({"warm_up": 600, "repeats": 3}, 600, 3)):
+        before = int(x[0].get())
+        replies.clear()
+        seconds = time(**options)
+        [reply] = replies
+        times = [result.device_time.ToNanoseconds() / 1e9 for result in reply.results]
+        assert seconds == pytest.approx(np.median(times[warm_up:]), rel=1e-12)
+        assert x[0].get() - before == len(times) == warm_up + repeats
+    with pytest.raises(farshore.ArgumentError, match="repeats >= 1"):
+        time(repeats=0)

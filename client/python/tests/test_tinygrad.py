@@ -44,6 +44,28 @@ def test_views_may_start_anywhere(dtype):
     assert whole[6:].tolist() == values[6:].tolist()
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_nan_differs_from_every_number(dtype):
+    values = Tensor(np.array([np.nan, 1, 2], dtype))
+    assert (values != 1).tolist() == [True, False, True]
+    assert (values == 1).tolist() == [False, True, False]
+    assert (values != values.flip(0)).tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_the_logarithm_of_zero_is_minus_infinity(dtype):
+    logarithms = Tensor(np.array([0, 4], dtype)).log2()
+    assert (logarithms * -0.5).exp2().tolist() == pytest.approx([np.inf, 0.5], rel=1e-3)
+    assert logarithms.tolist() == pytest.approx([-np.inf, 2], rel=1e-3)
+
+
+def test_a_timed_kernel_runs_once():
+    count = Tensor([0]).realize()
+    with Context(DEBUG=2):
+        count.assign(count + 1).realize()
+    assert count.tolist() == [1]
+
+
 def test_a_kernel_may_read_many_buffers():
     terms = [Tensor([float(i), 1.0]).realize() for i in range(60)]
     assert sum(terms).tolist() == [1770, 60]

@@ -68,7 +68,7 @@ class _Segment:
             for step in self.steps:
                 step.run(inputs, variables)
         elif wait:
-            return self._graph.time(values, exclusive=False)
+            return self._graph.time(values, warm_up=0, repeats=1, exclusive=False)
         else:
             self._graph.run(values)
         self._device.session.flush()

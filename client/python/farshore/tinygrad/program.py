@@ -64,7 +64,9 @@ class FarshoreProgram(Program["FarshoreDevice"]):
         seconds = None
         if wait:
             args = binding.args + scalars
-            seconds = self.kernel.time(*shape, args, exclusive=False, flush_cache=cold)
+            seconds = self.kernel.time(
+                *shape, args, warm_up=0, repeats=1, exclusive=False, flush_cache=cold
+            )
         else:
             self.kernel(*shape, binding.args + scalars)
         for to, source in binding.after:
@@ -117,11 +119,18 @@ class FarshoreProgram(Program["FarshoreDevice"]):
         try:
             stand_ins = [Memory.zeros(session, memory.bytes.nbytes) for memory in bufs]
             args = self.bind(session, stand_ins).args + scalars
-            return self._compile(session).time(*shape, args, flush_cache=True, timeout=timeout)
+            return self._compile(session).time(
+                *shape, args, warm_up=0, repeats=1, flush_cache=True, timeout=timeout
+            )
         except (farshore.DeviceFaultError, farshore.BatchTimeoutError, farshore.SessionEndedError):
             self.dev.close_proving_ground()
             raise
 
 
 def as_scalar(value: int, size: int) -> bytes:
-    return (value % (1 << 8 * size)).to_bytes(size, "little")
+    try:
+        return value.to_bytes(size, "little", signed=value < 0)
+    except OverflowError:
+        raise farshore.ArgumentError(
+            f"the variable's value {value} does not fit in {size} bytes"
+        ) from None
