@@ -220,7 +220,7 @@ class Tensor(_object.Object):
         info = self._described()
         dtype = _dtypes.stored_as(info.dtype)
         size = int(np.prod(self.shape)) * dtype.itemsize
-        return self._bytes(size).view(dtype).reshape(self.shape)
+        return self._bytes(size)._as_typed(self.shape, dtype, info.dtype)
 
     def op(self, name: str, *others: Any, **attrs: Any) -> "Tensor":
         """Session.op, with this as the first input."""

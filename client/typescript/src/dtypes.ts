@@ -104,18 +104,27 @@ function decodeStrings(bytes: Uint8Array): Uint8Array[] {
   return strings;
 }
 
-/** A typed array would wrap such a number without a word. */
-function checkFits(dtype: DtypeName, numbers: readonly (number | bigint | boolean)[]): void {
-  const bits = 8 * elementSize(dtype);
-  const [least, end] = dtype.startsWith("u")
-    ? [0, 2 ** bits]
-    : [-(2 ** (bits - 1)), 2 ** (bits - 1)];
-  for (const value of numbers) {
-    const whole = typeof value === "bigint" ? value : Math.trunc(Number(value));
-    if (!(whole >= least && whole < end)) {
-      throw new ArgumentError(`the number ${value} does not fit ${dtype}`);
-    }
-  }
+/** The least value, and the first that is too large. */
+const INTEGER_RANGES: Partial<Record<DtypeName, [number, number]>> = {
+  bool: [0, 2],
+  int8: [-(2 ** 7), 2 ** 7],
+  int16: [-(2 ** 15), 2 ** 15],
+  int32: [-(2 ** 31), 2 ** 31],
+  int64: [-(2 ** 63), 2 ** 63],
+  uint8: [0, 2 ** 8],
+  uint16: [0, 2 ** 16],
+  uint32: [0, 2 ** 32],
+  uint64: [0, 2 ** 64],
+};
+
+/** Whether the dtype keeps the value, but for a float's rounding. */
+export function fits(dtype: DtypeName, value: number | bigint | boolean): boolean {
+  if (typeof value === "boolean") return true;
+  const range = INTEGER_RANGES[dtype];
+  if (range) return Number.isInteger(Number(value)) && range[0] <= value && value < range[1];
+  const single = dtype === "float32" || dtype === "complex64";
+  const rounded = single ? Math.fround(Number(value)) : Number(value);
+  return Number.isFinite(rounded) || (typeof value === "number" && !Number.isFinite(value));
 }
 
 /** A typed array has to be the dtype's own. Numbers have to fit it, but may be rounded. */
@@ -130,7 +139,12 @@ export function encode(dtype: DtypeName, values: ValuesInit): Uint8Array {
     );
   }
   const numbers = values as (number | bigint | boolean)[];
-  if (dtype.includes("int")) checkFits(dtype, numbers);
+  // A typed array would wrap such a number without a word.
+  for (const value of dtype.includes("int") ? numbers : []) {
+    if (!fits(dtype, typeof value === "number" ? Math.trunc(value) : value)) {
+      throw new ArgumentError(`the number ${value} does not fit ${dtype}`);
+    }
+  }
   if (dtype.endsWith("int64")) {
     const odd = numbers.find((value) => typeof value === "number" && !Number.isInteger(value));
     if (odd !== undefined) throw new ArgumentError(`${dtype} values have to be whole, not ${odd}`);

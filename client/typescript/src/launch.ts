@@ -1,7 +1,6 @@
 // A kernel's launch, as sessions and tasks both describe it.
 import { bytesOf } from "./bytes";
-import { fits } from "./casting";
-import { dtypeNamed, type NumericDtype } from "./dtypes";
+import { dtypeNamed, fits, type NumericDtype } from "./dtypes";
 import { ArgumentError } from "./errors";
 import type { Arg, ProgramExec } from "./gen/farshore/v1/ops";
 import { Dtype, type Init } from "./messages";

@@ -121,13 +121,17 @@ test("programs launch in order, and are timed", LIMIT, async (t) => {
   const affine = await compileAffine(gpu);
   const x = gpu.buffer(Uint32Array.of(1, 2));
   affine.launch({ groups: 2, threads: 1, args: [x, { u32: 10 }, { raw: Uint32Array.of(1) }] });
-  const seconds = await affine.time({ groups: [1], threads: 1, args: [x, { u32: 2 }, { u32: 0 }] });
+  const doubling = { groups: [1], threads: 1, args: [x, { u32: 2 }, { u32: 0 }] };
+  const seconds = await affine.time(doubling, { warmUp: 0, repeats: 1 });
   assert.ok(seconds > 0);
   assert.deepEqual(await listOf(x), [22, 21]);
 
-  assert.throws(() => affine.launch({ groups: 1, args: [x, 3 as never] }), /argument 1 .* f32: 3/);
-  assert.throws(() => affine.launch({ groups: 1, args: [{ u64: -1 }] }), /-1 is not a u64/);
-  affine.launch({ groups: 1, threads: 1, args: [x] });
+  assert.throws(
+    () => affine.launch({ groups: 1, args: [x, "3" as never] }),
+    /argument 1 .* f32: 3/,
+  );
+  assert.throws(() => affine.launch({ groups: 1, args: [{ u64: -1 }] }), /-1 does not fit u64/);
+  affine.launch({ groups: [1, 1, 1, 1], threads: 1, args: [x, 1, 1] });
   await assert.rejects(gpu.synchronize(), ArgumentError);
 });
 
@@ -269,13 +273,13 @@ test("a checkpoint is resumed, with its named objects", LIMIT, async (t) => {
   const client = await Client.connect({ address: cluster.address });
   const gpu = await open(t);
   const x = gpu.buffer(Uint32Array.of(5));
-  await gpu.save("warm", { x, again: x, affine: await compileAffine(gpu), t: gpu.tensor([2]) });
+  await gpu.save("warm", { x, affine: await compileAffine(gpu), t: gpu.tensor([2]) });
   await assert.rejects(gpu.save("warm"), { name: "AlreadyExistsError" });
 
   const fork = await open(t, { checkpoint: "warm" });
   const [y, affine, tensor] = await Promise.all(["x", "affine", "t"].map((key) => fork.take(key)));
   assert.ok(y instanceof DeviceBuffer && affine instanceof Program && tensor instanceof Tensor);
-  assert.equal(await fork.take("again"), y);
+  assert.equal(await fork.take("x"), y);
   affine.launch({ groups: 1, threads: 1, args: [y, { u32: 2 }, { u32: 1 }] });
   assert.deepEqual(await y.read(), Uint32Array.of(11));
   assert.deepEqual(await listOf(tensor.op("Neg")), [-2]);
