@@ -147,7 +147,7 @@ endif()
 
 foreach(suite
     arguments arrays cloud faults forks jobs kernels models package saving security shaders
-    tensor_math tensor_shapes tensors textures tinygrad)
+    tensor_math tensor_operators tensor_shapes tensors textures tinygrad)
   python_test(python.${suite} client/python ARGS tests/test_${suite}.py)
 endforeach()
 
