@@ -74,7 +74,7 @@ def test_the_server_checks_a_kernel_and_a_graph_that_were_taken(gpu, resume):
     checkpoint, fork = resume({"x": x, "affine": affine, "graph": gpu.record(steps)})
     assert checkpoint.objects["graph"].parameters == ["grid", "plus"]
     x, affine, graph = map(fork.take, ("x", "affine", "graph"))
-    graph.run({"grid": (1,), "plus": 3.0})
+    graph.run({"grid": 1, "plus": 3.0})
     assert x.get().tolist() == [3, 0]
     for wrong in (lambda: affine(1, 1, (x, 1, -1)), lambda: graph.run({"plus": 0.5})):
         wrong()
