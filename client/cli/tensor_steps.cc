@@ -167,14 +167,6 @@ absl::StatusOr<tensor::Texels> ReadSource(const YamlValue& step,
       .height = 1};
 }
 
-// Whether numbers of `dtype` can stand for all values of `format`.
-bool CanHold(const Dtype& dtype, const TextureFormat& format) {
-  using enum TextureFormat::Kind;
-  return dtype.kind == 'f' || (format.kind == kSint && dtype.kind == 'i') ||
-         (format.kind == kUint &&
-          (dtype.kind == 'u' || std::cmp_less(format.bits, 8 * dtype.size)));
-}
-
 }  // namespace
 
 absl::StatusOr<const NamedBuffer*> BufferNamedBy(const YamlValue& value,
@@ -264,16 +256,9 @@ absl::StatusOr<v1::Reduce> ReadReduceStep(const YamlValue& step,
   }
   if (reduce.has_histogram()) return reduce;
   // The result is in the dtype of the buffer that takes it.
-  if (reduce.load().empty() && reduce.custom().load().empty() &&
-      !CanHold(layout.dtype, source.format)) {
-    using enum TextureFormat::Kind;
-    return into.Error("the result is ",
-                      source.format.kind == kSint   ? "int32"
-                      : source.format.kind == kUint ? "uint32"
-                                                    : "float32",
-                      ", and the buffer is ", layout.ToString());
-  }
   reduce.set_dtype(ProtoDtype(layout.dtype));
+  ABSL_RETURN_IF_ERROR(InContext(
+      into.where(), tensor::CheckReducedDtype(reduce, source.format)));
   return reduce;
 }
 

@@ -99,7 +99,10 @@ TEST(CudaSignature, HasTheSourcesTypesAndNamesAlsoForExternC) {
       {8, "buffer: 1 dtype: DTYPE_FLOAT16", ""},
       {9, "integer: 4294967295", "ffffffff"},
       {9, "integer: -1", "-1, which does not fit"},
-      {9, "i32: -1", "ffffffff"},
+      {9, "i32: 7", "07000000"},
+      {9, "i32: -1", "-1, which does not fit"},
+      {2, R"(raw: "\xff\xff" dtype: DTYPE_UINT16)",
+       "65535, which does not fit"},
       {10, "integer: 1", "01"},
       {10, "integer: 2", "does not fit"},
   };

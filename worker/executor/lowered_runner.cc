@@ -6,6 +6,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "common/clock.h"
 #include "common/errors.h"
 
 namespace farshore {
@@ -84,7 +85,12 @@ absl::Status LoweredRunner::Check(const internal::v1::LoweredStep& step) {
         device_.Read(objects_.ToRange(check.key(), 0, sizeof(Report)),
                      reinterpret_cast<char*>(&reports_->each.at(i++))));
   }
-  ABSL_RETURN_IF_ERROR(device_.Wait(timeline_.Mark()));
+  // Most such kernels take less time than one sleep of Wait.
+  const uint64_t mark = timeline_.Mark();
+  for (const absl::Time end = MonotonicNow() + absl::Microseconds(100);
+       !device_.Reached(mark) && MonotonicNow() < end;) {
+  }
+  ABSL_RETURN_IF_ERROR(device_.Wait(mark));
   for (size_t i = 0; const internal::v1::ValueCheck& check : step.checks()) {
     const Report& report = reports_->each[i++];
     if (report.failed == 0) continue;

@@ -119,14 +119,21 @@ absl::StatusOr<std::string> ArgumentSlot::Encode(const v1::Arg& arg) const {
   }
   const bool sized = !whole_block_ && HasRoom(*parameter_, bytes.size());
   if (sized && Lists(parameter_->scalar_dtypes(), dtype)) {
+    // An integer of the other sign keeps its value. Only a `u32` may stand for
+    // its bits, as the CLOUD protocol and 0.2.0's Python client use it.
+    const NumberType* given = NumberType::Of(dtype);
+    if (given && given->integral() && parameter_->numbers().whole() &&
+        given->size == bytes.size() && !arg.has_u32()) {
+      return EncodeNumber(given->Decode(bytes));
+    }
     bytes.resize(parameter_->size());
     return bytes;
   }
-  const std::string given =
+  const std::string type =
       dtype == v1::DTYPE_UNSPECIFIED ? "raw" : NameOf(dtype);
-  if (sized) return Mismatch(given);
+  if (sized) return Mismatch(type);
   return Mismatch(absl::StrCat(
-      given, ", of ", bytes.size(), " bytes, where it takes ",
+      type, ", of ", bytes.size(), " bytes, where it takes ",
       whole_block_ ? parameter_->block().size() : parameter_->size(),
       " bytes"));
 }

@@ -107,6 +107,14 @@ std::string NumberType::Encode(long double value) const {
   }
 }
 
+long double NumberType::Decode(std::string_view bytes) const {
+  const bool negative = kind == kSigned && (bytes.back() & 0x80) != 0;
+  uint64_t bits = negative ? UINT64_MAX : 0;
+  bytes.copy(reinterpret_cast<char*>(&bits), size);
+  if (negative) return static_cast<int64_t>(bits);
+  return bits;
+}
+
 bool Fits(long double value, const v1::KernelParameter::Numbers& range) {
   if (!std::isfinite(value)) return !range.whole();
   return value >= range.least() && value < range.limit() &&

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "farshore/v1/kernel.pb.h"
 #include "farshore/v1/tensor.pb.h"
@@ -30,6 +31,8 @@ struct NumberType {
   // integer exactly.
   v1::KernelParameter::Numbers Range() const;
   std::string Encode(long double value) const;
+  // For an integral type, from `size` bytes.
+  long double Decode(std::string_view bytes) const;
 };
 
 bool Fits(long double value, const v1::KernelParameter::Numbers& range);

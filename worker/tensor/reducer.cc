@@ -180,12 +180,20 @@ absl::StatusOr<Operator> OperatorOf(const v1::Reduce& op,
   return made;
 }
 
+// The type of a texel's members. It is wider than the format loads where that
+// keeps an expression from wrapping before it becomes `dtype`.
+std::string_view ChannelType(const TextureFormat& format, Dtype dtype) {
+  if (format.loads() == "float") return "float";
+  if (dtype == v1::DTYPE_INT64) return "int64_t";
+  const bool promoted = format.bits == 8 && dtype == v1::DTYPE_FLOAT32;
+  return format.kind == TexelKind::kSint || promoted ? "int" : "uint";
+}
+
 // Declares `Texel` and `texel_at`.
-std::string TexelLoader(const TextureFormat& format) {
+std::string TexelLoader(const TextureFormat& format, Dtype dtype) {
   const int word_bits = std::min(format.channels * format.bits, 64);
   const int words = format.channels * format.bits / word_bits;
-  const std::string_view type =
-      format.kind == TexelKind::kSint ? "int" : format.loads();
+  const std::string_view type = ChannelType(format, dtype);
   std::string code = absl::Substitute(
       "struct Texel { $0 r, g, b, a; };\n"
       "FN Texel texel_at(uint64_t p, idx i) {\nTexel texel;\n",
@@ -221,6 +229,7 @@ class Reducer {
     ABSL_RETURN_IF_ERROR(CheckDtype(step_.device(), v1::DTYPE_INT32));
     ABSL_ASSIGN_OR_RETURN(const ValueType type,
                           ValueTypeOf(op_.dtype(), source_.format.kind));
+    ABSL_RETURN_IF_ERROR(CheckReducedDtype(op_, source_.format));
     ABSL_RETURN_IF_ERROR(LayOut());
     const std::string& component = op_.component();
     if (!component.empty() && (!op_.load().empty() || component.size() != 1 ||
@@ -233,7 +242,7 @@ class Reducer {
                                 : "texel." + component;
     kernel_.Declare("SHARED uint arrived;")
         .Declare(ExpressionPrelude(api()))
-        .Declare(TexelLoader(source_.format))
+        .Declare(TexelLoader(source_.format, op_.dtype()))
         .Address("source", source_.buffer, source_.offset)
         .Address("destination", op_.destination(), op_.destination_offset());
     ABSL_ASSIGN_OR_RETURN(const int64_t words,
@@ -462,7 +471,8 @@ Element made; $2 return made;
     };
     const std::string_view store_result =
         checked ? "store_sum" : "store_member";
-    // A float format's own values are cast, if an integer dtype is asked for.
+    // With no `load`, only a custom operator that has its own can have floats
+    // here.
     const std::string value = As(type, load_, /*casts=*/op_.load().empty());
     std::string body =
         absl::StrCat("Element total = identity();\nElement made;\n",
@@ -502,6 +512,28 @@ for (idx other = THREAD; other < groups; other += THREADS) {
 };
 
 }  // namespace
+
+absl::Status CheckReducedDtype(const v1::Reduce& op,
+                               const TextureFormat& format) {
+  const bool is_signed =
+      op.dtype() == v1::DTYPE_INT32 || op.dtype() == v1::DTYPE_INT64;
+  const bool holds =
+      format.kind == TexelKind::kSint
+          ? is_signed
+          : format.kind == TexelKind::kUint &&
+                (op.dtype() != v1::DTYPE_INT32 || format.bits < 32);
+  if (holds || !op.dtype() || op.dtype() == v1::DTYPE_FLOAT32 ||
+      !op.load().empty() || !op.custom().load().empty()) {
+    return absl::OkStatus();
+  }
+  return Unfit(
+      "the result is ",
+      format.kind == TexelKind::kSint   ? "int32"
+      : format.kind == TexelKind::kUint ? "uint32"
+                                        : "float32",
+      ", which ", NameOf(op.dtype()),
+      " cannot hold; ask for another dtype, or convert them in `load`");
+}
 
 absl::StatusOr<TextureFormat> FormatOfElements(Dtype dtype) {
   // "uint8" is "r8uint".

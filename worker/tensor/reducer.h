@@ -27,6 +27,11 @@ absl::StatusOr<uint64_t> PlanReduce(const v1::Reduce& op, const Texels& source,
 absl::StatusOr<uint64_t> InferReduce(const v1::Reduce& op,
                                      const Texels& source);
 
+// Refuses a dtype that cannot hold every value of the format, unless a `load`
+// makes others of them.
+absl::Status CheckReducedDtype(const v1::Reduce& op,
+                               const TextureFormat& format);
+
 }  // namespace farshore::tensor
 
 #endif  // FARSHORE_WORKER_TENSOR_REDUCER_H_

@@ -11,7 +11,8 @@ from farshore.v1 import checkpoint_service_pb2
 
 Saved = _array.Array | _kernel.Kernel | _graph.Graph | _tensor.Tensor | _model.Model
 
-# Of the JSON in NamedObject.note, which describes an array whose dtype the contract lacks.
+# Of the JSON in NamedObject.note, which describes an array also where the contract lacks its
+# dtype. The client of 0.2.0 reads nothing else.
 _NOTE_FORMAT = "python 1"
 
 
@@ -33,9 +34,9 @@ def describe(thing: Saved, owner: _object.Owner) -> checkpoint_service_pb2.Named
     if dtype := thing._stated_dtype or _array.contract_dtype(thing.dtype):
         named.dtype = dtype
         named.shape.extend(thing.shape)
-    else:
-        descr = repr(np.lib.format.dtype_to_descr(thing.dtype))
-        named.note = json.dumps({"format": _NOTE_FORMAT, "dtype": descr, "shape": thing.shape})
+    descr = repr(np.lib.format.dtype_to_descr(thing.dtype))
+    note = {"format": _NOTE_FORMAT, "dtype": descr, "shape": thing.shape, "offset": thing.offset}
+    named.note = json.dumps(note)
     return named
 
 

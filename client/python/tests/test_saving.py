@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from support import AFFINE, compile_for, eventually
@@ -49,7 +51,8 @@ def test_arrays_are_described_by_the_contract(gpu, resume):
     arrays = {"rows": x[1:3], "one": x[3][1], "none": x[:0], "records": records[1:]}
     checkpoint, fork = resume(arrays)
     rows = checkpoint.objects["rows"]
-    assert (rows.offset, rows.size, rows.shape, rows.note) == (4, 8, [2, 2], "")
+    assert (rows.offset, rows.size, rows.shape) == (4, 8, [2, 2])
+    assert json.loads(rows.note)["offset"] == 4
     assert rows.dtype == tensor_pb2.DTYPE_INT16
     for name, array in arrays.items():
         np.testing.assert_array_equal(fork.take(name).get(), array.get(), strict=True)

@@ -43,7 +43,7 @@ def test_defines_set_overrides_by_name_or_id(gpu):
         ({"gian": 3}, "gian names no override"),
         ({"8": 3}, "8 names no override"),
         ({"gain": 2.5}, "not a whole number"),
-        ({"gain": 2**31}, "does not compile"),
+        ({"gain": 2**31}, "gain is 2147483648, which its constant cannot hold"),
         ({"gain": 3, "7": 4}, "two defines"),
     ]:
         with pytest.raises(farshore.CompileError, match=message):

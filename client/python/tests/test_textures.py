@@ -105,6 +105,21 @@ def test_an_integer_sum_is_exact_or_an_error(gpu, dtype):
         (gpu.record(steps), gpu.synchronize())
 
 
+def test_a_dtype_holds_the_values_or_is_refused(gpu):
+    for values, dtype in [
+        (np.uint32([4e9, 5]), "int32"),
+        (np.int32([-1, 5]), "uint32"),
+        (np.float32([0.5, 0.5]), "int64"),
+    ]:
+        with pytest.raises(farshore.ArgumentError, match=f"which {dtype} cannot hold"):
+            Reduction("max", dtype=dtype)(gpu.array(values)).get()
+    squares = Reduction("sum", load="texel.r * texel.r", dtype="int64")
+    assert squares(gpu.array(np.int32([100_000]))).get() == 10**10
+    for dtype in ("int64", "float32"):
+        difference = Reduction("sum", load="texel.r - texel.g", dtype=dtype)
+        assert difference(Texture(gpu.array(np.uint8([[[1, 3]]])))).get() == -2
+
+
 def test_fractions_of_integers_are_not_dropped(gpu):
     values = gpu.array(np.uint8([1, 2, 3]))
     halves = Reduction(Histogram(4, (0, 2)), load="0.5f * texel.r")

@@ -49,7 +49,7 @@ export function nameOf(dtype: Dtype): DtypeName {
   return Dtype[dtype].toLowerCase() as DtypeName;
 }
 
-function arrayClassOf(dtype: DtypeName) {
+export function arrayClassOf(dtype: DtypeName) {
   if (!Object.hasOwn(ARRAYS, dtype)) {
     throw new ArgumentError(`"${dtype}" is none of the dtypes ${Object.keys(ARRAYS).join(", ")}`);
   }
@@ -133,9 +133,10 @@ export function encode(dtype: DtypeName, values: ValuesInit): Uint8Array {
   const Class = arrayClassOf(dtype);
   if (classNameOf(values) === Class.name) return bytesOf(values as TypedArray);
   const isNumber = (value: unknown) => ["number", "bigint", "boolean"].includes(typeof value);
-  if (!Array.isArray(values) || !values.every(isNumber) || dtype.endsWith("float16")) {
+  const bitsOnly = dtype.endsWith("float16");
+  if (!Array.isArray(values) || !values.every(isNumber) || bitsOnly) {
     throw new ArgumentError(
-      `${dtype} values have to be a ${Class.name}, or a flat array of numbers`,
+      `${dtype} values have to be a ${Class.name}${bitsOnly ? " of their bits" : ", or a flat array of numbers"}`,
     );
   }
   const numbers = values as (number | bigint | boolean)[];

@@ -2,6 +2,7 @@ import { type Attrs, describeAttrs } from "./attrs";
 import { DeviceBuffer } from "./buffer";
 import { type Connection, MAX_REPLY_BYTES } from "./connection";
 import {
+  arrayClassOf,
   decode,
   dtypeNamed,
   type DtypeName,
@@ -64,6 +65,11 @@ export class Tensor extends DeviceObject {
   /** @internal */
   static view(connection: Connection, source: DeviceBuffer, options: TensorOptions): Tensor {
     const { dtype = source.dtype, shape = [source.length] } = options;
+    if (source.dtype !== "uint8" && arrayClassOf(dtype) !== arrayClassOf(source.dtype)) {
+      throw new ArgumentError(
+        `the buffer holds ${source.dtype}, not ${dtype}; cast the tensor, or pass a view of the buffer`,
+      );
+    }
     const view = { dtype: dtypeNamed(dtype), shape, buffer: source.numberIn(connection) };
     const tensor = connection.newNumber("tensor");
     connection.enqueue({ tensorView: { ...view, tensor } });

@@ -189,6 +189,8 @@ test("tensors of each dtype come back as they went", LIMIT, async (t) => {
   assert.throws(() => gpu.tensor([[1]] as never), /flat array/);
   assert.throws(() => gpu.tensor([300], { dtype: "uint8" }), /300 does not fit uint8/);
   assert.throws(() => gpu.tensor([2n ** 63n]), /does not fit int64/);
+  const floats = gpu.buffer(Float32Array.of(1, 2));
+  assert.throws(() => gpu.tensor(floats, { dtype: "int32" }), /holds float32, not int32/);
 });
 
 test("operations take attributes, and have several outputs", LIMIT, async (t) => {

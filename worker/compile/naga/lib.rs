@@ -76,10 +76,21 @@ fn parse_override(module: &Module, line: &str) -> Result<(String, f64), String> 
         _ => text.parse(),
     }
     .map_err(|_| format!("the define {name} is {text:?}, not a number"))?;
-    // naga checks the range, and would drop a fraction.
-    let float = module.types[constant.ty].inner.scalar_kind() == Some(ScalarKind::Float);
-    if !float && value.fract() != 0.0 {
+    // naga would drop a fraction, and its errors name no constant.
+    let scalar = module.types[constant.ty].inner.scalar();
+    let (least, most) = match scalar.map(|scalar| (scalar.kind, scalar.width)) {
+        Some((ScalarKind::Sint, 4)) => (f64::from(i32::MIN), f64::from(i32::MAX)),
+        Some((ScalarKind::Uint, 4)) => (0.0, f64::from(u32::MAX)),
+        _ => (f64::MIN, f64::MAX),
+    };
+    let whole = scalar.is_some_and(|scalar| scalar.kind != ScalarKind::Float);
+    if whole && value.fract() != 0.0 {
         return Err(format!("the define {name} is {text}, not a whole number"));
+    }
+    if !(least..=most).contains(&value) {
+        return Err(format!(
+            "the define {name} is {text}, which its constant cannot hold"
+        ));
     }
     Ok((id(constant).unwrap_or(name.to_owned()), value))
 }
