@@ -196,6 +196,28 @@ TEST(Spirv, ReflectionOrdersBindingsAndSizesMembers) {
   EXPECT_EQ(places(shader.push_constants()), "word:0+8 array:8+12 ");
 }
 
+TEST(Spirv, DefinesSetSpecializationConstantsAndNothingElse) {
+  internal::v1::CompileRequest request;
+  request.set_language(v1::LANGUAGE_SPIRV);
+  request.set_source(CompileAs(v1::LANGUAGE_GLSL, R"(#version 450
+      layout(constant_id = 3) const uint ROWS = 2;
+      layout(local_size_x_id = 0, local_size_y_id = 3) in;
+      shared float staged[ROWS * 5];
+      void main() { staged[0] = 1; })")
+                         .value()
+                         .code());
+  request.add_options("-D0=8");
+  request.add_options("-DROWS=4");
+  const internal::v1::ShaderInterface shader =
+      Compile(request).value().shader();
+  EXPECT_THAT(shader.threads(), ElementsAre(8, 4, 1));
+  EXPECT_EQ(shader.shared_memory(), 80);
+  request.add_options("-DCOLUMNS=1");
+  EXPECT_TRUE(Fails(
+      Compile(request), kInvalidArgument,
+      "COLUMNS names no specialization constant; the program has 0, 3, ROWS"));
+}
+
 TEST(Spirv, PushConstantsTooLargeToSizeAreRefused) {
   const auto with = [](std::string_view members) {
     return CompileAs(
