@@ -101,8 +101,8 @@ farshore_tests(farshore-device-tests
     conformance/tensors_test.cc
   DEPS farshore_compile farshore_rpc_testing)
 device_test(conformance.lavapipe Cpu/* ENVIRONMENT FARSHORE_POLL=0)
-device_test(conformance.lavapipe.polling Cpu/* ENVIRONMENT FARSHORE_POLL=1)
-device_test(conformance.lavapipe.event_engine Cpu/*
+device_test(conformance.lavapipe.polling Cpu/* LABELS long ENVIRONMENT FARSHORE_POLL=1)
+device_test(conformance.lavapipe.event_engine Cpu/* LABELS long
   ENVIRONMENT GRPC_EXPERIMENTS=event_engine_client,event_engine_listener)
 # The contract differs for these: no direct path, tickets that last, and faults that are survived.
 device_test(conformance.lavapipe.recoverable Cpu/*-*ByBothPaths*:*ForOneImport*:*EndsOnlyItsSession*

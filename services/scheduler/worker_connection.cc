@@ -172,7 +172,7 @@ absl::Status WorkerConnection::Call::Outcome(const grpc::Status& status) const {
 absl::Status WorkerConnection::Connect() {
   if (AwaitConnected(*endpoint_.control(), absl::Now() + absl::Seconds(5))) {
     const absl::Status answer = Ping();
-    if (answer.ok()) return answer;
+    if (answer.ok()) return absl::OkStatus();
     if (absl::IsUnauthenticated(answer)) {
       return AddressInUse(endpoint_.address(), "another worker");
     }

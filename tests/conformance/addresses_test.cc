@@ -40,9 +40,10 @@ class PointerTable {
  public:
   explicit PointerTable(client::Session& session)
       : table_(session.Allocate(24)) {
-    std::vector<client::Buffer> holes;
-    for (int i = 0; i < 5; ++i)
-      holes.push_back(session.Allocate(4 * kMiB, {.host_visible = i == 0}));
+    std::array<client::Buffer, 5> holes;
+    for (size_t i = 0; i < holes.size(); ++i) {
+      holes[i] = session.Allocate(4 * kMiB, {.host_visible = i == 0});
+    }
     targets_.push_back(session.Allocate(4 * kMiB));
     targets_.push_back(session.Allocate(4, {.host_visible = true}));
     targets_.push_back(

@@ -72,7 +72,8 @@ int BracketStep(char c) {
 size_t OpeningBracket(std::string_view text) {
   int depth = 0;
   for (size_t i = text.size(); i-- > 0;) {
-    if ((depth += BracketStep(text[i])) == 0) return i;
+    depth += BracketStep(text[i]);
+    if (depth == 0) return i;
   }
   return 0;
 }

@@ -59,7 +59,8 @@ std::string WithRemainderCalls(std::string_view expression) {
   };
   bool after_operand = false;
   for (const char c : WithoutComments(expression)) {
-    if (absl::ascii_isspace(c)) {
+    const bool unary = !after_operand && absl::StrContains("+-~!", c);
+    if (unary || absl::ascii_isspace(c)) {
       code += c;
     } else if (absl::ascii_isalnum(c) || c == '_' || c == '.') {
       code += c;
@@ -73,8 +74,6 @@ std::string WithRemainderCalls(std::string_view expression) {
       if (terms.size() > 1) terms.pop_back();
       code += c;
       after_operand = true;
-    } else if (!after_operand && absl::StrContains("+-~!", c)) {
-      code += c;
     } else {
       end_call();
       code += c == '%' ? ',' : c;
