@@ -100,7 +100,7 @@ TEST(StoredAddresses, HandWrittenPtxIsFollowedToo) {
     return CompileForHopper(v1::LANGUAGE_PTX, absl::StrCat(R"(
         .version 8.0 .target sm_75 .address_size 64
         .global .u32 counter; // st.global.u64 [out], counter;
-        .entry k(.param .u64 to) .maxntid 1, 1, 1 {
+        .entry k(.param .u64 to) .maxntid 1, 1, 1 .pragma "nounroll"; {
           .reg .u64 out, there, value;
           ld.param.u64 out, [to];
           { .reg .pred p; again: cvta.global.u64 there, counter; @!p bra again; }

@@ -192,19 +192,18 @@ class AddressAnalysis {
     }
   }
 
-  // Or a return. The driver's own functions, such as vprintf, keep nothing of
-  // their arguments.
+  // Or a return. printf and assert keep nothing of their arguments.
   void Call(const PtxModule::Instruction& instruction) {
     const Nodes arguments = std::exchange(arguments_, {});
     const auto callee = std::ranges::find_if(
         instruction.operands,
         [](const std::string& operand) { return !operand.starts_with('('); });
-    if (callee != instruction.operands.end() && symbols_.contains(*callee) &&
-        !defined_.contains(*callee)) {
-      uses_heap_ |= absl::StrContains(*callee, "alloc");
-    } else {
+    const std::string name =
+        callee == instruction.operands.end() ? "" : *callee;
+    uses_heap_ |= absl::StrContains(name, "alloc") && symbols_.contains(name) &&
+                  !defined_.contains(name);
+    if (name != "vprintf" && name != "__assertfail")
       Copy(arguments, {&passed_, 1});
-    }
   }
 
   FlowGraph graph_;

@@ -19,7 +19,7 @@ std::string WithoutCommentsAndLineDirectives(std::string_view text) {
       R"("(?:[^"\\\n]|\\.)*"|//.*|/\*(?s:.*?)\*/|\.(?:file|loc)\b.*)",
       RE2::Latin1};
   static const LazyRE2 kHeader = {
-      R"(\.(?:version|address_size)\s+[\d.]+|\.target\s+\w+(?:\s*,\s*\w+)*)",
+      R"(\.(?:version|address_size)\s+[\d.]+|\.target\s+\w+(?:\s*,\s*\w+)*|\.pragma[^;]*;)",
       RE2::Latin1};
   std::string plain(text);
   RE2::GlobalReplace(&plain, *kNoise, " ");
