@@ -170,12 +170,11 @@ absl::StatusOr<tensor::Texels> ReadSource(const YamlValue& step,
 }  // namespace
 
 absl::StatusOr<const NamedBuffer*> BufferNamedBy(const YamlValue& value,
-                                                 const NamedBuffers& buffers,
-                                                 std::string_view hint) {
+                                                 const NamedBuffers& buffers) {
   ABSL_ASSIGN_OR_RETURN(const std::string name, value.As<std::string>());
   const auto it = buffers.find(name);
   if (it != buffers.end()) return &it->second;
-  return value.Error("there is no buffer ", Quoted(name), hint);
+  return value.Error("there is no buffer ", Quoted(name));
 }
 
 v1::Dtype ProtoDtype(const Dtype& dtype) {

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <map>
 #include <string>
-#include <string_view>
 
 #include "client/cli/array.h"
 #include "client/cli/yaml_value.h"
@@ -21,10 +20,8 @@ struct NamedBuffer {
 // A task's buffers so far.
 using NamedBuffers = std::map<std::string, NamedBuffer>;
 
-// `hint` ends the error.
 absl::StatusOr<const NamedBuffer*> BufferNamedBy(const YamlValue& value,
-                                                 const NamedBuffers& buffers,
-                                                 std::string_view hint = "");
+                                                 const NamedBuffers& buffers);
 
 // The contract has every dtype that a file can name.
 v1::Dtype ProtoDtype(const Dtype& dtype);
