@@ -7,26 +7,15 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
+#include "tests/support/compile.h"
 #include "tests/support/kernels.h"
 #include "tests/support/testing.h"
-#include "worker/compile/compile.h"
 #include "worker/device/address_space.h"
 #include "worker/program_cache.h"
 
 namespace farshore {
 
 namespace {
-
-internal::v1::CompiledProgram CompileForHopper(v1::Language language,
-                                               std::string_view source,
-                                               std::string_view entry = "k") {
-  internal::v1::CompileRequest request;
-  request.set_language(language);
-  request.set_source(source);
-  request.set_entry(entry);
-  request.set_target("sm_90");
-  return Compile(request).value();
-}
 
 TEST(StoredAddresses, OnlyThoseThatReachMemoryPinACudaSession) {
   const struct {
@@ -89,7 +78,7 @@ TEST(StoredAddresses, OnlyThoseThatReachMemoryPinACudaSession) {
   };
   for (const auto& c : cases) {
     const std::string found =
-        CompileForHopper(v1::LANGUAGE_CUDA, c.source).unkept_address();
+        CompileAs(v1::LANGUAGE_CUDA, c.source, "k").value().unkept_address();
     EXPECT_EQ(found.empty(), c.unkept.empty()) << c.source << ": " << found;
     EXPECT_THAT(found, HasSubstr(c.unkept)) << c.source;
   }
@@ -97,7 +86,8 @@ TEST(StoredAddresses, OnlyThoseThatReachMemoryPinACudaSession) {
 
 TEST(StoredAddresses, HandWrittenPtxIsFollowedToo) {
   const auto unkept = [](std::string_view stored) {
-    return CompileForHopper(v1::LANGUAGE_PTX, absl::StrCat(R"(
+    return CompileAs(v1::LANGUAGE_PTX,
+                     absl::StrCat(R"(
         .version 8.0 .target sm_75 .address_size 64
         .global .u32 counter; // st.global.u64 [out], counter;
         .entry k(.param .u64 to) .maxntid 1, 1, 1 .pragma "nounroll"; {
@@ -106,7 +96,9 @@ TEST(StoredAddresses, HandWrittenPtxIsFollowedToo) {
           { .reg .pred p; again: cvta.global.u64 there, counter; @!p bra again; }
           ld.global.u64 value, [there];
         done: @p st.global.v2.u64 [out], {value, )",
-                                                           stored, "}; ret; }"))
+                                  stored, "}; ret; }"),
+                     "k")
+        .value()
         .unkept_address();
   };
   EXPECT_EQ(unkept("value"), "");
@@ -115,8 +107,9 @@ TEST(StoredAddresses, HandWrittenPtxIsFollowedToo) {
 
 TEST(StoredAddresses, ACubinGoesByItsSymbols) {
   const auto unkept = [](std::string_view source) {
-    const auto built = CompileForHopper(v1::LANGUAGE_CUDA, source);
-    return CompileForHopper(v1::LANGUAGE_CUBIN, built.code(), built.entry())
+    const auto built = CompileAs(v1::LANGUAGE_CUDA, source, "k").value();
+    return CompileAs(v1::LANGUAGE_CUBIN, built.code(), built.entry())
+        .value()
         .unkept_address();
   };
   EXPECT_EQ(unkept(kAffine.cuda), "");
@@ -132,19 +125,21 @@ TEST(StoredAddresses, ACubinGoesByItsSymbols) {
 
 TEST(StoredAddresses, ABuffersPinsOnlyWhereItWouldChange) {
   const auto shader = [](std::string_view body) {
-    return CompileForHopper(v1::LANGUAGE_GLSL,
-                            absl::StrCat(R"(#version 450
+    return CompileAs(v1::LANGUAGE_GLSL,
+                     absl::StrCat(R"(#version 450
         #extension GL_EXT_buffer_reference_uvec2 : require
         #extension GL_EXT_shader_explicit_arithmetic_types : require
         layout(buffer_reference) buffer Word { uint value; };
         layout(push_constant) uniform P { Word word; };)",
-                                         body),
-                            "main");
+                                  body),
+                     "main")
+        .value();
   };
   const auto fixed = Parse<v1::Device>("features: 'fixed_addresses'");
   for (const auto& stores :
-       {CompileForHopper(v1::LANGUAGE_CUDA,
-                         "__global__ void k(int** t, int* a) { *t = a + 1; }"),
+       {CompileAs(v1::LANGUAGE_CUDA,
+                  "__global__ void k(int** t, int* a) { *t = a + 1; }", "k")
+            .value(),
         shader("layout(binding = 0) buffer T { Word t; }; void main() { t = "
                "word; }"),
         shader("void main() { word.value = uint(uint64_t(word)); }"),
@@ -152,8 +147,9 @@ TEST(StoredAddresses, ABuffersPinsOnlyWhereItWouldChange) {
     EXPECT_THAT(UnkeptAddress(stores, {}), HasSubstr("a buffer's address"));
     EXPECT_EQ(UnkeptAddress(stores, fixed), "");
   }
-  EXPECT_EQ(
-      UnkeptAddress(CompileForHopper(v1::LANGUAGE_CUDA, kAffine.cuda), {}), "");
+  EXPECT_EQ(UnkeptAddress(
+                CompileAs(v1::LANGUAGE_CUDA, kAffine.cuda, "k").value(), {}),
+            "");
   EXPECT_EQ(UnkeptAddress(shader("void main() { word.value = 1; }"), {}), "");
 }
 

@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "common/file.h"
+#include "tests/support/compile.h"
 #include "tests/support/kernels.h"
 #include "tests/support/testing.h"
 #include "worker/helper_process.h"
@@ -17,17 +18,6 @@
 namespace farshore {
 
 namespace {
-
-absl::StatusOr<internal::v1::CompiledProgram> CompileAs(
-    v1::Language language, std::string_view source,
-    std::string_view entry = "") {
-  internal::v1::CompileRequest request;
-  request.set_language(language);
-  request.set_source(source);
-  request.set_entry(entry);
-  request.set_target("sm_90");
-  return Compile(request);
-}
 
 TEST(Nvrtc, OnlyAProgramWithVariablesKeepsState) {
   const auto keeps_state = [](std::string_view source) {

@@ -10,25 +10,13 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "tests/support/compile.h"
 #include "tests/support/testing.h"
-#include "worker/compile/compile.h"
 #include "worker/signature/arguments.h"
 
 namespace farshore {
 
 namespace {
-
-internal::v1::CompiledProgram BuildKernel(
-    std::string_view source, std::string_view entry,
-    v1::Language language = v1::LANGUAGE_CUDA,
-    std::string_view target = "sm_90") {
-  internal::v1::CompileRequest request;
-  request.set_language(language);
-  request.set_source(source);
-  request.set_entry(entry);
-  request.set_target(target);
-  return Compile(request).value();
-}
 
 // What one parameter makes of an argument: its bytes in hex, or the error.
 std::string Passed(const v1::KernelSignature& signature, int index,
@@ -44,7 +32,7 @@ std::string Passed(const v1::KernelSignature& signature, int index,
 
 TEST(CudaSignature, HasTheSourcesTypesAndNamesAlsoForExternC) {
   const v1::KernelSignature signature =
-      CudaSignature(BuildKernel(R"(#include <cuda_bf16.h>
+      CudaSignature(CompileAs(v1::LANGUAGE_CUDA, R"(#include <cuda_bf16.h>
           #include <cuda_fp16.h>
           enum class Mode : short { kFast };
           struct Pair { int a, b; };
@@ -52,7 +40,8 @@ TEST(CudaSignature, HasTheSourcesTypesAndNamesAlsoForExternC) {
               const float* __restrict__ x,  // The input, (a, b).
               float scale, Mode mode, half h, __nv_bfloat16 b, Pair pair,
               float4* vectors, double (*rows)[4], void* any, unsigned int, bool flag = true) {})",
-                                "k"),
+                              "k")
+                        .value(),
                     std::vector<size_t>{8, 4, 2, 2, 2, 8, 8, 8, 8, 4, 1});
   std::vector<std::string> declared;
   for (const v1::KernelParameter& parameter : signature.parameters()) {
@@ -116,12 +105,13 @@ TEST(CudaSignature, HasTheSourcesTypesAndNamesAlsoForExternC) {
 TEST(CudaSignature, CompiledCodeTellsWhatItCan) {
   const auto signature_of = [](std::string_view source, std::string_view entry,
                                bool ptx) {
-    const auto built = BuildKernel(source, entry, v1::LANGUAGE_CUDA,
-                                   ptx ? "compute_90" : "sm_90");
-    return CudaSignature(
-        BuildKernel(built.code(), built.entry(),
-                    ptx ? v1::LANGUAGE_PTX : v1::LANGUAGE_CUBIN),
-        std::vector<size_t>{8, 4, 4});
+    const auto built = CompileAs(v1::LANGUAGE_CUDA, source, entry,
+                                 ptx ? "compute_90" : "sm_90")
+                           .value();
+    return CudaSignature(CompileAs(ptx ? v1::LANGUAGE_PTX : v1::LANGUAGE_CUBIN,
+                                   built.code(), built.entry())
+                             .value(),
+                         std::vector<size_t>{8, 4, 4});
   };
   for (const bool ptx : {false, true}) {
     const auto mangled = signature_of(
