@@ -11,8 +11,6 @@ namespace {
 
 using internal::v1::TfNode;
 using EffectsByName = absl::flat_hash_map<std::string_view, Effects>;
-using UsersByName =
-    absl::flat_hash_map<std::string_view, std::vector<std::string_view>>;
 
 // `saved` tells whether the saver depends on the node.
 Effects OwnEffects(const TfNode& node, const Names& random_ops, bool saved) {
@@ -38,7 +36,7 @@ Effects OwnEffects(const TfNode& node, const Names& random_ops, bool saved) {
 }
 
 // Gives each name's effects to all that use it, directly or not.
-void Propagate(const UsersByName& users, EffectsByName& effects) {
+void Propagate(const Edges& users, EffectsByName& effects) {
   absl::erase_if(effects, [](const auto& entry) { return entry.second == 0; });
   std::vector<std::string_view> pending;
   for (const auto& [name, own] : effects) pending.push_back(name);
@@ -58,7 +56,7 @@ void Propagate(const UsersByName& users, EffectsByName& effects) {
 EffectsByName EffectsOfFunctions(const internal::v1::TfGraph& graph,
                                  const Names& random_ops) {
   EffectsByName effects;
-  UsersByName callers;
+  Edges callers;
   for (const auto& function : graph.library().functions()) {
     const std::string_view name = function.signature().name();
     for (const TfNode& node : function.nodes()) {
@@ -99,7 +97,6 @@ EffectsByName EffectsOfNodes(const internal::v1::TfMetaGraph& model,
   const EffectsByName functions = EffectsOfFunctions(model.graph(), random_ops);
   const Names saved = NeededBy(nodes, {NodeIn(model.saver().save_tensor())});
   EffectsByName effects;
-  UsersByName users;
   for (const TfNode& node : nodes) {
     Effects& own = effects[node.name()];
     own |= OwnEffects(node, random_ops, saved.contains(node.name()));
@@ -107,11 +104,8 @@ EffectsByName EffectsOfNodes(const internal::v1::TfMetaGraph& model,
       const auto function = functions.find(callee);
       if (function != functions.end()) own |= function->second;
     }
-    for (const std::string& input : node.inputs()) {
-      users[NodeIn(input)].push_back(node.name());
-    }
   }
-  Propagate(users, effects);
+  Propagate(UsersOf(nodes), effects);
   return effects;
 }
 

@@ -18,8 +18,6 @@ using internal::v1::TfAttr;
 using internal::v1::TfFunction;
 using internal::v1::TfNode;
 using Nodes = google::protobuf::RepeatedPtrField<TfNode>;
-using Edges =
-    absl::flat_hash_map<std::string_view, std::vector<std::string_view>>;
 using Attrs = google::protobuf::Map<std::string, TfAttr>;
 
 bool SavesOrRestores(std::string_view op) {
@@ -226,16 +224,6 @@ Names Reachable(Edges edges, std::vector<std::string_view> pending) {
   return found;
 }
 
-Names DependingOn(const Nodes& nodes, std::string_view root) {
-  Edges users;
-  for (const TfNode& node : nodes) {
-    for (const std::string& input : node.inputs()) {
-      users[NodeIn(input)].push_back(node.name());
-    }
-  }
-  return Reachable(std::move(users), {root});
-}
-
 }  // namespace
 
 std::string_view NodeIn(std::string_view tensor) {
@@ -246,6 +234,16 @@ std::vector<std::string_view> CalleesOf(const TfNode& node) {
   std::vector<std::string_view> callees = {node.op()};
   AddCallees(node.attrs(), callees);
   return callees;
+}
+
+Edges UsersOf(const Nodes& nodes) {
+  Edges users;
+  for (const TfNode& node : nodes) {
+    for (const std::string& input : node.inputs()) {
+      users[NodeIn(input)].push_back(node.name());
+    }
+  }
+  return users;
 }
 
 Names NeededBy(const Nodes& nodes, std::vector<std::string_view> roots) {
@@ -262,7 +260,7 @@ absl::StatusOr<Names> AuditGraph(const internal::v1::TfMetaGraph& model,
                                  const Names& refused) {
   const std::string& path = model.saver().filename_tensor();
   ABSL_RETURN_IF_ERROR(Auditor(model.graph(), refused).Run(path));
-  return DependingOn(model.graph().nodes(), NodeIn(path));
+  return Reachable(UsersOf(model.graph().nodes()), {NodeIn(path)});
 }
 
 }  // namespace farshore::model

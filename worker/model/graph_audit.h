@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "farshore/internal/v1/tensorflow.pb.h"
@@ -12,6 +13,8 @@
 namespace farshore::model {
 
 using Names = absl::flat_hash_set<std::string_view>;
+using Edges =
+    absl::flat_hash_map<std::string_view, std::vector<std::string_view>>;
 
 // The node of "node", "node:1" or "^node".
 std::string_view NodeIn(std::string_view tensor);
@@ -19,6 +22,10 @@ std::string_view NodeIn(std::string_view tensor);
 // A node's own operation or function first, and then those that its attributes
 // name.
 std::vector<std::string_view> CalleesOf(const internal::v1::TfNode& node);
+
+// From each node to those that have it as an input.
+Edges UsersOf(
+    const google::protobuf::RepeatedPtrField<internal::v1::TfNode>& nodes);
 
 // `roots`, and the nodes that running them takes.
 Names NeededBy(
