@@ -51,20 +51,24 @@ ERROR_REASON_DATA_LOSS: ErrorReason
 ERROR_REASON_TENSORFLOW_FAILED: ErrorReason
 
 class SubmitRequest(_message.Message):
-    __slots__ = ("session_id", "sequence", "acknowledged", "timeout", "ops", "exclusive")
+    __slots__ = ("session_id", "sequence", "acknowledged", "timeout", "ops", "exclusive", "run_valid_prefix", "ignore_unknown_frees")
     SESSION_ID_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
     TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     OPS_FIELD_NUMBER: _ClassVar[int]
     EXCLUSIVE_FIELD_NUMBER: _ClassVar[int]
+    RUN_VALID_PREFIX_FIELD_NUMBER: _ClassVar[int]
+    IGNORE_UNKNOWN_FREES_FIELD_NUMBER: _ClassVar[int]
     session_id: str
     sequence: int
     acknowledged: int
     timeout: _duration_pb2.Duration
     ops: _containers.RepeatedCompositeFieldContainer[_ops_pb2.Op]
     exclusive: bool
-    def __init__(self, session_id: _Optional[str] = ..., sequence: _Optional[int] = ..., acknowledged: _Optional[int] = ..., timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., ops: _Optional[_Iterable[_Union[_ops_pb2.Op, _Mapping]]] = ..., exclusive: bool = ...) -> None: ...
+    run_valid_prefix: bool
+    ignore_unknown_frees: bool
+    def __init__(self, session_id: _Optional[str] = ..., sequence: _Optional[int] = ..., acknowledged: _Optional[int] = ..., timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., ops: _Optional[_Iterable[_Union[_ops_pb2.Op, _Mapping]]] = ..., exclusive: bool = ..., run_valid_prefix: bool = ..., ignore_unknown_frees: bool = ...) -> None: ...
 
 class SubmitResponse(_message.Message):
     __slots__ = ("sequence", "results", "error")
