@@ -9,7 +9,6 @@ with farshore.connect() as gpu:
 
 __version__ = "0.3.0"
 
-from farshore import _grpc_core  # noqa: F401 - it has to be the first to import grpc
 from farshore._array import Array
 from farshore._blobs import Blob
 from farshore._client import Client, SessionOptions, connect

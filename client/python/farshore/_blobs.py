@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 from collections.abc import Iterable
 
-from farshore import _errors, _lanes, _progress, _queue, _rpc
+from farshore import _errors, _parallel, _progress, _queue, _rpc
 from farshore.v1 import blob_service_pb2, ops_pb2
 
 _CHUNK_BYTES = 2 * _rpc.MIB
@@ -41,7 +41,7 @@ def upload(
 
 
 def split(data: memoryview) -> tuple[Blob, dict[str, memoryview]]:
-    """Names the data, and gives what a store needs of it, by digest."""
+    """Returns the blob for `data`, and its chunks and manifest by digest. Sends nothing."""
     chunks = [data[at : at + _CHUNK_BYTES] for at in range(0, len(data) or 1, _CHUNK_BYTES)]
     digests = [""] * len(chunks)
 
@@ -49,7 +49,7 @@ def split(data: memoryview) -> tuple[Blob, dict[str, memoryview]]:
         digests[index] = hashlib.sha256(chunks[index]).hexdigest()
 
     if len(chunks) > 1:
-        _lanes.spread(range(len(chunks)), hash_chunk)
+        _parallel.for_each(range(len(chunks)), hash_chunk)
     else:
         hash_chunk(0, 0)
     blobs = dict(zip(digests, chunks, strict=True))
@@ -67,31 +67,31 @@ def send_missing(
     scheduler: _rpc.Scheduler, blobs: dict[str, memoryview], progress: _progress.Progress | None
 ) -> None:
     missing = _find_missing(scheduler, list(blobs))
-    meter = _progress.Meter("uploading", sum(len(blobs[d]) for d in missing), progress)
+    meter = _progress.ProgressMeter("uploading", sum(len(blobs[d]) for d in missing), progress)
 
-    def put(lane: int, digest: str) -> None:
-        _put(scheduler, scheduler.lane(lane), digest, blobs[digest])
+    def put(thread: int, digest: str) -> None:
+        _put(scheduler, scheduler.bulk[thread], digest, blobs[digest])
         meter.add(len(blobs[digest]))
 
-    _lanes.spread(missing, put)
+    _parallel.for_each(missing, put)
     meter.finish()
 
 
 def download(scheduler: _rpc.Scheduler, blob: Blob) -> bytes:
     content = blob.content()
     if not content.manifest:
-        return _read(scheduler, scheduler.lane(0), content.digest)
-    text = _read(scheduler, scheduler.lane(0), content.manifest)
+        return _read(scheduler, scheduler.bulk[0], content.digest)
+    text = _read(scheduler, scheduler.bulk[0], content.manifest)
     header, *lines = text.decode(errors="replace").split("\n")
     if header != _MANIFEST_HEADER:
         raise _errors.ArgumentError(f"blob {content.manifest} is not a manifest")
     digests = [line.partition(" ")[0] for line in lines if line]
     chunks: dict[str, bytes] = {}
 
-    def get(lane: int, digest: str) -> None:
-        chunks[digest] = _read(scheduler, scheduler.lane(lane), digest)
+    def get(thread: int, digest: str) -> None:
+        chunks[digest] = _read(scheduler, scheduler.bulk[thread], digest)
 
-    _lanes.spread(set(digests), get)
+    _parallel.for_each(set(digests), get)
     return b"".join(chunks[digest] for digest in digests)
 
 
@@ -115,11 +115,13 @@ def _find_missing(scheduler: _rpc.Scheduler, digests: list[str]) -> list[str]:
     for at in range(0, len(digests), _DIGESTS_PER_CALL):
         some = digests[at : at + _DIGESTS_PER_CALL]
         request = blob_service_pb2.FindMissingRequest(digests=some)
-        missing += scheduler.ask("FindMissing", request).missing
+        missing += scheduler.call("FindMissing", request).missing
     return missing
 
 
-def _put(scheduler: _rpc.Scheduler, lane: _rpc.Connection, digest: str, data: memoryview) -> None:
+def _put(
+    scheduler: _rpc.Scheduler, connection: _rpc.Connection, digest: str, data: memoryview
+) -> None:
     # Unlike Put, Write also takes a manifest of over 4 MiB.
     pieces = [
         blob_service_pb2.WriteRequest(
@@ -127,17 +129,17 @@ def _put(scheduler: _rpc.Scheduler, lane: _rpc.Connection, digest: str, data: me
         ).SerializeToString()
         for at in range(0, len(data), _CHUNK_BYTES)
     ]
-    scheduler.persist(lambda: lane.call("Write", pieces))
+    scheduler.retry(lambda: list(connection.replies("Write", pieces)))
 
 
-def _read(scheduler: _rpc.Scheduler, lane: _rpc.Connection, digest: str) -> bytes:
+def _read(scheduler: _rpc.Scheduler, connection: _rpc.Connection, digest: str) -> bytes:
     request = blob_service_pb2.ReadRequest(digest=digest)
     pieces: list[bytes] = []
 
-    def rest() -> None:
-        for piece in lane.replies("Read", request):
+    def read_rest() -> None:
+        for piece in connection.replies("Read", [request.SerializeToString()]):
             pieces.append(piece.data)
             request.offset += len(pieces[-1])
 
-    scheduler.persist(rest)
+    scheduler.retry(read_rest)
     return b"".join(pieces)

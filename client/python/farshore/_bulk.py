@@ -2,16 +2,17 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import grpc
 
-from farshore import _errors, _lanes, _progress, _queue, _route, _rpc
+from farshore import _errors, _parallel, _progress, _queue, _route, _rpc
+from farshore._transport import CallError
 from farshore.v1 import device_service_pb2, ops_pb2
 
 MAX_INLINE_BYTES = 2 * _rpc.MIB
 _PIECE_BYTES = _rpc.MIB
-# A call that breaks repeats at most this much.
+# After a broken call, at most this much is sent again.
 _MAX_CALL_BYTES = 32 * _rpc.MIB
 
 
@@ -21,16 +22,16 @@ def write(
     data: memoryview,
     progress: _progress.Progress | None,
 ) -> None:
-    """`data` is free again on return. A large copy waits."""
+    """The caller may reuse `data` on return. A large copy waits for queued work."""
     if len(data) <= MAX_INLINE_BYTES:
         copy.content.data = bytes(data)
         queue.add(ops_pb2.Op(copy_in=copy))
         if progress:
             progress(len(data), len(data))
         return
-    meter = _progress.Meter("uploading", len(data), progress)
+    meter = _progress.ProgressMeter("uploading", len(data), progress)
     with queue.lock:
-        upload = _Bulk(queue, data, meter)
+        upload = _BulkCopy(queue, data, meter)
         copy.bulk, copy.size = upload.id, len(data)
         upload.run(ops_pb2.Op(copy_in=copy), upload.send)
     meter.finish()
@@ -48,9 +49,9 @@ def read(
         if progress:
             progress(len(into), len(into))
         return
-    meter = _progress.Meter("downloading", len(into), progress)
+    meter = _progress.ProgressMeter("downloading", len(into), progress)
     with queue.lock:
-        download = _Bulk(queue, into, meter)
+        download = _BulkCopy(queue, into, meter)
         copy.bulk = download.id
         download.run(ops_pb2.Op(copy_out=copy), download.fetch)
     meter.finish()
@@ -64,109 +65,110 @@ def _with_data(request: device_service_pb2.UploadRequest, data: memoryview) -> b
     return b"".join((request.SerializeToString(), tag, length, data))
 
 
-class _Bulk:
+class _BulkCopy:
     """One bulk copy. Its ranges move on threads while the caller awaits its batch."""
 
-    def __init__(self, queue: _queue.OpQueue, memory: memoryview, meter: _progress.Meter) -> None:
+    def __init__(
+        self, queue: _queue.OpQueue, memory: memoryview, meter: _progress.ProgressMeter
+    ) -> None:
         self.id = queue.new_bulk_id()
         self._queue = queue
         self._route = queue.route
         self._memory = memory
         self._size = len(memory)
         self._meter = meter
-        # Held to touch the memory, and to start.
-        self._lock = threading.Lock()
+        self._memory_lock = threading.Lock()
+        self._claimed = threading.Lock()
         self._started = False
-        # Nobody waits for the download any more.
-        self._unwanted = False
+        # Set when the caller has stopped waiting for a download.
+        self._abandoned = False
 
     def run(self, op: ops_pb2.Op, move: Callable[[int, range], None]) -> None:
-        """The session waits for the copy, so it goes on after Ctrl-C or an outage."""
+        """The server's session blocks on the copy, so the copy outlasts Ctrl-C or an outage."""
         download = op.HasField("copy_out")
 
-        def move_all() -> None:
-            with self._lock:
-                if self._started:
-                    return
-                self._started = True
-            self._move_all(move, download)
+        def move_after(previous: threading.Thread | None) -> None:
+            # One copy at a time: an outage can queue many, and a server limits open calls.
+            if previous:
+                previous.join()
+            # After Ctrl-C in `start`, two threads can get here.
+            if self._claimed.acquire(blocking=False):
+                self._move_all(move, download)
 
         def start() -> None:
             if not self._started:
-                threading.Thread(target=move_all, daemon=True).start()
+                thread = threading.Thread(
+                    target=move_after, args=(self._queue.bulk_thread,), daemon=True
+                )
+                thread.start()
+                self._queue.bulk_thread, self._started = thread, True
 
         try:
-            self._queue.wait(op, extra_seconds=self._size / _rpc.MIB, meanwhile=start)
+            self._queue.wait(op, extra_seconds=self._size / _rpc.MIB, start_bulk=start)
         except (KeyboardInterrupt, _errors.UnavailableError):
-            # The memory is the caller's again.
-            with self._lock:
-                self._unwanted = download
+            # The caller gets its memory back, so an upload continues from a copy.
+            with self._memory_lock:
+                self._abandoned = download
                 self._memory = memoryview(b"" if download else bytes(self._memory))
             raise
 
-    def send(self, lane: int, part: range) -> None:
+    def send(self, thread: int, part: range) -> None:
         request = device_service_pb2.UploadRequest(session_id=self._route.session_id, bulk=self.id)
         counted = part.start
 
-        def attempt(path: _route.Path) -> None:
+        def pieces() -> Iterator[bytes]:
             nonlocal counted
-            stream = path.server.lane(lane).stream("Upload", path.metadata)
             for request.offset in part[::_PIECE_BYTES]:
                 end = min(request.offset + _PIECE_BYTES, part.stop)
-                with self._lock:
+                with self._memory_lock:
                     message = _with_data(request, self._memory[request.offset : end])
-                if not stream.send(message):
-                    break
-                if end > counted:
-                    self._meter.add(end - counted)
-                    counted = end
-            stream.finish_sending()
-            while stream.receive() is not None:
-                pass
+                yield message
+                self._meter.add(max(end - counted, 0))
+                counted = max(end, counted)
 
-        self._route.persist(attempt, math.inf)
+        def attempt(path: _route.Path) -> None:
+            list(path.server.bulk[thread].replies("Upload", pieces(), path.metadata))
 
-    def fetch(self, lane: int, part: range) -> None:
+        self._route.retry(attempt, math.inf)
+
+    def fetch(self, thread: int, part: range) -> None:
         request = device_service_pb2.DownloadRequest(
-            session_id=self._route.session_id,
-            bulk=self.id,
-            offset=part.start,
-            size=len(part),
+            session_id=self._route.session_id, bulk=self.id, offset=part.start, size=len(part)
         )
 
-        def rest(path: _route.Path) -> None:
-            stream = path.server.lane(lane).stream("Download", path.metadata)
-            stream.send(request.SerializeToString())
-            stream.finish_sending()
+        def fetch_rest(path: _route.Path) -> None:
+            connection = path.server.bulk[thread]
             try:
-                while (message := stream.receive()) is not None:
-                    data = device_service_pb2.DownloadResponse.FromString(message).data
-                    with self._lock:
-                        if self._unwanted:
+                for reply in connection.replies(
+                    "Download", [request.SerializeToString()], path.metadata
+                ):
+                    data = reply.data
+                    with self._memory_lock:
+                        if self._abandoned:
                             return
                         self._memory[request.offset : request.offset + len(data)] = data
                     request.offset += len(data)
                     request.size -= len(data)
                     self._meter.add(len(data))
-            except grpc.RpcError as failure:
-                # The batch did not get this far, and its reply says why.
-                if failure.code() != grpc.StatusCode.ABORTED:
+            except CallError as failure:
+                # ABORTED means that the batch stopped before this copy. Its reply says why.
+                if failure.code != grpc.StatusCode.ABORTED:
                     raise
 
-        if not self._unwanted:
-            self._route.persist(rest, math.inf)
+        if not self._abandoned:
+            self._route.retry(fetch_rest, math.inf)
 
     def _move_all(self, move: Callable[[int, range], None], download: bool) -> None:
         whole = range(self._size)
-        pieces_per_lane = -(-len(whole) // (_rpc.LANES * _PIECE_BYTES))
-        step = min(pieces_per_lane * _PIECE_BYTES, _MAX_CALL_BYTES)
+        pieces_per_connection = -(-len(whole) // (_rpc.BULK_CONNECTIONS * _PIECE_BYTES))
+        step = min(pieces_per_connection * _PIECE_BYTES, _MAX_CALL_BYTES)
         finish = device_service_pb2.FinishDownloadRequest(
             session_id=self._route.session_id, bulk=self.id
         )
         try:
-            _lanes.spread((whole[at : at + step] for at in whole[::step]), move)
+            _parallel.for_each((whole[at : at + step] for at in whole[::step]), move)
             if download:
-                self._route.persist(lambda path: path.call("FinishDownload", finish), math.inf)
+                self._route.retry(lambda path: path.call("FinishDownload", finish), math.inf)
         except _errors.Error as error:
             self._queue.end(error)
         except Exception as error:

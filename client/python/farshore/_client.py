@@ -23,6 +23,7 @@ from farshore import (
     _session,
     _task,
 )
+from farshore._transport import CallError
 from farshore.v1 import (
     checkpoint_service_pb2,
     cluster_service_pb2,
@@ -103,16 +104,11 @@ def _open_request(options: SessionOptions) -> device_service_pb2.OpenSessionRequ
     return request
 
 
-def _why_unreached(scheduler: _rpc.Scheduler, failure: grpc.RpcError) -> _errors.Error:
+def _why_unreached(scheduler: _rpc.Scheduler, failure: CallError) -> _errors.Error:
     """Explains the failure of a client's first call."""
-    address, details = scheduler.address, failure.details() or ""
-    if failure.code() in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
+    address, details = scheduler.address, failure.details
+    if failure.code in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
         return _errors.from_call(failure)
-    if failure.code() == grpc.StatusCode.UNIMPLEMENTED:
-        return _errors.Error(
-            f"this client needs Farshore 0.2.0 or later, and {address} is"
-            " 0.1.0 or another kind of server"
-        )
     if re.search("CERTIFICATE_VERIFY_FAILED|peer certificate|Hostname Verification", details):
         return _errors.CertificateError(
             f"the certificate of {address} is not trusted; set FARSHORE_CA to the cluster's"
@@ -158,19 +154,19 @@ class Client:
         request = cluster_service_pb2.GetVersionRequest()
         try:
             reply = self._scheduler.control.call("GetVersion", request, timeout=_CONNECT_SECONDS)
-        except grpc.RpcError as failure:
+        except CallError as failure:
             raise _why_unreached(self._scheduler, failure) from None
         # The scheduler's release.
         self.version: str = reply.version
 
     def open(self, **options: Unpack[SessionOptions]) -> _session.Session:
         """Opens a session on the least loaded device that fits."""
-        return self._session(self._scheduler.ask("OpenSession", _open_request(options)), options)
+        return self._session(self._scheduler.call("OpenSession", _open_request(options)), options)
 
     def open_gang(self, count: int, **options: Unpack[SessionOptions]) -> list[_session.Session]:
         """Opens sessions on `count` devices together, all or none."""
         request = device_service_pb2.OpenGangRequest(session=_open_request(options), count=count)
-        gang = self._scheduler.ask("OpenGang", request)
+        gang = self._scheduler.call("OpenGang", request)
         return [self._session(opened, options) for opened in gang.sessions]
 
     def submit(
@@ -195,7 +191,7 @@ class Client:
         )
         if deadline is not None:
             request.timeout.FromMicroseconds(round(deadline * 1e6))
-        return self.job(self._scheduler.ask("SubmitJob", request).job.job_id)
+        return self.job(self._scheduler.call("SubmitJob", request).job.job_id)
 
     def job(self, job_id: str) -> _job.Job:
         return _job.Job(self._scheduler, job_id)
@@ -207,7 +203,7 @@ class Client:
 
     def devices(self) -> list[device_pb2.Device]:
         request = device_service_pb2.ListDevicesRequest()
-        return list(self._scheduler.ask("ListDevices", request).devices)
+        return list(self._scheduler.call("ListDevices", request).devices)
 
     def checkpoints(self) -> list[checkpoint_service_pb2.Checkpoint]:
         pages = self._pages("ListCheckpoints", checkpoint_service_pb2.ListCheckpointsRequest())
@@ -215,7 +211,7 @@ class Client:
 
     def delete_checkpoint(self, name: str) -> None:
         request = checkpoint_service_pb2.DeleteCheckpointRequest(name=name)
-        self._scheduler.ask("DeleteCheckpoint", request)
+        self._scheduler.call("DeleteCheckpoint", request)
 
     def upload(
         self, data: npt.ArrayLike, *, progress: _progress.Progress | None = None
@@ -236,7 +232,7 @@ class Client:
 
     def _pages(self, name: str, request: Any) -> Iterator[Any]:
         while True:
-            yield (page := self._scheduler.ask(name, request))
+            yield (page := self._scheduler.call(name, request))
             if not page.next_page_token:
                 return
             request.page_token = page.next_page_token

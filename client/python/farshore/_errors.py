@@ -2,6 +2,7 @@
 
 import grpc
 
+from farshore._transport import CallError
 from farshore.v1 import batch_pb2
 
 
@@ -108,7 +109,7 @@ def from_batch(error: batch_pb2.BatchError) -> Error:
     return kind(error.message)
 
 
-def from_call(failure: grpc.RpcError) -> Error:
-    if (failure.details() or "").startswith("no device "):
-        return NotFoundError(failure.details())
-    return _BY_CODE.get(failure.code(), Error)(failure.details())
+def from_call(failure: CallError) -> Error:
+    if failure.details.startswith("no device "):
+        return NotFoundError(failure.details)
+    return _BY_CODE.get(failure.code, Error)(failure.details)

@@ -1,86 +1,134 @@
-"""Channels and calls, on the layer below grpcio's public interface.
+"""The transport on grpcio's private layer, for the versions in TESTED_VERSIONS only.
 
-grpcio's own streams pass each message through two threads, and its event engine through
-a third, which takes several times as long as the server and the device together. And its
-channels cannot use a core of our own (see _grpc_core.py).
+grpcio's public streams pass each message through two threads, and its event engine through
+a third, which takes several times as long as the server and the device together. Here the
+caller's own thread drives each call.
+
+Each process loads a private copy of grpcio's extension, and so has a gRPC core of its own.
+The program's use of grpcio is then unaffected, and forks are safe. A core keeps one epoll
+set, whose entries point into its process's memory. If a forked child added a socket to the
+inherited set, the parent would follow the child's pointer. gRPC's fork handlers do not
+help, since they do nothing while another thread is in a call. So they are off, and a child
+loads another copy. It never calls the inherited core, whose locks may be held.
 """
 
-import functools
+import contextlib
+import ctypes
+import importlib.util
+import itertools
+import os
+import shutil
+import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterator
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from typing import Any
 
 import grpc
 
-from farshore import _credentials, _grpc_core
+from farshore._credentials import Credentials
+from farshore._transport import CallError, Metadata, Options, Transport
 
-# Once it has seen a large block freed, glibc keeps gRPC's buffers, where it would
-# give each back to the system and fault its pages in again.
-bytes(30 << 20)
+# Add a version only after all of the client's tests have passed on it with this transport.
+TESTED_VERSIONS = ("1.71.2", "1.86.1")
 
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
+_MFD_CLOEXEC = 1
+_loads = itertools.count()
 
 
-def sleep(seconds: float) -> None:
-    """Reads the process's sockets meanwhile: channels only reconnect while a thread does."""
-    cygrpc = _grpc_core.current().cygrpc
-    unused = cygrpc.Channel(b"127.0.0.1:0", (), None)
-    unused.watch_connectivity_state(unused.check_connectivity_state(False), time.time() + seconds)
-    # Not after Ctrl-C: it would wait for ever for the watch to end.
-    unused.close(cygrpc.StatusCode.cancelled, "unused")
+@contextlib.contextmanager
+def _variable(name: str, value: str) -> Iterator[None]:
+    """Sets an environment variable for the length of a `with` block."""
+    before = os.environ.get(name)
+    os.environ[name] = value
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = before
 
 
-class Channel:
-    """Only for the process that made it. It closes soon after its last reference goes."""
+def _load_private_copy() -> Any:
+    shared: Any = importlib.import_module("grpc._cython.cygrpc")
+    if sys.platform != "linux" or hasattr(ctypes.CDLL(shared.__file__), "grpc_init"):
+        raise ImportError("a private copy needs Linux, and a grpcio without a shared libgrpc")
+    # Builds of Python that also run on an old libc, such as conda's, have no os.memfd_create.
+    create = getattr(ctypes.CDLL(None), "memfd_create", None)
+    if not create or (descriptor := create(b"cygrpc", _MFD_CLOEXEC)) < 0:
+        raise OSError("memfd_create failed")
+    with open(descriptor, "wb") as copy, open(shared.__file__, "rb") as original:
+        shutil.copyfileobj(original, copy)
+        copy.flush()
+        # For a path that it has seen before, the dynamic linker returns the earlier library.
+        path = f"/proc/self/fd/{'./' * next(_loads)}{descriptor}"
+        loader = ExtensionFileLoader(shared.__name__, path)
+        module = importlib.util.module_from_spec(ModuleSpec(loader.name, loader, origin=path))
+        loader.exec_module(module)
+    return module
 
+
+class FastTransport(Transport):
+    """Raises ImportError or OSError where a private copy of grpcio cannot be loaded."""
+
+    def __init__(self) -> None:
+        experiments = os.environ.get("GRPC_EXPERIMENTS", "-event_engine_client")
+        # Some versions read their variables when loaded, and others at their first channel.
+        with _variable("GRPC_EXPERIMENTS", experiments), _variable("GRPC_ENABLE_FORK_SUPPORT", "0"):
+            self.cygrpc = _load_private_copy()
+            self.cancelled = self.cygrpc.StatusCode.cancelled
+            self.cygrpc.Channel(b"127.0.0.1:0", (), None).close(self.cancelled, "unused")
+        # Once glibc has seen a large block freed, it keeps gRPC's buffers. Otherwise it would
+        # return each to the system, and fault the pages in again.
+        bytes(30 << 20)
+        super().__init__()
+
+    def connect(self, address: str, options: Options, credentials: Credentials) -> "_Channel":
+        tls = (
+            self.cygrpc.SSLChannelCredentials(credentials.ca, None, None)
+            if credentials.tls
+            else None
+        )
+        return _Channel(self, self.cygrpc.Channel(address.encode(), options, tls))
+
+    def sleep(self, seconds: float) -> None:
+        unused = self.cygrpc.Channel(b"127.0.0.1:0", (), None)
+        unused.watch_connectivity_state(
+            unused.check_connectivity_state(False), time.time() + seconds
+        )
+        # Not in a `finally`: after Ctrl-C, closing would wait for ever for the watch to end.
+        unused.close(self.cancelled, "unused")
+
+
+class _Channel:
+    def __init__(self, transport: FastTransport, raw: Any) -> None:
+        self.transport, self.raw = transport, raw
+        transport.when_dropped(self, lambda: raw.close(transport.cancelled, "it was dropped"))
+
+    def unary(
+        self, method: str, request: bytes, metadata: Metadata, timeout: float | None
+    ) -> bytes:
+        stream = _Stream(self, method, metadata, timeout)
+        stream.send(request)
+        stream.finish_sending()
+        [reply] = iter(stream.receive, None)
+        return reply
+
+    def stream(self, method: str, metadata: Metadata) -> "_Stream":
+        return _Stream(self, method, metadata, None)
+
+
+class _Stream:
     def __init__(
-        self,
-        address: str,
-        options: Iterable[tuple[str, int | str]],
-        credentials: _credentials.Credentials,
+        self, channel: _Channel, method: str, metadata: Metadata, timeout: float | None
     ) -> None:
-        self.core = _grpc_core.current()
-        cygrpc = self.core.cygrpc
-        tls = cygrpc.SSLChannelCredentials(credentials.ca, None, None) if credentials.tls else None
-        self.raw = cygrpc.Channel(address.encode(), options, tls)
-
-    def __del__(self) -> None:
-        # The collector can run this under any lock, gRPC's too, so it must take none.
-        if hasattr(self, "raw"):
-            cancelled = self.core.cygrpc.StatusCode.cancelled
-            self.core.cleanups.put(functools.partial(self.raw.close, cancelled, "it was dropped"))
-
-
-class _Failure(grpc.RpcError):
-    def __init__(self, code: grpc.StatusCode, details: str) -> None:
-        super().__init__(details)
-        self._code = code
-
-    def code(self) -> grpc.StatusCode:
-        return self._code
-
-    def details(self) -> str:
-        return str(self)
-
-
-class Stream:
-    """A call of serialised messages, which its caller's thread drives.
-
-    Not thread-safe, but for `cancel`. After any exception it is of no more use.
-    """
-
-    def __init__(
-        self,
-        channel: Channel,
-        method: str,
-        metadata: tuple[tuple[str, str], ...],
-        timeout: float | None,
-    ) -> None:
-        # Waiting for more events than will come would read freed memory, so this is
+        # Waiting for more events than will come would read freed memory. So this count is
         # never too high, wherever Ctrl-C strikes.
         self._events_due = 0
         self._channel = channel
-        cygrpc = self._cygrpc = channel.core.cygrpc
+        cygrpc = self._cygrpc = channel.transport.cygrpc
         self._status = cygrpc.ReceiveStatusOnClientOperation(0)
         first = (
             cygrpc.SendInitialMetadataOperation(metadata, 0),
@@ -94,14 +142,12 @@ class Stream:
         self._events_due = len(first)
 
     def send(self, message: bytes) -> bool:
-        """Returns once the message has left. If it cannot, `receive` says why."""
         return self._perform(self._cygrpc.SendMessageOperation(message, 0))
 
     def finish_sending(self) -> None:
         self._perform(self._cygrpc.SendCloseFromClientOperation(0))
 
     def receive(self) -> bytes | None:
-        """None once the call has ended well. Raises grpc.RpcError if it failed."""
         read = self._cygrpc.ReceiveMessageOperation(0)
         if self._perform(read) and read.message() is not None:
             message: bytes = read.message()
@@ -109,16 +155,15 @@ class Stream:
         self._drain()
         code = _CODES.get(self._status.code(), grpc.StatusCode.UNKNOWN)
         if code != grpc.StatusCode.OK:
-            raise _Failure(code, self._status.details())
+            raise CallError(code, self._status.details())
         return None
 
     def cancel(self) -> None:
         self._call.cancel(self._cygrpc.StatusCode.cancelled, "the call was cancelled")
 
     def __del__(self) -> None:
-        # As for a channel, it must take no lock.
         if self._events_due:
-            self._channel.core.cleanups.put(self._end)
+            self._channel.transport.defer(self._end)
 
     def _end(self) -> None:
         self.cancel()

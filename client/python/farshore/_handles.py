@@ -27,8 +27,8 @@ class Slot:
         return op
 
 
-class Numbers:
-    """Not thread-safe, but for `unowned`."""
+class NumberPool:
+    """Not thread-safe, but for `pending_frees`."""
 
     def __init__(self, checkpoint: checkpoint_service_pb2.Checkpoint) -> None:
         self._highest: dict[Kind, int] = {
@@ -42,7 +42,7 @@ class Numbers:
         self._spare: dict[Kind, list[int]] = {kind: [] for kind in self._highest}
         # Objects to be freed. The garbage collector adds to it, which can happen
         # on any thread and under any lock.
-        self.unowned: collections.deque[Slot] = collections.deque()
+        self.pending_frees: collections.deque[Slot] = collections.deque()
 
     def take(self, kind: Kind) -> Slot:
         if self._spare[kind]:
@@ -59,12 +59,12 @@ class Handle:
 
     __slots__ = ("_numbers", "_owned")
 
-    def __init__(self, numbers: Numbers, slot: Slot) -> None:
+    def __init__(self, numbers: NumberPool, slot: Slot) -> None:
         self._numbers = numbers
         # A list, because popping from one is atomic.
         self._owned = [slot]
 
-    def number_in(self, numbers: Numbers) -> int:
+    def number_in(self, numbers: NumberPool) -> int:
         """Raises unless the object can be used in that session."""
         if numbers is not self._numbers:
             raise _errors.ArgumentError("the object belongs to another session")
@@ -77,13 +77,13 @@ class Handle:
             )
         return slot.number
 
-    def disown(self, numbers: Numbers) -> Slot:
+    def disown(self, numbers: NumberPool) -> Slot:
         """Leaves the freeing to the caller."""
         self.number_in(numbers)
         return self._owned.pop()
 
     def free(self) -> None:
         if self._owned:
-            self._numbers.unowned.append(self._owned.pop())
+            self._numbers.pending_frees.append(self._owned.pop())
 
     __del__ = free

@@ -2,14 +2,14 @@
 
 import dataclasses
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import grpc
 import numpy as np
 import numpy.typing as npt
 
 from farshore import _blobs, _errors, _progress, _rpc, _task
+from farshore._transport import CallError
 from farshore.v1 import job_service_pb2, ops_pb2, task_pb2
 
 
@@ -17,7 +17,7 @@ from farshore.v1 import job_service_pb2, ops_pb2, task_pb2
 class Result:
     """How one task ended."""
 
-    # Its place in the job.
+    # The task's index in the job.
     task: int
     name: str
     # Such as "succeeded", "compile_failed", "wrong", "fault" or "timeout".
@@ -26,7 +26,7 @@ class Result:
     message: str
     cached: bool
     device: str
-    # For each step that compared, and each that timed.
+    # One for each of the task's `compare` steps, and for each `time` step.
     comparisons: Sequence[task_pb2.Comparison]
     timings: Sequence[task_pb2.Timing]
     _outputs: Sequence[task_pb2.TaskOutput] = dataclasses.field(repr=False)
@@ -37,7 +37,7 @@ class Result:
         return self.verdict == "succeeded"
 
     def get(self, output: int | str = 0) -> npt.NDArray[Any]:
-        """Downloads an output, given its place or its name."""
+        """Downloads an output, given its index or its name."""
         if not self.succeeded:
             raise _errors.Error(f"task {self.task} has no outputs: {self.message}")
         found = [o for i, o in enumerate(self._outputs) if output in (i, o.name)]
@@ -47,7 +47,7 @@ class Result:
         inline = content.HasField("data")
         data = content.data if inline else _blobs.download(self._scheduler, _blobs.Blob.of(content))
         values = np.frombuffer(data, np.uint8).copy()
-        # Another client's note says nothing to us.
+        # A note in another client's format gives no dtype or shape, so return raw bytes.
         if not note.replace(" ", "").startswith(f'{{"format":{_task.NOTE_FORMAT},'):
             return values
         layout = json.loads(note)
@@ -55,41 +55,36 @@ class Result:
 
 
 class Job:
-    """It goes on without this process. Make one with Client.submit or Client.job."""
+    """A job, which runs without this process. Make one with Client.submit or Client.job."""
 
     def __init__(self, scheduler: _rpc.Scheduler, job_id: str) -> None:
         self.id = job_id
         self._scheduler = scheduler
 
     def state(self) -> job_service_pb2.Job:
-        return self._ask("GetJob", job_service_pb2.GetJobRequest(job_id=self.id))
+        return self._call("GetJob", job_service_pb2.GetJobRequest(job_id=self.id))
 
-    def wait(self, progress: _progress.Progress | None = None) -> job_service_pb2.Job:
-        """Returns its last state. `progress` is told how many tasks are done, of how many."""
+    def wait(self, progress: Callable[[int, int], None] | None = None) -> job_service_pb2.Job:
+        """Returns the final state. `progress` is told how many tasks are done, of how many."""
         request = job_service_pb2.WatchJobRequest(job_id=self.id).SerializeToString()
         backoff = _rpc.Backoff(self._scheduler.patience)
         while True:
-            stream = self._scheduler.control.stream("WatchJob", ())
-            stream.send(request)
-            stream.finish_sending()
             try:
-                while message := stream.receive():
+                for reply in self._scheduler.control.replies("WatchJob", [request]):
                     backoff.reset()
-                    job = job_service_pb2.WatchJobResponse.FromString(message).job
+                    job: job_service_pb2.Job = reply.job
                     if progress:
                         progress(job.succeeded + job.failed, job.tasks)
                     if job.state != job_service_pb2.JOB_STATE_RUNNING:
                         return job
-            except grpc.RpcError as failure:
-                backoff.wait_out(failure, self._scheduler)
-            finally:
-                stream.cancel()
+            except CallError as failure:
+                backoff.pause_or_raise(failure, self._scheduler)
 
     def results(self) -> list[Result]:
-        """Those that it has so far, in the order of their tasks."""
+        """Returns the results so far, in the order of their tasks."""
         request = job_service_pb2.ListResultsRequest(job_id=self.id)
         found: list[task_pb2.TaskResult] = []
-        while page := self._scheduler.ask("ListResults", request).results:
+        while page := self._scheduler.call("ListResults", request).results:
             found += page
             request.skip = len(found)
         return [
@@ -109,17 +104,17 @@ class Job:
         ]
 
     def cancel(self) -> job_service_pb2.Job:
-        return self._ask("CancelJob", job_service_pb2.CancelJobRequest(job_id=self.id))
+        return self._call("CancelJob", job_service_pb2.CancelJobRequest(job_id=self.id))
 
     def release(self) -> job_service_pb2.Job:
         """Lets the cluster evict the outputs, which it keeps until then."""
-        return self._ask("ReleaseJob", job_service_pb2.ReleaseJobRequest(job_id=self.id))
+        return self._call("ReleaseJob", job_service_pb2.ReleaseJobRequest(job_id=self.id))
 
     def __repr__(self) -> str:
         return f"farshore.Job({self.id})"
 
-    def _ask(self, name: str, request: Any) -> job_service_pb2.Job:
-        job: job_service_pb2.Job = self._scheduler.ask(name, request).job
+    def _call(self, name: str, request: Any) -> job_service_pb2.Job:
+        job: job_service_pb2.Job = self._scheduler.call(name, request).job
         return job
 
 

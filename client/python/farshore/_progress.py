@@ -13,7 +13,7 @@ _QUIET_SECONDS = 1
 _PERIOD_SECONDS = 0.1
 
 
-class Meter:
+class ProgressMeter:
     """Counts one transfer's bytes. Thread-safe.
 
     Without `progress`, a transfer that takes over a second shows on a terminal.

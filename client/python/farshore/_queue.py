@@ -7,7 +7,7 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 
-from farshore import _errors, _handles, _pipe, _route, _rpc
+from farshore import _batch_stream, _errors, _handles, _route, _rpc
 from farshore.v1 import batch_pb2, checkpoint_service_pb2, ops_pb2
 
 # After a wait the device is idle, so the first batch is short, to start it early.
@@ -34,7 +34,7 @@ class _Threads(threading.local):
         self.caller = _Caller()
 
 
-class _Batch(_pipe.Exchange):
+class _Batch(_batch_stream.PendingBatch):
     def __init__(self) -> None:
         super().__init__()
         self.size = 0
@@ -43,7 +43,7 @@ class _Batch(_pipe.Exchange):
         self.frees: dict[int, _handles.Slot] = {}
         self.last_of: dict[_Caller, int] = {}
         # Called, perhaps more than once, when the operation at that index has left.
-        self.meanwhile: dict[int, Callable[[], None]] = {}
+        self.start_bulk: dict[int, Callable[[], None]] = {}
 
     def head(self, count: int) -> "_Batch":
         head = _Batch()
@@ -76,11 +76,11 @@ class OpQueue:
         timeout: float,
     ) -> None:
         self.route = route
-        self.numbers = _handles.Numbers(checkpoint)
+        self.numbers = _handles.NumberPool(checkpoint)
         # Hold it to keep other threads' operations from coming between two calls.
         self.lock = threading.RLock()
         self._timeout = timeout
-        self._pipe = _pipe.Pipe(route)
+        self._batch_stream = _batch_stream.BatchStream(route)
         self._threads = _Threads()
         self._batch_ops = _FIRST_BATCH_OPS
         # Those that are unanswered, and last the open one, which takes operations.
@@ -89,6 +89,8 @@ class OpQueue:
         self._failed: list[_Batch] = []
         self._unseen: _errors.Error | None = None
         self._answered = self._acknowledged = self._bulk = 0
+        # The thread of the latest bulk copy.
+        self.bulk_thread: threading.Thread | None = None
         _queues.add(self)
 
     @property
@@ -152,17 +154,17 @@ class OpQueue:
         op: ops_pb2.Op | None = None,
         *,
         extra_seconds: float = 0,
-        meanwhile: Callable[[], None] | None = None,
+        start_bulk: Callable[[], None] | None = None,
     ) -> batch_pb2.OpResult:
         """Waits for all queued work and then `op`, and returns its result.
 
-        `op` may name a bulk copy, which `meanwhile` then starts.
+        `op` may name a bulk copy, which `start_bulk` then starts.
         """
         with self.lock:
             if op is None:
                 self._check()
             else:
-                self._append(op, meanwhile)
+                self._append(op, start_bulk)
             results = self._finish(self._timeout + extra_seconds)
             return results[-1] if results else batch_pb2.OpResult()
 
@@ -182,7 +184,7 @@ class OpQueue:
     def end(self, why: _errors.Error) -> None:
         """Makes all calls raise `why`, waiting ones too. It takes no lock."""
         self.route.ended = self.route.ended or why
-        self._pipe.interrupt()
+        self._batch_stream.interrupt()
 
     def _finish(self, timeout: float, exclusive: bool = False) -> Sequence[batch_pb2.OpResult]:
         """Sends the open batch, and waits for its results."""
@@ -212,8 +214,8 @@ class OpQueue:
             raise copy.copy(error)
 
     def _take_frees(self) -> None:
-        while self.numbers.unowned:
-            slot = self.numbers.unowned.popleft()
+        while self.numbers.pending_frees:
+            slot = self.numbers.pending_frees.popleft()
             if slot.owners > 1:
                 slot.owners -= 1
                 continue
@@ -225,10 +227,10 @@ class OpQueue:
             if len(self._open.request.ops) >= _FULL_BATCH_OPS:
                 return
 
-    def _append(self, op: ops_pb2.Op, meanwhile: Callable[[], None] | None = None) -> int:
+    def _append(self, op: ops_pb2.Op, start_bulk: Callable[[], None] | None = None) -> int:
         self._check()
         # Memory is freed before any is asked for.
-        while self.numbers.unowned:
+        while self.numbers.pending_frees:
             self._flush()
             self._check()
         size = op.ByteSize()
@@ -241,8 +243,8 @@ class OpQueue:
             self._raise_owed()
         batch = self._open
         index = batch.last_of[self._threads.caller] = len(batch.request.ops)
-        if meanwhile:
-            batch.meanwhile[index] = meanwhile
+        if start_bulk:
+            batch.start_bulk[index] = start_bulk
         batch.request.ops.append(op)
         batch.size += size
         return index
@@ -275,19 +277,19 @@ class OpQueue:
         request.acknowledged = self._acknowledged
         request.timeout.FromMilliseconds(int(1000 * min(timeout, _MAX_TIMEOUT_SECONDS)))
         self._batches.append(_Batch())
-        self._pipe.send(self._unanswered())
+        self._batch_stream.send(self._unanswered())
 
     def _unanswered(self) -> list[_Batch]:
         """Also starts what they wait for."""
         batches = self._batches[:-1]
         for batch in batches:
-            for index, start in batch.meanwhile.items():
+            for index, start in batch.start_bulk.items():
                 if index < len(batch.request.ops) and _names_bulk(batch.request.ops[index]):
                     start()
         return batches
 
     def _receive(self) -> None:
-        batch, reply = self._batches[0], self._pipe.receive(self._unanswered())
+        batch, reply = self._batches[0], self._batch_stream.receive(self._unanswered())
         self._answered = batch.request.sequence
         if reply.HasField("error") and batch not in self._failed:
             self._failed.append(batch)
@@ -324,7 +326,7 @@ class OpQueue:
         for index, slots in batch.makes.items():
             for slot in slots:
                 slot.made = slot.made and index < start
-        self.numbers.unowned.extend(s for i, s in batch.frees.items() if i >= start)
+        self.numbers.pending_frees.extend(s for i, s in batch.frees.items() if i >= start)
         for caller, last in batch.last_of.items():
             if last >= start:
                 caller.error = why

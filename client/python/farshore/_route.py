@@ -10,6 +10,7 @@ import grpc
 from google.protobuf import message
 
 from farshore import _errors, _rpc
+from farshore._transport import CallError, Metadata
 from farshore.v1 import device_service_pb2
 
 T = TypeVar("T")
@@ -21,14 +22,14 @@ _PROBE_SECONDS = 0.75
 @dataclasses.dataclass(frozen=True)
 class Path:
     server: _rpc.Endpoint
-    metadata: _rpc.Metadata = ()
+    metadata: Metadata = ()
 
     def call(self, name: str, request: message.Message, timeout: float | None = None) -> Any:
         return self.server.control.call(name, request, self.metadata, timeout)
 
 
-def _is_moved(failure: grpc.RpcError) -> bool:
-    return (failure.details() or "").startswith("MOVED")
+def _is_moved(failure: CallError) -> bool:
+    return failure.details.startswith("MOVED")
 
 
 class Route:
@@ -63,11 +64,11 @@ class Route:
         """Takes the direct path if the worker answers."""
         if (worker := self._worker) and not self.direct:
             request = device_service_pb2.GetSessionRequest(session_id=self.session_id)
-            with contextlib.suppress(grpc.RpcError):
+            with contextlib.suppress(CallError):
                 worker.call("GetSession", request, _PROBE_SECONDS)
                 self.path = worker
 
-    def seek_worker(self) -> None:
+    def rediscover_worker(self) -> None:
         """Like `probe`, but first asks where the session is, since the relay hides a move."""
         if self._worker and not self.direct and not self._locate():
             self.probe()
@@ -79,17 +80,17 @@ class Route:
         if self.ended:
             raise type(self.ended)(*self.ended.args)
 
-    def persist(self, attempt: Callable[[Path], T], patience: float | None = None) -> T:
+    def retry(self, attempt: Callable[[Path], T], patience: float | None = None) -> T:
         """Tries until a server answers. `attempt` must be safe to repeat."""
         backoff = _rpc.Backoff(self.scheduler.patience if patience is None else patience)
         while True:
             path = self.path
             try:
                 return attempt(path)
-            except grpc.RpcError as failure:
+            except CallError as failure:
                 self.recover(path, failure, backoff)
 
-    def recover(self, path: Path, failure: grpc.RpcError, backoff: _rpc.Backoff) -> None:
+    def recover(self, path: Path, failure: CallError, backoff: _rpc.Backoff) -> None:
         """Returns when a failed call can be made again, or raises its error."""
         self.check()
         if path is not self._relay or _is_moved(failure):
@@ -102,16 +103,16 @@ class Route:
             if path is not self._relay:
                 return
         ended = (grpc.StatusCode.NOT_FOUND, grpc.StatusCode.FAILED_PRECONDITION)
-        if failure.code() in ended:
-            raise _errors.SessionEndedError(failure.details()) from None
-        backoff.wait_out(failure, path.server)
+        if failure.code in ended:
+            raise _errors.SessionEndedError(failure.details) from None
+        backoff.pause_or_raise(failure, path.server)
 
     def close(self) -> None:
         """Ends the session on the server, if one can be reached."""
         request = device_service_pb2.CloseSessionRequest(session_id=self.session_id)
         # The scheduler first, which can then give the device to the next open.
         for path in filter(None, (self._relay, self._worker)):
-            with contextlib.suppress(grpc.RpcError):
+            with contextlib.suppress(CallError):
                 path.call("CloseSession", request, timeout=10)
                 return
 
@@ -121,7 +122,7 @@ class Route:
         request.wait.FromMilliseconds(250)
         try:
             place = self._relay.call("LocateSession", request, timeout=2)
-        except grpc.RpcError as failure:
+        except CallError as failure:
             return _is_moved(failure)
         return self._go_to(place.direct_address, place.direct_credential)
 

@@ -1,7 +1,9 @@
-"""Connections to one server, and how calls on them are tried again."""
+"""Connections to one server, and the retrying of calls on them."""
 
-import functools
+import contextlib
+import os
 import random
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
@@ -9,7 +11,8 @@ from typing import Any, TypeVar
 import grpc
 from google.protobuf import message, message_factory
 
-from farshore import _credentials, _errors, _fast_grpc, _grpc_core
+from farshore import _credentials, _errors, _fast_grpc, _public_grpc, _transport
+from farshore._transport import CallError, Metadata
 from farshore.v1 import (
     blob_service_pb2,
     checkpoint_service_pb2,
@@ -20,11 +23,10 @@ from farshore.v1 import (
 )
 
 T = TypeVar("T")
-Metadata = tuple[tuple[str, str], ...]
 
 MIB = 1 << 20
 # One connection moves under 2 GB/s, so large data is spread over this many.
-LANES = 4
+BULK_CONNECTIONS = 4
 # Every worker's certificate has this name, whatever its address.
 WORKER_NAME = "server.farshore.internal"
 
@@ -60,66 +62,103 @@ _CHANNEL_OPTIONS = (
 )
 
 
-def _path_of(name: str) -> str:
-    return f"/{_METHODS[name].containing_service.full_name}/{name}"
+_lock = threading.RLock()
+# The transports inherited through forks, and last this process's own, once it has one.
+_transports: list[_transport.Transport] = []
+
+if hasattr(os, "register_at_fork"):
+    # A child must not inherit a half-loaded transport.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+def transport() -> _transport.Transport:
+    """Returns this process's transport, which is chosen on first use."""
+    # Compare process ids, since a server that embeds Python may fork without running hooks.
+    if not _transports or _transports[-1].pid != os.getpid():
+        with _lock:
+            if not _transports or _transports[-1].pid != os.getpid():
+                _transports.append(_new_transport())
+    return _transports[-1]
+
+
+def _new_transport() -> _transport.Transport:
+    if _transports and isinstance(_transports[-1], _public_grpc.PublicTransport):
+        raise _errors.Error(
+            "a forked process cannot connect if its parent has connected through grpcio's public"
+            " interface; use the start method 'spawn' or 'forkserver'"
+        )
+    choice = os.environ.get("FARSHORE_GRPC") or "auto"
+    if choice not in ("auto", "public"):
+        raise _errors.ArgumentError(f"FARSHORE_GRPC is {choice!r}, not 'auto' or 'public'")
+    if choice == "auto" and grpc.__version__ in _fast_grpc.TESTED_VERSIONS:
+        with contextlib.suppress(ImportError, OSError):
+            return _fast_grpc.FastTransport()
+    return _public_grpc.PublicTransport()
 
 
 class Connection:
-    """One channel, whose calls go by the names that the contract gives them.
+    """One channel, opened on first use. Calls go by their names in the contract, such as "Read".
 
-    The server's certificate has to have `name`, or without one the host in `address`.
+    The server's certificate must have `name`, or if that is empty, the host in `address`.
     """
 
     def __init__(self, address: str, credentials: _credentials.Credentials, name: str) -> None:
-        # A proxy's loopback is another machine's.
+        # Never send loopback through a proxy, where it would mean the proxy's machine.
         proxied = not address.startswith(("127.", "localhost:", "[::1]:"))
-        options: list[tuple[str, int | str]] = [
+        self._options: list[tuple[str, int | str]] = [
             *_CHANNEL_OPTIONS,
             ("grpc.enable_http_proxy", int(proxied)),
         ]
         if credentials.tls and name:
-            options.append(("grpc.ssl_target_name_override", name))
-        self._connect = functools.partial(_fast_grpc.Channel, address, options, credentials)
-        self._channel = self._connect()
-        # As plain metadata: gRPC's call credentials would run a thread for each call.
+            self._options.append(("grpc.ssl_target_name_override", name))
+        self._address, self._credentials = address, credentials
+        # A forked child has another transport, and needs a channel of its own.
+        self._channels: dict[_transport.Transport, _transport.Channel] = {}
+        # Sent as plain metadata: gRPC's call credentials would run a thread for each call.
         self._token = credentials.metadata
 
     def call(
         self,
         name: str,
-        request: message.Message | Iterable[bytes],
+        request: message.Message,
         metadata: Metadata = (),
         timeout: float | None = None,
     ) -> Any:
-        """Makes a call that has one reply. A stream's requests are serialised already."""
-        [reply] = self.replies(name, request, metadata, timeout)
-        return reply
+        """Makes a unary call."""
+        data = request.SerializeToString()
+        return _parse(
+            name, self._channel().unary(_path(name), data, self._token + metadata, timeout)
+        )
+
+    def stream(self, name: str, metadata: Metadata = ()) -> _transport.Stream:
+        return self._channel().stream(_path(name), self._token + metadata)
 
     def replies(
-        self,
-        name: str,
-        request: message.Message | Iterable[bytes],
-        metadata: Metadata = (),
-        timeout: float | None = None,
+        self, name: str, requests: Iterable[bytes], metadata: Metadata = ()
     ) -> Iterator[Any]:
-        """Like `call`, for any number of replies."""
-        stream = self.stream(name, metadata, timeout)
-        for each in (
-            [request.SerializeToString()] if isinstance(request, message.Message) else request
-        ):
-            if not stream.send(each):
+        """Sends serialised requests on a stream, and returns an iterator of its replies."""
+        stream = self.stream(name, metadata)
+        for request in requests:
+            if not stream.send(request):
                 break
         stream.finish_sending()
-        reply_class = message_factory.GetMessageClass(_METHODS[name].output_type)
-        return map(reply_class.FromString, iter(stream.receive, None))
+        return (_parse(name, reply) for reply in iter(stream.receive, None))
 
-    def stream(
-        self, name: str, metadata: Metadata, timeout: float | None = None
-    ) -> _fast_grpc.Stream:
-        # A forked child needs a channel of its own.
-        if self._channel.core is not _grpc_core.current():
-            self._channel = self._connect()
-        return _fast_grpc.Stream(self._channel, _path_of(name), self._token + metadata, timeout)
+    def _channel(self) -> _transport.Channel:
+        own = transport()
+        return self._channels.get(own) or self._channels.setdefault(
+            own, own.connect(self._address, self._options, self._credentials)
+        )
+
+
+def _path(name: str) -> str:
+    return f"/{_METHODS[name].containing_service.full_name}/{name}"
+
+
+def _parse(name: str, reply: bytes) -> Any:
+    return message_factory.GetMessageClass(_METHODS[name].output_type).FromString(reply)
 
 
 class Endpoint:
@@ -128,20 +167,13 @@ class Endpoint:
     def __init__(self, address: str, credentials: _credentials.Credentials, name: str = "") -> None:
         self.address = address
         self.credentials = credentials
-        self._name = name
         # For batches and small calls, which must not queue behind large data.
         self.control = Connection(address, credentials, name)
-        self._lanes: dict[int, Connection] = {}
-
-    def lane(self, number: int) -> Connection:
-        """Made on first use. Threads that race get the same."""
-        return self._lanes.get(number) or self._lanes.setdefault(
-            number, Connection(self.address, self.credentials, self._name)
-        )
+        self.bulk = [Connection(address, credentials, name) for _ in range(BULK_CONNECTIONS)]
 
 
 class Backoff:
-    """Pauses between the tries of one call, until its patience is used up."""
+    """Exponential backoff for one call, for `patience` seconds from its first failure."""
 
     def __init__(self, patience: float) -> None:
         self._patience = patience
@@ -151,23 +183,23 @@ class Backoff:
         self._deadline = float("inf")
         self._pause = 0.01
 
-    def wait_out(self, failure: grpc.RpcError, server: Endpoint) -> None:
+    def pause_or_raise(self, failure: CallError, server: Endpoint) -> None:
         """Returns when the call can be made again, or raises its error."""
         # A server that stops cancels its calls.
-        passing = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
-        if failure.code() not in passing:
+        transient = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+        if failure.code not in transient:
             raise _errors.from_call(failure) from None
         self._deadline = min(self._deadline, time.monotonic() + self._patience)
         if time.monotonic() >= self._deadline:
             raise _errors.UnavailableError(
-                f"lost the server at {server.address}: {failure.details()}"
+                f"lost the server at {server.address}: {failure.details}"
             ) from None
-        _fast_grpc.sleep(self._pause * random.uniform(0.5, 1))
+        transport().sleep(self._pause * random.uniform(0.5, 1))
         self._pause = min(2 * self._pause, 0.25)
 
 
 class Scheduler(Endpoint):
-    """The cluster's one address."""
+    """The connections to the scheduler, whose address is the cluster's."""
 
     def __init__(
         self, address: str, credentials: _credentials.Credentials, patience: float
@@ -175,14 +207,14 @@ class Scheduler(Endpoint):
         super().__init__(address, credentials)
         self.patience = patience
 
-    def persist(self, attempt: Callable[[], T]) -> T:
+    def retry(self, attempt: Callable[[], T]) -> T:
         backoff = Backoff(self.patience)
         while True:
             try:
                 return attempt()
-            except grpc.RpcError as failure:
-                backoff.wait_out(failure, self)
+            except CallError as failure:
+                backoff.pause_or_raise(failure, self)
 
-    def ask(self, name: str, request: message.Message) -> Any:
+    def call(self, name: str, request: message.Message) -> Any:
         """Makes a unary call that is safe to repeat."""
-        return self.persist(lambda: self.control.call(name, request))
+        return self.retry(lambda: self.control.call(name, request))

@@ -12,9 +12,11 @@ from google.protobuf import json_format
 
 from farshore import (
     _array,
+    _checkpoint,
     _dtypes,
     _errors,
     _graph,
+    _keepalive,
     _kernel,
     _model,
     _object,
@@ -22,10 +24,8 @@ from farshore import (
     _progress,
     _queue,
     _route,
-    _saving,
     _signature,
     _span,
-    _tender,
     _tensor,
 )
 from farshore.v1 import (
@@ -58,12 +58,12 @@ class Session(_object.Owner):
         self.device = opened.device
         self._route = route
         self._queue = _queue.OpQueue(route, opened.checkpoint, timeout)
-        self._tender = _tender.Tender(self._queue, opened.lease.ToMilliseconds() / 1000)
-        weakref.finalize(self, self._tender.close_soon)
+        self._keepalive = _keepalive.Keepalive(self._queue, opened.lease.ToMilliseconds() / 1000)
+        weakref.finalize(self, self._keepalive.close_soon)
         # Until they are taken they must not keep the session open.
         nobody = _object.Owner()
         nobody._queue = self._queue
-        self._restored = _saving.restore(opened.checkpoint.objects, nobody)
+        self._restored = _checkpoint.restore(opened.checkpoint.objects, nobody)
 
     @property
     def direct(self) -> bool:
@@ -206,7 +206,7 @@ class Session(_object.Owner):
     def state(self) -> device_service_pb2.Session:
         """Asks for the session's worker, its memory in use, and so on."""
         request = device_service_pb2.GetSessionRequest(session_id=self.id)
-        state: device_service_pb2.Session = self._route.persist(
+        state: device_service_pb2.Session = self._route.retry(
             lambda path: path.call("GetSession", request).session
         )
         return state
@@ -214,13 +214,13 @@ class Session(_object.Owner):
     def trace(self) -> str:
         """The latest batches that have finished, as JSON that Perfetto opens."""
         request = trace_service_pb2.GetTraceRequest(session_id=self.id)
-        reply = self._route.scheduler.ask("GetTrace", request)
+        reply = self._route.scheduler.call("GetTrace", request)
         return json_format.MessageToJson(reply, always_print_fields_with_no_presence=True)
 
     def save(
         self,
         name: str,
-        objects: Mapping[str, _saving.Saved] | None = None,
+        objects: Mapping[str, _checkpoint.Saved] | None = None,
         *,
         replace: bool = False,
     ) -> checkpoint_service_pb2.Checkpoint:
@@ -229,16 +229,16 @@ class Session(_object.Owner):
             session_id=self.id,
             name=name,
             replace=replace,
-            objects={key: _saving.describe(o, self) for key, o in (objects or {}).items()},
+            objects={key: _checkpoint.describe(o, self) for key, o in (objects or {}).items()},
             request_id=uuid.uuid4().hex,
         )
         with self._queue.lock:
             self._queue.wait()
-            reply = self._route.scheduler.ask("SaveCheckpoint", request)
+            reply = self._route.scheduler.call("SaveCheckpoint", request)
         saved: checkpoint_service_pb2.Checkpoint = reply.checkpoint
         return saved
 
-    def take(self, name: str) -> _saving.Saved:
+    def take(self, name: str) -> _checkpoint.Saved:
         """Hands over, once, an object of the checkpoint that the session resumed."""
         try:
             taken = self._restored.pop(name)
@@ -251,7 +251,7 @@ class Session(_object.Owner):
 
     def close(self) -> None:
         """Ends the session at once, queued work and all, and frees its memory."""
-        self._tender.close()
+        self._keepalive.close()
 
     def __enter__(self) -> Self:
         return self

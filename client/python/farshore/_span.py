@@ -29,7 +29,7 @@ class Span:
             try:
                 result = self._queue.wait(slot.free_op())
             except _errors.Error:
-                self._queue.numbers.unowned.append(slot)
+                self._queue.numbers.pending_frees.append(slot)
                 raise
             self._queue.numbers.give_back(slot)
         if result.HasField("device_time"):

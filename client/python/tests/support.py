@@ -6,11 +6,18 @@ import subprocess
 import sys
 import time
 
+import grpc
 import numpy as np
 
+from farshore import _fast_grpc
 from farshore.v1 import device_pb2
 
 DEVICES = os.environ.get("FARSHORE_TEST_DEVICES", "cpu")
+# Whether the client has to use grpcio's public interface in this run.
+PUBLIC_GRPC = (
+    os.environ.get("FARSHORE_GRPC") == "public"
+    or grpc.__version__ not in _fast_grpc.TESTED_VERSIONS
+)
 EXAMPLES = pathlib.Path(__file__).parents[3] / "examples/python"
 
 # x[group] = x[group] * times + plus, so the order of launches shows.

@@ -14,10 +14,10 @@ import traceback
 
 import numpy as np
 import pytest
-from support import AFFINE, Cluster, compile_for, eventually, random_bytes, spin
+from support import AFFINE, PUBLIC_GRPC, Cluster, compile_for, eventually, random_bytes, spin
 
 import farshore
-from farshore import _route, _rpc
+from farshore import _fast_grpc, _public_grpc, _route, _rpc
 
 HERE = os.path.dirname(__file__)
 
@@ -202,7 +202,7 @@ def interrupted_at(line):
 
     def trace(frame, event, _):
         code = frame.f_code
-        if not code.co_filename.endswith(("_queue.py", "_pipe.py", "_fast_grpc.py")):
+        if not code.co_filename.endswith(("_queue.py", "_batch_stream.py", "_grpc.py")):
             return None
         # No signal is handled on the way out of a `with`, or usefully in a finaliser.
         skipped = linecache.getline(code.co_filename, frame.f_lineno).lstrip().startswith("with ")
@@ -244,20 +244,24 @@ def test_ctrl_c_at_any_line_leaves_the_session_right(client, size):
 def test_finalisers_leave_all_that_takes_a_lock_to_other_threads(client, monkeypatch):
     gpu, callers = client.open(), {}
     gpu.synchronize()
-    stream = gpu._route.path.server.control.stream("Stream", gpu._route.path.metadata)
+    stream_id = session_id = None
 
-    def watch(owner, name):
-        method, watched = getattr(type(owner), name), id(owner)
+    def watch(kind, name, is_watched):
+        method = getattr(kind, name)
 
         def noted(self):
-            if id(self) == watched:
+            if is_watched(self):
                 callers[name] = threading.current_thread()
             method(self)
 
-        monkeypatch.setattr(type(owner), name, noted)
+        monkeypatch.setattr(kind, name, noted)
 
-    watch(stream, "cancel")
-    watch(gpu._route, "close")
+    # The public transport binds the method as it opens the stream, so it is patched first.
+    cancelled = _public_grpc._Call if PUBLIC_GRPC else _fast_grpc._Stream
+    watch(cancelled, "cancel", lambda each: id(each) == stream_id)
+    watch(_route.Route, "close", lambda each: each.session_id == session_id)
+    stream = gpu._route.path.server.control.stream("Stream", gpu._route.path.metadata)
+    stream_id, session_id = id(stream._call if PUBLIC_GRPC else stream), gpu.id
     del stream, gpu
     eventually(lambda: len(callers) == 2)
     assert threading.current_thread() not in callers.values()

@@ -58,7 +58,10 @@ def own_session(n=7):
 
 @pytest.fixture
 def run(shared_cluster):
-    return lambda script, first="": shared_cluster.output_of("-c", first + PRELUDE + script)
+    """Runs a script on the fast transport, unless told otherwise."""
+    return lambda script, first="", way="auto": shared_cluster.output_of(
+        "-c", first + PRELUDE + script, FARSHORE_GRPC=way
+    )
 
 
 def test_200_children_connect_beside_a_busy_thread(run):
@@ -74,8 +77,9 @@ print("done")
     assert run(script) == "done\n"
 
 
+@pytest.mark.parametrize("way", ["auto", "public"])
 @pytest.mark.parametrize("size", [4, 5_000_000], ids=["small", "bulk"])
-def test_a_child_can_neither_use_nor_harm_its_parents_session(run, size):
+def test_a_child_can_neither_use_nor_harm_its_parents_session(run, size, way):
     script = f"""
 x = gpu.array([1, 2])
 
@@ -97,14 +101,14 @@ def drop():
     global x, gpu, client
     del x, gpu, client
     gc.collect()
-    assert farshore.Client().devices()
+    assert {way == "public"} or farshore.Client().devices()
 
 with busy(round_trips({size})):
     for child in (use, close, drop) * 3:
         fork(child, sys.exit)
 print(x.get())
 """
-    assert run(script) == "[1 2]\n"
+    assert run(script, way=way) == "[1 2]\n"
 
 
 def test_a_child_uses_its_parents_client_and_forks_again(run):
@@ -149,16 +153,47 @@ print("done")
     assert run(script, first="import grpc") == "done\n"
 
 
-def test_a_child_that_cannot_have_a_core_of_its_own_is_told(run):
+@pytest.mark.parametrize(
+    ("first", "way"),
+    [("", "public"), ("import sys, farshore; sys.platform = 'freebsd'", "auto")],
+    ids=["chosen", "no private copy"],
+)
+def test_on_the_public_transport_a_child_is_told_that_it_cannot_connect(run, first, way):
     script = """
 def connect():
-    try:
-        farshore.connect()
-    except farshore.Error as error:
-        print(error, flush=True)
+    for attempt in (farshore.connect, client.devices):
+        try:
+            attempt()
+        except farshore.Error as error:
+            print(error, flush=True)
 
 with busy(round_trips(4)):
-    fork(connect, sys.exit)
+    for n in range(20):
+        fork(connect, os._exit if n % 5 else sys.exit)
 """
-    elsewhere = "import sys, farshore; sys.platform = 'freebsd'"
-    assert "use the start method 'spawn'" in run(script, first=elsewhere)
+    assert run(script, first, way).count("use the start method 'spawn'") == 40
+
+
+def test_on_the_public_transport_children_run_beside_a_bulk_copy(run):
+    script = """
+with busy(round_trips(5_000_000)):
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        print(pool.map(abs, range(3)))
+    for before_exec in (None, os.getpid) * 10:
+        subprocess.run("true", preexec_fn=before_exec, check=True)
+for _ in range(50):
+    fork(os.getpid)
+    round_trips(4)()
+"""
+    assert run(script, way="public") == "[0, 1, 2]\n"
+
+
+def test_on_the_public_transport_a_child_connects_if_its_parent_has_not(shared_cluster):
+    script = """
+import os, farshore
+if os.fork() == 0:
+    print(farshore.connect().array([7]).get())
+else:
+    os.wait()
+"""
+    assert shared_cluster.output_of("-c", script, FARSHORE_GRPC="public") == "[7]\n"

@@ -141,7 +141,7 @@ def test_a_trace_has_its_sessions_batches_and_is_its_tenants_alone(client_of):
         eventually(lambda: len(batches()) >= 3)
         assert all(batch["ts"] >= 0 and batch["dur"] >= 0 for batch in batches())
         with pytest.raises(farshore.NotFoundError):
-            client_of("bob")._scheduler.ask("GetTrace", GetTraceRequest(session_id=gpu.id))
+            client_of("bob")._scheduler.call("GetTrace", GetTraceRequest(session_id=gpu.id))
 
 
 def test_unchanged_programs_read_the_environment(secured, authority, tokens, tmp_path):

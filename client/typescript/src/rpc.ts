@@ -4,13 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import * as grpc from "@grpc/grpc-js";
 import type { Credentials } from "./credentials";
 import { CONNECT_SECONDS, Dialer, explain } from "./dialer";
-import {
-  ArgumentError,
-  CertificateError,
-  errorOfCall,
-  FarshoreError,
-  UnavailableError,
-} from "./errors";
+import { ArgumentError, CertificateError, errorOfCall, UnavailableError } from "./errors";
 import { BlobServiceDefinition } from "./gen/farshore/v1/blob_service";
 import { CheckpointServiceDefinition } from "./gen/farshore/v1/checkpoint_service";
 import { ClusterServiceDefinition } from "./gen/farshore/v1/cluster_service";
@@ -212,14 +206,11 @@ function adviceFor({ token, roots }: Credentials, details: string): string {
 }
 
 /** Explains the failure of a client's first call. */
-function whyUnreached({ address, credentials }: Cluster, failure: CallFailure): FarshoreError {
+function whyUnreached({ address, credentials }: Cluster, failure: CallFailure): Error {
   const { code } = failure;
   const details = explain(failure);
   if (code === grpc.status.UNAUTHENTICATED || code === grpc.status.PERMISSION_DENIED) {
     return errorOfCall(failure);
-  }
-  if (code === grpc.status.UNIMPLEMENTED) {
-    return new FarshoreError(`${address} is not Farshore 0.2.0 or later`);
   }
   if (/\bcertificate\b/.test(details)) {
     return new CertificateError(

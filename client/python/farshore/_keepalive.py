@@ -13,7 +13,7 @@ _FLUSH_SECONDS = 0.2
 _PROBE_SECONDS = 2
 
 
-class Tender:
+class Keepalive:
     """Sends work that was left queued, renews the lease, and looks for the worker."""
 
     def __init__(self, queue: _queue.OpQueue, lease: float) -> None:
@@ -57,12 +57,12 @@ class Tender:
                 self._queue.flush_if_idle()
             now = time.monotonic()
             if now - probed > _PROBE_SECONDS:
-                route.seek_worker()
+                route.rediscover_worker()
                 probed = now
             if now - renewed > self._lease / 4:
                 # The next round is the retry.
                 with contextlib.suppress(_errors.Error):
-                    route.persist(lambda path: path.call("GetSession", request, 5), 0)
+                    route.retry(lambda path: path.call("GetSession", request, 5), 0)
                     renewed = now
         # Also after a close: a flush may have opened a stream meanwhile.
         self.close()

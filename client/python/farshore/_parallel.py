@@ -1,4 +1,4 @@
-"""Spreads the parts of a transfer over several connections."""
+"""Runs the parts of a transfer on several threads, one for each bulk connection."""
 
 import collections
 import threading
@@ -10,28 +10,28 @@ from farshore import _rpc
 T = TypeVar("T")
 
 
-def spread(parts: Iterable[T], move: Callable[[int, T], None]) -> None:
-    """Calls `move(lane, part)` for each part, and raises the first error.
+def for_each(parts: Iterable[T], move: Callable[[int, T], None]) -> None:
+    """Calls `move(thread_index, part)` for each part, and raises the first error.
 
     The threads are daemons, unlike an executor's, so Ctrl-C never waits for them.
     """
     waiting = collections.deque(parts)
     errors: list[Exception] = []
 
-    def run(lane: int) -> None:
+    def run(index: int) -> None:
         while not errors:
             try:
                 part = waiting.popleft()
             except IndexError:
                 return
             try:
-                move(lane, part)
+                move(index, part)
             except Exception as error:
                 errors.append(error)
 
     threads = [
-        threading.Thread(target=run, args=(lane,), daemon=True)
-        for lane in range(min(_rpc.LANES, len(waiting)))
+        threading.Thread(target=run, args=(index,), daemon=True)
+        for index in range(min(_rpc.BULK_CONNECTIONS, len(waiting)))
     ]
     try:
         for thread in threads:

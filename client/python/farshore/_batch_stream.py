@@ -3,16 +3,15 @@
 import time
 from collections.abc import Sequence
 
-import grpc
-
-from farshore import _errors, _fast_grpc, _route, _rpc
+from farshore import _errors, _route, _rpc, _transport
+from farshore._transport import CallError
 from farshore.v1 import batch_pb2, device_service_pb2
 
-# A stream that has lasted this long was a good one, even without a reply.
-_GOOD_STREAM_SECONDS = 5
+# A stream that lasted this long resets the backoff, even if it carried no reply.
+_HEALTHY_STREAM_SECONDS = 5
 
 
-class Exchange:
+class PendingBatch:
     """A batch, and its reply once that has come."""
 
     def __init__(self) -> None:
@@ -20,43 +19,43 @@ class Exchange:
         self.reply: batch_pb2.SubmitResponse | None = None
 
 
-class Pipe:
-    """Not thread-safe, but for `interrupt`.
+class BatchStream:
+    """Only `interrupt` is thread-safe.
 
-    Its caller keeps the numbered batches, and passes them oldest first. So after any
-    exception, wherever Ctrl-C strikes, the next call sends again what may be missing.
+    The caller keeps the unanswered batches, and passes all of them, oldest first. So after
+    any exception, wherever Ctrl-C strikes, the next call resends what may be missing.
     """
 
     def __init__(self, route: _route.Route) -> None:
         self._route = route
-        self._stream: _fast_grpc.Stream | None = None
+        self._stream: _transport.Stream | None = None
         self._path = route.path
         # The number of the latest batch that the stream has carried.
         self._sent = 0
         # False if a call was cut short, so that the stream's state is not known.
-        self._sound = True
+        self._stream_usable = True
 
-    def send(self, batches: Sequence[Exchange]) -> None:
-        """If the stream has broken, `receive` mends it."""
+    def send(self, batches: Sequence[PendingBatch]) -> None:
+        """Sends the batches that have not left. If the stream has broken, `receive` reconnects."""
         if len(batches) == 1 and self._path is not self._route.path:
             self.interrupt()
-        self._catch_up(batches)
-        self._sound = True
+        self._send_unsent(batches)
+        self._stream_usable = True
 
-    def receive(self, batches: Sequence[Exchange]) -> batch_pb2.SubmitResponse:
-        """Waits for the reply to the first."""
+    def receive(self, batches: Sequence[PendingBatch]) -> batch_pb2.SubmitResponse:
+        """Waits for the reply to the first batch."""
         backoff = _rpc.Backoff(self._route.scheduler.patience)
         while (reply := batches[0].reply) is None:
             start = time.monotonic()
             try:
-                stream = self._catch_up(batches)
+                stream = self._send_unsent(batches)
                 self._route.check()
                 if (message := stream.receive()) is None:
                     raise _errors.UnavailableError("the server ended the stream")
                 batches[0].reply = device_service_pb2.StreamResponse.FromString(message).reply
-                self._sound = True
-            except grpc.RpcError as failure:
-                if time.monotonic() - start > _GOOD_STREAM_SECONDS:
+                self._stream_usable = True
+            except CallError as failure:
+                if time.monotonic() - start > _HEALTHY_STREAM_SECONDS:
                     backoff.reset()
                 self._route.recover(self._path, failure, backoff)
         return reply
@@ -67,10 +66,10 @@ class Pipe:
         if stream:
             stream.cancel()
 
-    def _catch_up(self, batches: Sequence[Exchange]) -> _fast_grpc.Stream:
-        if not self._sound:
+    def _send_unsent(self, batches: Sequence[PendingBatch]) -> _transport.Stream:
+        if not self._stream_usable:
             self.interrupt()
-        self._sound = False
+        self._stream_usable = False
         if not (stream := self._stream):
             self._path, self._sent = self._route.path, 0
             stream = self._stream = self._path.server.control.stream("Stream", self._path.metadata)
