@@ -13,8 +13,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_OPTIMIZE_DEPENDENCIES ON)
-# Each group of files spends about 8 s on the same headers.
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # The toolchain's C++ library and NVRTC are found through the run path.
 list(TRANSFORM CMAKE_PREFIX_PATH APPEND /lib OUTPUT_VARIABLE CMAKE_BUILD_RPATH)
@@ -26,7 +25,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-
   -ffunction-sections -fdata-sections)
 add_link_options(LINKER:--as-needed,--gc-sections)
 if(FARSHORE_SANITIZERS)
-  include(tools/sanitizers.cmake)
+  include(tools/cmake/sanitizers.cmake)
 endif()
 
 find_package(absl CONFIG REQUIRED)
@@ -35,16 +34,8 @@ find_package(gRPC CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
-# farshore_library(NAME SOURCES file... DEPS target...)
-function(farshore_library name)
-  cmake_parse_arguments(arg "" "" "SOURCES;DEPS" ${ARGN})
-  add_library(${name} STATIC ${arg_SOURCES})
-  target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
-  target_link_libraries(${name} PUBLIC ${arg_DEPS})
-  add_dependencies(${name} generated_sources)
-endfunction()
-
-foreach(folder proto common client/cpp)
+include(tools/cmake/targets.cmake)
+foreach(folder proto common protocol rpc client/cpp)
   add_subdirectory(${folder})
 endforeach()
 if(NOT FARSHORE_PROGRAMS)
@@ -54,6 +45,7 @@ endif()
 find_package(re2 CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
+find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(PNG REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(Vulkan REQUIRED)
@@ -61,19 +53,20 @@ find_package(SPIRV-Tools CONFIG REQUIRED)
 find_package(SPIRV-Tools-opt CONFIG REQUIRED)
 find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)
 find_library(SHADERC_LIBRARY NAMES shaderc shaderc_shared REQUIRED)
+find_library(SECCOMP_LIBRARY seccomp REQUIRED)
 # Headers only: the driver and NVRTC are loaded at run time.
 find_path(CUDA_INCLUDE_DIR nvrtc.h REQUIRED
   HINTS ${CMAKE_PREFIX_PATH} PATHS /usr/local/cuda
   PATH_SUFFIXES targets/x86_64-linux/include include)
 
-foreach(folder storage scheduler worker services client bench)
+foreach(folder storage scheduler worker services bench cli)
   add_subdirectory(${folder})
 endforeach()
 
 # What `farshore run` needs.
 set(programs farshore farshore-compiler farshore-confine farshore-executor farshore-tensorflow)
 add_custom_target(programs DEPENDS ${programs})
-include(tools/install.cmake)
+include(tools/cmake/install.cmake)
 
 if(FARSHORE_TESTS)
   enable_testing()

@@ -24,6 +24,8 @@ dependencies:
   - zlib=1.3
   - libsqlite=3.54.1=h0737f62_100  # the build without ICU, which would double the bundle
   - xxhash=0.8
+  - libseccomp=2.6
+  - prometheus-cpp=1.3
   - gtest=1.18
   # Vulkan, with lavapipe for machines without a GPU
   - libvulkan-headers=1.4.341

@@ -6,9 +6,9 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "bench/tcp_proxy.h"
-#include "common/limits.h"
 #include "farshore/internal/v1/reports.pb.h"
-#include "worker/helper_process.h"
+#include "protocol/limits.h"
+#include "worker/process/helper_process.h"
 
 namespace farshore::bench {
 

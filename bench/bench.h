@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "farshore/internal/v1/reports.pb.h"
 #include "farshore/v1/device.pb.h"
-#include "services/credentials.h"
+#include "rpc/credentials.h"
 
 namespace farshore::bench {
 

@@ -27,11 +27,8 @@ inline void FillRandomly(std::vector<uint64_t>& words) {
 class Counter {
  public:
   explicit Counter(client::Session session) : session_(std::move(session)) {
-    const bool cuda = session_.device().api() == v1::API_CUDA;
-    kernel_ = session_.Compile(
-        cuda ? client::Source{v1::LANGUAGE_CUDA, std::string(kCudaKernel),
-                              kKernelName}
-             : client::Source{v1::LANGUAGE_GLSL, std::string(kGlslKernel)});
+    const CounterKernel kernel = CounterKernelFor(session_.device().api());
+    kernel_ = session_.Compile({kernel.language, kernel.source, kernel.entry});
   }
 
   client::Session& session() { return session_; }

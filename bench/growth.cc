@@ -10,12 +10,12 @@
 #include "bench/sampling.h"
 #include "bench/tiny_tasks.h"
 #include "client/cpp/client.h"
-#include "common/errors.h"
-#include "common/manifest.h"
-#include "common/parallel.h"
+#include "common/threads/parallel.h"
 #include "farshore/v1/device_service.grpc.pb.h"
-#include "services/rpc.h"
-#include "services/server_process.h"
+#include "protocol/errors.h"
+#include "protocol/manifest.h"
+#include "rpc/rpc.h"
+#include "services/server/server_process.h"
 
 namespace farshore::bench {
 

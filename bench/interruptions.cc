@@ -8,8 +8,8 @@
 #include "absl/time/clock.h"
 #include "bench/counter.h"
 #include "client/cpp/client.h"
-#include "common/file.h"
-#include "services/server_process.h"
+#include "common/os/file.h"
+#include "services/server/server_process.h"
 
 namespace farshore::bench {
 

@@ -11,7 +11,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "services/address.h"
+#include "rpc/address.h"
 
 namespace farshore::bench {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "common/file.h"
+#include "common/os/file.h"
 
 namespace farshore::bench {
 

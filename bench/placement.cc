@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "absl/strings/str_cat.h"
-#include "common/file.h"
-#include "common/limits.h"
+#include "common/os/file.h"
+#include "protocol/limits.h"
 #include "scheduler/scheduler.h"
 #include "storage/directory_store.h"
 #include "storage/sqlite_catalog.h"
@@ -24,7 +24,8 @@ class SimulatedWorker final : public WorkerLink {
       const internal::v1::SaveSessionRequest&) override {
     return absl::UnimplementedError("");
   }
-  absl::Status SetProgress(const internal::v1::SetProgressRequest&) override {
+  absl::Status SetSequenceState(
+      const internal::v1::SetSequenceStateRequest&) override {
     return absl::UnimplementedError("");
   }
   std::unique_ptr<SessionLink> Attach(
@@ -63,9 +64,10 @@ absl::StatusOr<Samples> Placements(int workers) {
   ABSL_ASSIGN_OR_RETURN(const auto blobs,
                         DirectoryStore::Open({.path = data.path() / "blobs"}));
   ABSL_ASSIGN_OR_RETURN(const auto scheduler,
-                        Scheduler::Create(MonotonicNow, *catalog, *blobs));
+                        Scheduler::Create(*catalog, *blobs, {}));
   for (int i = 0; i < workers; ++i) {
-    scheduler->Register(Registration(i), std::make_shared<SimulatedWorker>());
+    scheduler->workers().Register(Registration(i),
+                                  std::make_shared<SimulatedWorker>());
   }
 
   v1::OpenSessionRequest request;
@@ -74,8 +76,9 @@ absl::StatusOr<Samples> Placements(int workers) {
   request.set_memory(kGiB);
   std::string latest;
   const auto open = [&]() -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(const v1::OpenSessionResponse opened,
-                          scheduler->Open(kDefaultTenant, request, NeverStop));
+    ABSL_ASSIGN_OR_RETURN(
+        const v1::OpenSessionResponse opened,
+        scheduler->opener().Open(kDefaultTenant, request, NeverStop));
     latest = opened.session_id();
     return absl::OkStatus();
   };
@@ -85,7 +88,7 @@ absl::StatusOr<Samples> Placements(int workers) {
   Samples samples(kSamples);
   for (double& seconds : samples) {
     ABSL_ASSIGN_OR_RETURN(seconds, SecondsFor(open));
-    scheduler->End(latest, "it was closed");
+    scheduler->sessions().End(latest, "it was closed");
   }
   return samples;
 }

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "absl/strings/numbers.h"
-#include "common/file.h"
+#include "common/os/file.h"
 
 namespace farshore::bench {
 

@@ -17,7 +17,7 @@
 #include "bench/tcp_proxy.h"
 #include "bench/tiny_tasks.h"
 #include "client/cpp/client.h"
-#include "common/digest.h"
+#include "common/hash/digest.h"
 
 namespace farshore::bench {
 

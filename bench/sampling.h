@@ -9,6 +9,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "protocol/backends.h"
 
 namespace farshore::bench {
 
@@ -45,12 +46,27 @@ inline absl::StatusOr<Samples> Sample(absl::Duration budget,
 // integer, launched once or kLaunches times, and then a read of that integer.
 inline constexpr int kLaunches = 1000;
 inline constexpr char kKernelName[] = "add_one";
-inline constexpr std::string_view kCudaKernel =
-    R"(extern "C" __global__ void add_one(unsigned* x) { *x += 1; })";
-inline constexpr std::string_view kGlslKernel = R"(#version 450
+
+struct CounterKernel {
+  v1::Language language;
+  const char* source;
+  const char* entry;
+};
+
+inline CounterKernel CounterKernelFor(v1::Api api) {
+  // In the order of kBackends.
+  constexpr auto kKernels = std::to_array<CounterKernel>(
+      {{v1::LANGUAGE_CUDA,
+        R"(extern "C" __global__ void add_one(unsigned* x) { *x += 1; })",
+        kKernelName},
+       {v1::LANGUAGE_GLSL, R"(#version 450
 layout(local_size_x = 1) in;
 layout(binding = 0) buffer X { uint x; };
-void main() { x += 1; })";
+void main() { x += 1; })",
+        "main"}});
+  static_assert(kKernels.size() == kBackends.size());
+  return kKernels[IndexOf(api)];
+}
 
 }  // namespace farshore::bench
 

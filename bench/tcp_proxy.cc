@@ -11,7 +11,7 @@
 #include "absl/memory/memory.h"
 #include "absl/status/status_macros.h"
 #include "common/clock.h"
-#include "common/limits.h"
+#include "protocol/limits.h"
 
 namespace farshore::bench {
 

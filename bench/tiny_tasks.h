@@ -6,7 +6,7 @@
 #include "absl/status/status_macros.h"
 #include "bench/sampling.h"
 #include "client/cpp/client.h"
-#include "common/random.h"
+#include "common/hash/random.h"
 
 namespace farshore::bench {
 
@@ -14,16 +14,15 @@ namespace farshore::bench {
 // checks every result. None is in the result cache, and all go there.
 inline absl::Status RunTinyTasks(const client::Client& client,
                                  const v1::Device& device, uint32_t count) {
-  const bool cuda = device.api() == v1::API_CUDA;
+  const CounterKernel kernel = CounterKernelFor(device.api());
   v1::Task task;
   task.mutable_device()->set_api(device.api());
   task.mutable_device()->set_name(device.name());
   v1::ProgramAlloc& source = *task.add_programs()->add_sources();
-  source.set_language(cuda ? v1::LANGUAGE_CUDA : v1::LANGUAGE_GLSL);
-  source.set_entry(cuda ? kKernelName : "");
-  ABSL_ASSIGN_OR_RETURN(
-      *source.mutable_content(),
-      client.blobs().Upload(cuda ? kCudaKernel : kGlslKernel));
+  source.set_language(kernel.language);
+  source.set_entry(kernel.entry);
+  ABSL_ASSIGN_OR_RETURN(*source.mutable_content(),
+                        client.blobs().Upload(std::string_view(kernel.source)));
   v1::ProgramExec& launch = *task.add_steps()->mutable_run();
   launch.set_program(1);
   launch.add_args()->set_buffer(1);

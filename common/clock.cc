@@ -3,7 +3,6 @@
 #include <chrono>
 
 #include "absl/strings/str_cat.h"
-#include "common/limits.h"
 
 namespace farshore {
 
@@ -35,18 +34,6 @@ google::protobuf::Timestamp ToTimestamp(absl::Time time) {
 absl::Time FromTimestamp(const google::protobuf::Timestamp& time) {
   return absl::FromUnixSeconds(time.seconds()) +
          absl::Nanoseconds(time.nanos());
-}
-
-absl::StatusOr<absl::Duration> CheckedDuration(
-    std::string_view field, const google::protobuf::Duration& duration,
-    absl::Duration least) {
-  const absl::Duration value = FromProto(duration);
-  if (value < least || value > kMaxDuration) {
-    return absl::InvalidArgumentError(absl::StrCat(field, " is ", value,
-                                                   ", but must be from ", least,
-                                                   " to ", kMaxDuration));
-  }
-  return value;
 }
 
 }  // namespace farshore

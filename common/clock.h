@@ -23,11 +23,6 @@ absl::Duration FromProto(const google::protobuf::Duration& duration);
 google::protobuf::Timestamp ToTimestamp(absl::Time time);
 absl::Time FromTimestamp(const google::protobuf::Timestamp& time);
 
-// Refuses a request's `field` unless it is from `least` to kMaxDuration.
-absl::StatusOr<absl::Duration> CheckedDuration(
-    std::string_view field, const google::protobuf::Duration& duration,
-    absl::Duration least);
-
 }  // namespace farshore
 
 #endif  // FARSHORE_COMMON_CLOCK_H_

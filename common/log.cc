@@ -13,14 +13,16 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "common/clock.h"
-#include "common/file.h"
-#include "common/limits.h"
+#include "common/os/file.h"
 #include "common/text.h"
+#include "common/units.h"
 #include "farshore/internal/v1/reports.pb.h"
 #include "google/protobuf/json/json.h"
 
 namespace farshore {
 namespace {
+
+constexpr size_t kMaxLineBytes = 48 * kKiB;
 
 // The event that this thread is logging. Abseil's entries have only text.
 thread_local const std::pair<LogSubject, std::string_view>* logged_event =
@@ -36,7 +38,7 @@ class JsonLogSink final : public absl::LogSink {
     *line.mutable_time() = ToTimestamp(entry.timestamp());
     line.set_severity(
         absl::AsciiStrToLower(absl::LogSeverityName(entry.log_severity())));
-    line.set_message(CleanText(message, kMaxErrorBytes));
+    line.set_message(CleanText(message, kMaxLineBytes));
     line.set_session(subject.session);
     line.set_job(subject.job);
     line.set_tenant(subject.tenant);

@@ -4,6 +4,10 @@ set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 add_custom_target(generated_sources)
 
+farshore_pch(protobuf HEADERS ${protobuf_headers} DEPS protobuf::libprotobuf)
+farshore_pch(messages HEADERS ${message_headers} DEPS protobuf::libprotobuf)
+farshore_pch(grpc HEADERS ${grpc_headers} DEPS gRPC::grpc++)
+
 # farshore_proto_library(NAME [GRPC] PROTOS file... DEPS target...)
 function(farshore_proto_library name)
   cmake_parse_arguments(arg GRPC "" "PROTOS;DEPS" ${ARGN})
@@ -31,7 +35,10 @@ function(farshore_proto_library name)
   # Generated messages share private names, so only stubs can be compiled together.
   set_target_properties(${name} PROPERTIES UNITY_BUILD ${arg_GRPC})
   if(arg_GRPC)
-    target_compile_options(${name} PRIVATE -O1)
+    target_compile_options(${name} PRIVATE ${light_optimisation})
+    target_precompile_headers(${name} REUSE_FROM pch_grpc)
+  else()
+    target_precompile_headers(${name} REUSE_FROM pch_protobuf)
   endif()
 endfunction()
 

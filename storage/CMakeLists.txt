@@ -1,9 +1,5 @@
-farshore_library(farshore_storage
-  SOURCES
-    blob_file.cc blob_ledger.cc blob_store.cc bucket_store.cc caching_store.cc contents.cc
-    data_directory.cc directory_store.cc drivers.cc patient_store.cc program_index.cc resumable_writes.cc
-    sql_catalog.cc sqlite_catalog.cc
-  DEPS farshore_common SQLite3::SQLite3 absl::btree absl::flat_hash_set absl::node_hash_map)
+farshore_library(farshore_storage SOURCES *.cc PCH messages
+  DEPS farshore_protocol SQLite3::SQLite3 absl::btree absl::flat_hash_set absl::node_hash_map)
 
 # PostgreSQL and S3, as a module that only a scheduler which uses them loads.
 if(FARSHORE_STORES)

@@ -11,8 +11,8 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/resize_and_overwrite.h"
-#include "common/file.h"
-#include "common/limits.h"
+#include "common/os/file.h"
+#include "protocol/limits.h"
 
 namespace farshore {
 

@@ -11,8 +11,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/checksum.h"
-#include "common/digest.h"
+#include "common/hash/checksum.h"
+#include "common/hash/digest.h"
 #include "storage/blob_store.h"
 
 namespace farshore {

@@ -12,8 +12,8 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "common/clock.h"
-#include "common/digest.h"
-#include "common/quota.h"
+#include "common/hash/digest.h"
+#include "protocol/quota.h"
 
 namespace farshore {
 

@@ -12,8 +12,8 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/cord.h"
-#include "common/digest.h"
-#include "common/tenant.h"
+#include "common/hash/digest.h"
+#include "protocol/tenant.h"
 
 namespace farshore {
 

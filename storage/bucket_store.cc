@@ -10,7 +10,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "common/limits.h"
+#include "protocol/limits.h"
 
 namespace farshore {
 

@@ -7,8 +7,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/tenant.h"
 #include "farshore/internal/v1/stored.pb.h"
+#include "protocol/tenant.h"
 
 namespace farshore {
 
@@ -30,6 +30,9 @@ class Catalog {
 
   // Counts a scheduler's start, and returns everything.
   virtual absl::StatusOr<Snapshot> Start() = 0;
+
+  // Succeeds if the catalog answers.
+  virtual absl::Status Ping() = 0;
 
   virtual absl::Status PutSession(const internal::v1::StoredSession& session,
                                   Survives survives) = 0;

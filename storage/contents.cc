@@ -6,8 +6,8 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "common/batch.h"
-#include "common/limits.h"
+#include "protocol/batch.h"
+#include "protocol/limits.h"
 
 namespace farshore {
 

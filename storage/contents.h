@@ -12,10 +12,10 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/cord.h"
-#include "common/manifest.h"
-#include "common/tenant.h"
 #include "farshore/internal/v1/stored.pb.h"
 #include "farshore/v1/ops.pb.h"
+#include "protocol/manifest.h"
+#include "protocol/tenant.h"
 #include "storage/blob_store.h"
 
 namespace farshore {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "common/file.h"
+#include "common/os/file.h"
 
 namespace farshore {
 

@@ -14,9 +14,9 @@
 #include "absl/memory/memory.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "common/limits.h"
-#include "common/random.h"
+#include "common/hash/random.h"
 #include "common/text.h"
+#include "protocol/limits.h"
 
 namespace farshore {
 namespace {

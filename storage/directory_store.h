@@ -11,7 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/synchronization/mutex.h"
-#include "common/file.h"
+#include "common/os/file.h"
 #include "storage/blob_file.h"
 #include "storage/blob_ledger.h"
 #include "storage/blob_store.h"

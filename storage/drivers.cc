@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
-#include "common/file.h"
+#include "common/os/file.h"
 
 namespace farshore {
 

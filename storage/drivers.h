@@ -36,6 +36,8 @@ class SharedDatabase : public Database {
                                       bool settle) = 0;
   // Aborted if another has taken the lead.
   virtual absl::Status RenewLease() = 0;
+  // Whether its lease is so fresh that no other can lead. It does not block.
+  virtual bool HoldsLease() const = 0;
   // Lets another lead at once.
   virtual void Resign() = 0;
 };

@@ -9,7 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "common/digest.h"
+#include "common/hash/digest.h"
 #include "farshore/internal/v1/stored.pb.h"
 #include "storage/blob_store.h"
 

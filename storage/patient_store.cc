@@ -7,8 +7,8 @@
 #include "absl/status/status_macros.h"
 #include "absl/time/clock.h"
 #include "common/clock.h"
-#include "common/limits.h"
-#include "common/wait.h"
+#include "common/threads/wait.h"
+#include "protocol/limits.h"
 
 namespace farshore {
 

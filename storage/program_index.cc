@@ -5,7 +5,7 @@
 
 #include "absl/status/status_macros.h"
 #include "common/clock.h"
-#include "common/file.h"
+#include "common/os/file.h"
 
 namespace farshore {
 

@@ -9,7 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
-#include "common/wait.h"
+#include "common/threads/wait.h"
 #include "storage/blob_store.h"
 
 namespace farshore {

@@ -17,6 +17,10 @@ class SqlCatalog final : public Catalog, public JobCatalog {
       : database_(std::move(database)) {}
 
   absl::StatusOr<Snapshot> Start() override;
+  absl::Status Ping() override {
+    return database_->Read({"SELECT id FROM draining_workers LIMIT 0"},
+                           [](std::string_view) { return true; });
+  }
   absl::Status PutSession(const internal::v1::StoredSession& session,
                           Survives survives) override;
   absl::Status DeleteSession(const std::string& id) override;

@@ -1,35 +1,63 @@
 # Address, without the gRPC that the rest of its library links.
-farshore_library(farshore_address SOURCES ../services/address.cc DEPS farshore_common)
+farshore_library(farshore_address SOURCES ../rpc/address.cc PCH messages DEPS farshore_protocol)
 
 add_subdirectory(fuzz)
 
 find_package(GTest CONFIG REQUIRED)
-include(GoogleTest)
 
 # Tests spend their time waiting for servers, and optimising them would double the
 # build.
 add_compile_options(-O0)
 
-farshore_library(farshore_testing SOURCES support/testing.cc
-  DEPS farshore_common GTest::gmock absl::log_initialize)
-# For tests that talk to servers. It has their main function.
-farshore_library(farshore_rpc_testing
-  SOURCES support/raw_session.cc support/rpc_main.cc
-  DEPS farshore_testing farshore_bench farshore_job)
+farshore_pch(tests HEADERS ${message_headers} gmock/gmock.h DEPS GTest::gmock protobuf::libprotobuf)
+farshore_pch(rpc_tests HEADERS ${grpc_headers} gmock/gmock.h DEPS GTest::gmock gRPC::grpc++)
 
-# farshore_tests(NAME SOURCES file... DEPS target...)
-function(farshore_tests name)
-  cmake_parse_arguments(arg "" "" "SOURCES;DEPS" ${ARGN})
-  add_executable(${name} ${arg_SOURCES})
-  target_link_libraries(${name} PRIVATE farshore_testing ${arg_DEPS})
-endfunction()
+farshore_library(farshore_testing SOURCES support/testing.cc PCH tests
+  DEPS farshore_protocol GTest::gmock absl::log_initialize)
+target_compile_definitions(farshore_testing PUBLIC FARSHORE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+# For tests that talk to servers. It has their main function.
+farshore_library(farshore_rpc_testing SOURCES support/raw_session.cc support/rpc_main.cc
+  PCH rpc_tests
+  DEPS farshore_testing farshore_bench farshore_jobfile)
 
 set(must_select --gtest_fail_if_no_test_selected)
+# ./dev gives ctest 4 slots for each core. A test takes as many as it keeps a core busy.
+set(busy PROCESSORS 4)
+set(half_busy PROCESSORS 2)
+
+# `./dev test PATTERN` builds for-SUITE, where SUITE is the first part of a test's name.
+function(suite_needs suite)
+  add_custom_target(for-${suite} DEPENDS ${ARGN})
+endfunction()
+
+# gtest_suite(FOLDER [EXCEPT regex] [PROPERTIES property value...]) adds each test of
+# farshore-FOLDER-tests as FOLDER.FILE.NAME. It reads the sources, so that a pattern can
+# choose among the tests before they are built.
+function(gtest_suite folder)
+  cmake_parse_arguments(arg "" EXCEPT PROPERTIES ${ARGN})
+  file(GLOB files CONFIGURE_DEPENDS ${folder}/*_test.cc)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  set(declaration "\nTEST(_[FP])?\\([ \n]*([A-Za-z0-9]+),[ \n]*([A-Za-z0-9]+)")
+  foreach(file IN LISTS files)
+    string(REGEX REPLACE ".*/(.*)_test.cc" "\\1" stem ${file})
+    file(READ ${file} text)
+    string(REGEX MATCHALL "${declaration}" tests "${text}")
+    foreach(test IN LISTS tests)
+      string(REGEX REPLACE "${declaration}" "\\2.\\3" filter "${test}")
+      string(REGEX REPLACE ".*\\." "${folder}.${stem}." name ${filter})
+      if(NOT arg_EXCEPT OR NOT filter MATCHES "${arg_EXCEPT}")
+        add_test(NAME ${name} COMMAND farshore-${folder}-tests ${must_select}
+          --gtest_filter=${filter}:*/${filter}/*-Long/*)
+        set_tests_properties(${name} PROPERTIES TIMEOUT 300 ${arg_PROPERTIES})
+      endif()
+    endforeach()
+  endforeach()
+endfunction()
 
 # device_test(NAME FILTER [PROPERTY VALUE]...)
 function(device_test name filter)
   add_test(NAME ${name} COMMAND farshore-device-tests --gtest_filter=${filter} ${must_select})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 1800 ${ARGN})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1800 ${busy} ${ARGN})
 endfunction()
 
 add_executable(farshore-probe support/probe.cc)
@@ -38,89 +66,77 @@ target_compile_options(farshore-probe PRIVATE -fno-sanitize=all)
 target_link_options(farshore-probe PRIVATE -fno-sanitize=all)
 
 # These also run under TSan, which cannot see gRPC's own locking: they must not link it.
-farshore_tests(farshore-unit-tests
-  SOURCES
-    support/unit_main.cc
-    unit/addresses_test.cc unit/signature_test.cc
-    unit/array_files_test.cc unit/batch_checker_test.cc unit/blob_ledger_test.cc
-    unit/common_test.cc unit/confinement_test.cc
-    unit/comparison_test.cc unit/compile_test.cc unit/job_test.cc unit/worker_test.cc
-    unit/catalog_test.cc unit/graph_audit_test.cc unit/limits_test.cc unit/lowering_test.cc
-    unit/inventory_test.cc unit/log_migration_test.cc
-    unit/scheduler_test.cc unit/simulated_cluster.cc
-    unit/simulation_test.cc unit/storage_test.cc unit/task_queue_test.cc
+farshore_program(farshore-unit-tests SOURCES support/unit_main.cc unit/*.cc PCH tests
   DEPS
-    farshore_address farshore_address_space farshore_compile farshore_job farshore_scheduler
-    farshore_worker)
-target_compile_definitions(farshore-unit-tests PRIVATE FARSHORE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+    farshore_address farshore_address_space farshore_compile farshore_jobfile farshore_scheduler
+    farshore_testing farshore_worker)
 add_dependencies(farshore-unit-tests
   farshore-compiler farshore-confine farshore-executor farshore-probe farshore-tensorflow)
 # An executor's report may come too late to change a test's result.
-gtest_discover_tests(farshore-unit-tests DISCOVERY_MODE PRE_TEST
-  PROPERTIES TIMEOUT 300 FAIL_REGULAR_EXPRESSION ThreadSanitizer)
+gtest_suite(unit PROPERTIES ${half_busy} FAIL_REGULAR_EXPRESSION ThreadSanitizer)
+suite_needs(unit farshore-unit-tests)
 
 add_subdirectory(tsan)
 if(FARSHORE_SANITIZERS MATCHES thread)
   return()
 endif()
 
-farshore_tests(farshore-cluster-tests
-  SOURCES
-    cluster/chaos_test.cc cluster/command_line_test.cc cluster/contract_test.cc
-    cluster/drain_test.cc cluster/durability_test.cc cluster/isolated_test.cc
-    cluster/job_commands_test.cc cluster/jobs_test.cc cluster/models_test.cc
-    cluster/network_test.cc cluster/processes_test.cc cluster/recovery_test.cc
-    cluster/refusals_test.cc cluster/stores_test.cc support/stores.cc
-    cluster/cpp_client_test.cc
-    cluster/exclusive_test.cc cluster/stopping_test.cc
-    cluster/every_call_test.cc cluster/security_test.cc cluster/tenants_test.cc
-    # Every descriptor, and not only those that the tests name.
-    $<TARGET_OBJECTS:farshore_proto> $<TARGET_OBJECTS:farshore_internal_proto>
+farshore_program(farshore-cluster-tests SOURCES cluster/*.cc support/stores.cc PCH rpc_tests
   DEPS farshore_rpc_testing farshore_services)
-target_compile_definitions(farshore-cluster-tests PRIVATE FARSHORE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-gtest_discover_tests(farshore-cluster-tests DISCOVERY_MODE PRE_TEST
-  TEST_FILTER -Long/*:Capped.*:Isolated.*:Stores* PROPERTIES TIMEOUT 300)
-add_test(NAME stores COMMAND farshore-cluster-tests --gtest_filter=Stores* ${must_select})
-set_tests_properties(stores PROPERTIES TIMEOUT 900)
-add_test(NAME chaos.long COMMAND farshore-cluster-tests --gtest_filter=Long/* ${must_select})
-set_tests_properties(chaos.long PROPERTIES TIMEOUT 3600 LABELS "long\;memory")
-add_test(NAME refusals COMMAND farshore-cluster-tests --gtest_filter=Capped.* ${must_select})
-set_tests_properties(refusals PROPERTIES TIMEOUT 300 LABELS memory)
-# In namespaces of their own, whose networks and mounts go with them.
-add_test(NAME isolated COMMAND unshare --map-root-user --net --mount
-  $<TARGET_FILE:farshore-cluster-tests> --gtest_filter=Isolated.* ${must_select})
-set_tests_properties(isolated PROPERTIES TIMEOUT 300 LABELS system)
+# Every descriptor, and not only those that the tests name.
+target_sources(farshore-cluster-tests PRIVATE
+  $<TARGET_OBJECTS:farshore_proto> $<TARGET_OBJECTS:farshore_internal_proto>)
+gtest_suite(cluster EXCEPT "^(Capped|Isolated|Stores)" PROPERTIES ${half_busy})
+suite_needs(cluster farshore-cluster-tests programs farshore-baseline farshore-example)
 
-farshore_tests(farshore-device-tests
-  SOURCES
-    conformance/addresses_test.cc conformance/arguments_test.cc
-    conformance/buffers_test.cc conformance/checkpoints_test.cc conformance/conformance.cc
-    conformance/examples_test.cc
-    conformance/graphs_test.cc conformance/isolation_test.cc conformance/order_test.cc
-    conformance/programs_test.cc conformance/soak_test.cc conformance/tasks_test.cc
-    conformance/tensors_test.cc
+# cluster_test(NAME FILTER [PROPERTY VALUE]...)
+function(cluster_test name filter)
+  add_test(NAME cluster.${name} COMMAND farshore-cluster-tests --gtest_filter=${filter} ${must_select})
+  set_tests_properties(cluster.${name} PROPERTIES TIMEOUT 900 ${ARGN})
+endfunction()
+
+# Together, since they share their servers.
+cluster_test(stores Stores*-StoresFrozen.* ${half_busy})
+cluster_test(stores.frozen StoresFrozen.*)
+cluster_test(chaos.long Long/* TIMEOUT 3600 ${busy} LABELS "long\;memory")
+cluster_test(refusals.capped Capped.* ${busy} LABELS memory)
+if(TARGET farshore-drivers)
+  add_dependencies(for-cluster farshore-drivers)
+endif()
+# In namespaces of their own, whose networks and mounts go with them.
+add_test(NAME cluster.isolated COMMAND unshare --map-root-user --net --mount
+  $<TARGET_FILE:farshore-cluster-tests> --gtest_filter=Isolated.* ${must_select})
+set_tests_properties(cluster.isolated PROPERTIES TIMEOUT 300 ${half_busy} LABELS system)
+
+farshore_program(farshore-device-tests SOURCES conformance/*.cc PCH rpc_tests
   DEPS farshore_compile farshore_rpc_testing)
+foreach(suite conformance soak)
+  suite_needs(${suite} farshore-device-tests programs farshore-example)
+endforeach()
 device_test(conformance.lavapipe Cpu/* ENVIRONMENT FARSHORE_POLL=0)
 device_test(conformance.lavapipe.polling Cpu/* LABELS long ENVIRONMENT FARSHORE_POLL=1)
 device_test(conformance.lavapipe.event_engine Cpu/* LABELS long
   ENVIRONMENT GRPC_EXPERIMENTS=event_engine_client,event_engine_listener)
 # The contract differs for these: no direct path, tickets that last, and faults that are survived.
 device_test(conformance.lavapipe.recoverable Cpu/*-*ByBothPaths*:*ForOneImport*:*EndsOnlyItsSession*
-  ENVIRONMENT FARSHORE_TEST_RECOVERABLE=1)
-device_test(conformance.lavapipe.confined Cpu/* ENVIRONMENT FARSHORE_TEST_CONFINED=1)
+  LABELS long ENVIRONMENT FARSHORE_TEST_RECOVERABLE=1)
+device_test(conformance.lavapipe.confined Cpu/* LABELS long ENVIRONMENT FARSHORE_TEST_CONFINED=1)
 device_test(conformance.gpu Gpu/Conformance.* LABELS gpu)
 device_test(conformance.gpu.confined Gpu/Conformance.* LABELS gpu ENVIRONMENT FARSHORE_TEST_CONFINED=1)
 device_test(soak.short Short/* LABELS memory)
 device_test(soak.long Long/* LABELS "long\;memory")
 device_test(soak.gpu Gpu/Soak.* LABELS gpu)
 
-# python_test(NAME FOLDER [LABEL label] ARGS argument...)
+# python_test(NAME FOLDER [LABEL label] [SLOTS count] ARGS argument...)
 # ./dev puts pytest, the tools and the Python client on the paths.
 function(python_test name folder)
-  cmake_parse_arguments(arg "" LABEL ARGS ${ARGN})
+  cmake_parse_arguments(arg "" "LABEL;SLOTS" ARGS ${ARGN})
+  if(NOT arg_SLOTS)
+    set(arg_SLOTS 4)
+  endif()
   add_test(NAME ${name} COMMAND pytest -q -p no:cacheprovider ${arg_ARGS}
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/${folder})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 1200 LABELS "${arg_LABEL}"
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1200 LABELS "${arg_LABEL}" PROCESSORS ${arg_SLOTS}
     ENVIRONMENT FARSHORE_BUILD=${PROJECT_BINARY_DIR}
     ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endfunction()
@@ -128,6 +144,20 @@ endfunction()
 python_test(deploy.monitoring tests/deploy LABEL system ARGS test_monitoring.py)
 python_test(deploy.status_page tests/deploy LABEL system ARGS test_status_page.py)
 python_test(deploy.debian_lavapipe tests/deploy LABEL system ARGS test_debian_lavapipe.py)
+farshore_program(farshore-scenario-driver SOURCES clients/driver.cc PCH rpc_tests
+  DEPS Farshore::client)
+suite_needs(clients programs farshore-scenario-driver)
+foreach(suite go promises python typescript)
+  suite_needs(${suite} programs)
+endforeach()
+# These use a bundle or an installation.
+foreach(suite deploy docs install)
+  suite_needs(${suite} for-cluster for-conformance)
+endforeach()
+suite_needs(tools)
+
+python_test(clients.scenarios tests/clients SLOTS 2 ARGS test_scenarios.py)
+python_test(tools.layout tests/tools SLOTS 1 ARGS test_layout.py)
 python_test(docs tests/docs ARGS test_docs.py)
 python_test(go.example tests/go ARGS test_example.py)
 python_test(promises.contract tests/promises ARGS test_contract.py)
@@ -138,8 +168,7 @@ python_test(promises.releases tests/promises ARGS test_releases.py)
 if(NOT FARSHORE_SANITIZERS)
   python_test(deploy.manifests tests/deploy ARGS test_manifests.py)
   # Together, since they share one bundle.
-  python_test(deploy.image tests/deploy LABEL system ARGS test_bundle.py test_rollout.py)
-  set_tests_properties(deploy.image PROPERTIES PROCESSORS 2)
+  python_test(deploy.image tests/deploy LABEL system SLOTS 4 ARGS test_bundle.py test_rollout.py)
   python_test(install tests/install ARGS -k "not fetch_content" test_install.py)
   # It compiles the client library anew.
   python_test(install.fetch_content tests/install LABEL long ARGS -k fetch_content test_install.py)
@@ -155,6 +184,6 @@ endforeach()
 foreach(suite client tfjs)
   add_test(NAME typescript.${suite} COMMAND npm run --silent test:${suite}
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/client/typescript)
-  set_tests_properties(typescript.${suite} PROPERTIES TIMEOUT 1200
+  set_tests_properties(typescript.${suite} PROPERTIES TIMEOUT 1200 ${busy}
     ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endforeach()

@@ -10,11 +10,11 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "common/clock.h"
-#include "common/end_reasons.h"
-#include "common/errors.h"
-#include "common/polling.h"
 #include "common/text.h"
-#include "worker/confine/restrict.h"
+#include "common/threads/polling.h"
+#include "protocol/end_reasons.h"
+#include "protocol/errors.h"
+#include "worker/process/confine/restrict.h"
 
 namespace farshore {
 namespace {
@@ -143,15 +143,15 @@ absl::Status Worker::StartCopy(DeviceSlot& slot,
     if (closed_) return absl::UnavailableError("it is shutting down");
     ended_.erase(id);
     session = sessions_[id] = std::make_shared<WorkerSession>(
-        WorkerSession::Options{.spec = spec,
-                               .device = slot.device.info,
-                               .gate = slot.gate,
-                               .activity = slot.activity,
-                               .resources = resources_,
-                               .host_memory = options_.executor_memory,
-                               .clear_memory = options_.clear_memory,
-                               .on_released = on_change_,
-                               .on_woken = [this] { supervisor_.Poke(); }},
+        SessionOptions{.spec = spec,
+                       .device = slot.device.info,
+                       .gate = slot.gate,
+                       .activity = slot.activity,
+                       .resources = resources_,
+                       .host_memory = options_.executor_memory,
+                       .clear_memory = options_.clear_memory,
+                       .on_released = on_change_,
+                       .on_woken = [this] { supervisor_.Poke(); }},
         std::move(executor));
   }
   supervisor_.Poke();
@@ -166,7 +166,7 @@ absl::Status Worker::StartCopy(DeviceSlot& slot,
 }
 
 std::shared_ptr<WorkerSession> Worker::FindCopy(
-    const internal::v1::Copy& copy) {
+    const internal::v1::ReplicaId& copy) {
   std::shared_ptr<WorkerSession> session = FindSession(copy.session_id());
   return session && session->spec().epoch() == copy.epoch() ? session : nullptr;
 }
@@ -251,8 +251,8 @@ internal::v1::HeartbeatRequest Worker::Report() {
     *report.add_sessions() = session->Describe(/*only_if_released=*/true);
     if (const uint64_t move = session->frozen_for(); move != 0) {
       internal::v1::Freeze& freeze = *report.add_frozen();
-      freeze.mutable_copy()->set_session_id(session->spec().session_id());
-      freeze.mutable_copy()->set_epoch(session->spec().epoch());
+      freeze.mutable_replica()->set_session_id(session->spec().session_id());
+      freeze.mutable_replica()->set_epoch(session->spec().epoch());
       freeze.set_move(move);
     }
   }
@@ -262,14 +262,14 @@ internal::v1::HeartbeatRequest Worker::Report() {
 void Worker::Reported(const internal::v1::HeartbeatRequest& report,
                       const internal::v1::HeartbeatResponse& answer) {
   for (const internal::v1::Discard& discard : answer.discard()) {
-    const auto session = FindCopy(discard.copy());
+    const auto session = FindCopy(discard.replica());
     if (!session) continue;
     discard.end_reason().empty() ? session->Retire()
                                  : session->Close(discard.end_reason());
   }
   for (const auto& session : Unreported()) session->NoteSchedulerAnswer();
   for (const internal::v1::Freeze& freeze : answer.thaw()) {
-    if (const auto session = FindCopy(freeze.copy())) {
+    if (const auto session = FindCopy(freeze.replica())) {
       session->Thaw(freeze.move());
     }
   }

@@ -14,11 +14,11 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/linked_hash_map.h"
 #include "absl/synchronization/mutex.h"
-#include "common/polling.h"
-#include "common/ticker.h"
+#include "common/threads/polling.h"
+#include "common/threads/ticker.h"
 #include "storage/patient_store.h"
 #include "storage/program_index.h"
-#include "worker/executor_pool.h"
+#include "worker/process/executor_pool.h"
 #include "worker/session/session.h"
 
 namespace farshore {
@@ -75,7 +75,7 @@ class Worker {
   std::shared_ptr<WorkerSession> FindSession(const std::string& id);
 
   // Null unless the worker has that epoch of the session.
-  std::shared_ptr<WorkerSession> FindCopy(const internal::v1::Copy& copy);
+  std::shared_ptr<WorkerSession> FindCopy(const internal::v1::ReplicaId& copy);
   // Ends all sessions, and starts no more.
   void CloseAll();
 

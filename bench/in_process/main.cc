@@ -8,7 +8,7 @@
 
 #include "bench/in_process/local_counter.h"
 #include "bench/sampling.h"
-#include "common/file.h"
+#include "common/os/file.h"
 #include "farshore/internal/v1/reports.pb.h"
 #include "worker/compile/compile.h"
 
@@ -16,14 +16,21 @@ namespace farshore::bench {
 
 namespace {
 
-absl::Status Measure(bool cuda, std::string_view name, absl::Duration budget,
+// In the order of kBackends.
+constexpr std::array kOpenCounter = {OpenCudaCounter, OpenVulkanCounter};
+static_assert(kOpenCounter.size() == kBackends.size());
+
+absl::Status Measure(v1::Api api, std::string_view name, absl::Duration budget,
                      std::string_view architecture,
                      internal::v1::BaselineReport& report) {
-  if (cuda && !NvrtcVersion().ok()) return absl::NotFoundError("no NVRTC");
+  const CounterKernel source = CounterKernelFor(api);
+  if (source.language == v1::LANGUAGE_CUDA && !NvrtcVersion().ok()) {
+    return absl::NotFoundError("no NVRTC");
+  }
   internal::v1::CompileRequest request;
-  request.set_language(cuda ? v1::LANGUAGE_CUDA : v1::LANGUAGE_GLSL);
-  request.set_source(cuda ? kCudaKernel : kGlslKernel);
-  request.set_entry(cuda ? kKernelName : "main");
+  request.set_language(source.language);
+  request.set_source(source.source);
+  request.set_entry(source.entry);
   request.set_target(architecture);
   ABSL_ASSIGN_OR_RETURN(const internal::v1::CompiledProgram kernel,
                         Compile(request));
@@ -42,8 +49,7 @@ absl::Status Measure(bool cuda, std::string_view name, absl::Duration budget,
   ABSL_ASSIGN_OR_RETURN(const double open, SecondsFor([&]() -> absl::Status {
                           ABSL_ASSIGN_OR_RETURN(
                               auto opened,
-                              cuda ? OpenCudaCounter(name, kernel)
-                                   : OpenVulkanCounter(name, kernel));
+                              kOpenCounter[IndexOf(api)](name, kernel));
                           counter = opened.release();
                           return check(counter->Launch(1), 1);
                         }));
@@ -63,15 +69,16 @@ absl::Status Measure(bool cuda, std::string_view name, absl::Duration budget,
 
 int Main(const std::vector<std::string_view>& args) {
   absl::Duration budget;
-  if (args.size() != 4 || !absl::ParseDuration(args[2], &budget)) {
+  v1::Api api = v1::API_UNSPECIFIED;
+  if (args.size() != 4 || !v1::Api_Parse(args[0], &api) ||
+      !absl::ParseDuration(args[2], &budget)) {
     std::cerr
         << "farshore-baseline is started by `farshore bench`, not by hand\n";
     return 2;
   }
   const UniqueFd answer = TakeStandardOutput();
   internal::v1::BaselineReport report;
-  const absl::Status status = Measure(args[0] == v1::Api_Name(v1::API_CUDA),
-                                      args[1], budget, args[3], report);
+  const absl::Status status = Measure(api, args[1], budget, args[3], report);
   std::cerr << status.message();
   return (status.ok() || absl::IsNotFound(status)) &&
                  report.SerializeToFileDescriptor(answer.get())

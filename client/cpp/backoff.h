@@ -7,7 +7,7 @@
 #include "absl/status/status.h"
 #include "absl/time/clock.h"
 #include "common/clock.h"
-#include "services/rpc.h"
+#include "rpc/rpc.h"
 
 namespace farshore::client {
 

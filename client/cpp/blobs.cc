@@ -6,14 +6,14 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
 #include "client/cpp/connections.h"
-#include "client/cpp/crew.h"
+#include "client/cpp/parallel_transfer.h"
 #include "client/cpp/scheduler_calls.h"
-#include "common/digest.h"
-#include "common/manifest.h"
-#include "common/parallel.h"
-#include "common/polling.h"
+#include "common/hash/digest.h"
 #include "common/text.h"
+#include "common/threads/parallel.h"
+#include "common/threads/polling.h"
 #include "farshore/v1/blob_service.grpc.pb.h"
+#include "protocol/manifest.h"
 
 namespace farshore::client {
 
@@ -31,7 +31,7 @@ class ChunkUpload {
         data_(data),
         owner_(owner),
         chunks_((data.size() + kChunkBytes - 1) / kChunkBytes),
-        crew_(data.size(), std::move(progress)) {}
+        transfer_(data.size(), std::move(progress)) {}
 
   absl::StatusOr<std::vector<Chunk>> Run() {
     constexpr size_t kMostThreads = 32;
@@ -40,7 +40,7 @@ class ChunkUpload {
     const size_t threads =
         std::min({kMostThreads, 2 * static_cast<size_t>(UsableCores()),
                   (chunks_.size() + kGroup - 1) / kGroup});
-    crew_.Start(threads, [this](size_t) -> absl::Status {
+    transfer_.Start(threads, [this](size_t) -> absl::Status {
       for (size_t first = next_.fetch_add(kGroup); first < chunks_.size();
            first = next_.fetch_add(kGroup)) {
         ABSL_RETURN_IF_ERROR(
@@ -48,7 +48,7 @@ class ChunkUpload {
       }
       return absl::OkStatus();
     });
-    ABSL_RETURN_IF_ERROR(crew_.Finish());
+    ABSL_RETURN_IF_ERROR(transfer_.Finish());
     return chunks_;
   }
 
@@ -72,15 +72,15 @@ class ChunkUpload {
       question.add_digests(chunks_[i].digest.Hex());
       Keep(i);
     }
-    ABSL_ASSIGN_OR_RETURN(
-        const v1::FindMissingResponse answer,
-        Ask(connections_, &BlobStub::FindMissing, question, &crew_.calls()));
+    ABSL_ASSIGN_OR_RETURN(const v1::FindMissingResponse answer,
+                          Ask(connections_, &BlobStub::FindMissing, question,
+                              &transfer_.calls()));
     for (size_t i = first; i < end; ++i) {
       if (std::ranges::count(answer.missing(), chunks_[i].digest.Hex()) > 0 &&
           Claim(chunks_[i].digest)) {
         ABSL_RETURN_IF_ERROR(Put(i));
       }
-      crew_.Count(static_cast<int64_t>(chunks_[i].size));
+      transfer_.Count(static_cast<int64_t>(chunks_[i].size));
     }
     return absl::OkStatus();
   }
@@ -98,12 +98,12 @@ class ChunkUpload {
   absl::Status Put(size_t chunk) {
     v1::PutRequest request;
     request.set_digest(chunks_[chunk].digest.Hex());
-    request.set_data(crew_.Borrow(BytesOf(chunk)));
+    request.set_data(transfer_.Borrow(BytesOf(chunk)));
     return CallScheduler(
-        connections_, crew_.calls(),
+        connections_, transfer_.calls(),
         [&](grpc::ClientContext& context, Backoff&) {
           v1::PutResponse response;
-          return FromGrpc(BlobStub(connections_.scheduler().NextLane())
+          return FromGrpc(BlobStub(connections_.scheduler().NextBulkChannel())
                               .Put(&context, request, &response));
         });
   }
@@ -115,27 +115,29 @@ class ChunkUpload {
   std::atomic<size_t> next_ = 0;
   absl::Mutex mu_;
   absl::flat_hash_set<Digest> claimed_ ABSL_GUARDED_BY(mu_);
-  Crew crew_;
+  ParallelTransfer transfer_;
 };
 
 // One call of BlobService.Write, with `piece` as its first message and `rest`
 // as the data from that message's offset on.
-absl::StatusOr<v1::WriteResponse> WriteFrom(Crew& crew, Endpoint& scheduler,
+absl::StatusOr<v1::WriteResponse> WriteFrom(ParallelTransfer& transfer,
+                                            Endpoint& scheduler,
                                             grpc::ClientContext& context,
                                             v1::WriteRequest piece,
                                             std::string_view rest) {
   v1::WriteResponse response;
-  const auto writer = BlobStub(scheduler.NextLane()).Write(&context, &response);
+  const auto writer =
+      BlobStub(scheduler.NextBulkChannel()).Write(&context, &response);
   const uint64_t start = piece.offset();
   do {
-    piece.set_data(crew.Borrow(rest.substr(0, kPieceBytes)));
+    piece.set_data(transfer.Borrow(rest.substr(0, kPieceBytes)));
     if (!writer->Write(piece)) break;
     rest.remove_prefix(piece.data().size());
     piece.set_offset(piece.offset() + piece.data().size());
-    crew.Count(static_cast<int64_t>(piece.data().size()));
+    transfer.Count(static_cast<int64_t>(piece.data().size()));
   } while (!rest.empty());
   writer->WritesDone();
-  crew.Count(-static_cast<int64_t>(piece.offset() - start));
+  transfer.Count(-static_cast<int64_t>(piece.offset() - start));
   ABSL_RETURN_IF_ERROR(FromGrpc(writer->Finish()));
   return response;
 }
@@ -178,7 +180,7 @@ absl::StatusOr<std::string> Blobs::UploadWhole(Bytes data,
 }
 
 absl::Status Blobs::UploadAgain(std::span<const std::string> digests) const {
-  return ParallelFor(digests.size(), Endpoint::kLanes, [&](size_t i) {
+  return ParallelFor(digests.size(), Endpoint::kBulkChannels, [&](size_t i) {
     const std::optional<std::string> kept =
         connections_->kept().Find(digests[i]);
     return kept ? SendWhole(digests[i], *kept, nullptr)
@@ -192,22 +194,22 @@ absl::Status Blobs::SendWhole(const std::string& digest, std::string_view data,
   v1::WriteRequest first;
   first.set_digest(digest);
   first.set_size(data.size());
-  Crew crew(first.size(), std::move(progress));
+  ParallelTransfer transfer(first.size(), std::move(progress));
   const auto advance_to = [&](uint64_t committed) {
-    crew.Count(static_cast<int64_t>(committed - first.offset()));
+    transfer.Count(static_cast<int64_t>(committed - first.offset()));
     first.set_offset(committed);
   };
   const auto attempt = [&](grpc::ClientContext& context,
                            Backoff& backoff) -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(
         v1::WriteResponse state,
-        WriteFrom(crew, connections_->scheduler(), context, first, ""));
+        WriteFrom(transfer, connections_->scheduler(), context, first, ""));
     if (state.committed() > first.offset()) backoff.Reset();
     advance_to(std::min(state.committed(), first.size()));
     if (state.complete()) return absl::OkStatus();
-    Crew::Call sending(crew);
-    const auto sent = WriteFrom(crew, connections_->scheduler(), sending, first,
-                                data.substr(first.offset()));
+    ParallelTransfer::Call sending(transfer);
+    const auto sent = WriteFrom(transfer, connections_->scheduler(), sending,
+                                first, data.substr(first.offset()));
     // The server may have given up what it kept, between the two calls.
     if (absl::IsFailedPrecondition(sent.status()) ||
         (sent.ok() && !sent->complete())) {
@@ -216,10 +218,10 @@ absl::Status Blobs::SendWhole(const std::string& digest, std::string_view data,
     if (sent.ok()) advance_to(first.size());
     return sent.status();
   };
-  crew.Start(1, [&](size_t) {
-    return CallScheduler(*connections_, crew.calls(), attempt);
+  transfer.Start(1, [&](size_t) {
+    return CallScheduler(*connections_, transfer.calls(), attempt);
   });
-  return crew.Finish();
+  return transfer.Finish();
 }
 
 absl::Status Blobs::Download(
@@ -254,8 +256,9 @@ absl::Status Blobs::DownloadBlob(
   ABSL_RETURN_IF_ERROR(CallScheduler(
       *connections_, calls,
       [&](grpc::ClientContext& context, Backoff& backoff) {
-        const auto reader = BlobStub(connections_->scheduler().NextLane())
-                                .Read(&context, request);
+        const auto reader =
+            BlobStub(connections_->scheduler().NextBulkChannel())
+                .Read(&context, request);
         for (v1::ReadResponse piece; reader->Read(&piece); backoff.Reset()) {
           for (const std::string_view part : piece.data().Chunks()) {
             hasher.Update(part);

@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "absl/status/status_macros.h"
-#include "common/polling.h"
 #include "common/text.h"
+#include "common/threads/polling.h"
 #include "farshore/v1/device_service.grpc.pb.h"
 
 namespace farshore::client {
@@ -27,7 +27,7 @@ class Shares {
 
   size_t count() const {
     static const size_t kMost =
-        std::min<size_t>(Endpoint::kLanes, std::max(UsableCores(), 2));
+        std::min<size_t>(Endpoint::kBulkChannels, std::max(UsableCores(), 2));
     return std::clamp<size_t>(pieces_ / 2, 1, kMost);
   }
   uint64_t Start(size_t share) const {
@@ -40,28 +40,28 @@ class Shares {
 };
 
 absl::Status WithRetries(
-    Crew& crew, Route& route,
+    ParallelTransfer& transfer, Route& route,
     absl::FunctionRef<absl::Status(Endpoint&, grpc::ClientContext&, Backoff&)>
         attempt) {
   for (Backoff backoff(route.options().patience);;) {
-    Crew::Call call(crew);
+    ParallelTransfer::Call call(transfer);
     Endpoint& endpoint = route.Choose(call);
     absl::Status status = attempt(endpoint, call, backoff);
-    if (status.ok() || absl::IsAborted(status) || crew.stopped() ||
+    if (status.ok() || absl::IsAborted(status) || transfer.stopped() ||
         !route.ShouldRetry(endpoint, status, backoff)) {
       return status;
     }
   }
 }
 
-absl::Status UploadRange(Crew& crew, Route& route, uint64_t bulk,
-                         uint64_t start, std::string_view data) {
+absl::Status UploadRange(ParallelTransfer& transfer, Route& route,
+                         uint64_t bulk, uint64_t start, std::string_view data) {
   return WithRetries(
-      crew, route,
+      transfer, route,
       [&](Endpoint& endpoint, grpc::ClientContext& context, Backoff&) {
         v1::UploadResponse response;
         const auto writer =
-            DeviceStub(endpoint.NextLane()).Upload(&context, &response);
+            DeviceStub(endpoint.NextBulkChannel()).Upload(&context, &response);
         v1::UploadRequest request;
         request.set_session_id(route.session_id());
         request.set_bulk(bulk);
@@ -69,24 +69,25 @@ absl::Status UploadRange(Crew& crew, Route& route, uint64_t bulk,
         for (std::string_view rest = data; !rest.empty();) {
           const std::string_view piece = rest.substr(0, kPieceBytes);
           request.set_offset(start + sent);
-          request.set_data(crew.Borrow(piece));
+          request.set_data(transfer.Borrow(piece));
           if (!writer->Write(request)) break;
           rest.remove_prefix(piece.size());
           sent += std::ssize(piece);
-          crew.Count(std::ssize(piece));
+          transfer.Count(std::ssize(piece));
         }
         writer->WritesDone();
         absl::Status status = FromGrpc(writer->Finish());
         // Nothing tells which pieces of a broken call arrived.
-        if (!status.ok()) crew.Count(-sent);
+        if (!status.ok()) transfer.Count(-sent);
         return status;
       });
 }
 
-absl::Status DownloadRange(Crew& crew, Route& route, uint64_t bulk,
-                           uint64_t start, std::span<char> into) {
+absl::Status DownloadRange(ParallelTransfer& transfer, Route& route,
+                           uint64_t bulk, uint64_t start,
+                           std::span<char> into) {
   return WithRetries(
-      crew, route,
+      transfer, route,
       [&](Endpoint& endpoint, grpc::ClientContext& context,
           Backoff& backoff) -> absl::Status {
         v1::DownloadRequest request;
@@ -95,7 +96,7 @@ absl::Status DownloadRange(Crew& crew, Route& route, uint64_t bulk,
         request.set_offset(start);
         request.set_size(into.size());
         const auto reader =
-            DeviceStub(endpoint.NextLane()).Download(&context, request);
+            DeviceStub(endpoint.NextBulkChannel()).Download(&context, request);
         for (v1::DownloadResponse piece; reader->Read(&piece);) {
           const size_t size = piece.data().size();
           if (piece.offset() != start || size > into.size()) {
@@ -105,7 +106,7 @@ absl::Status DownloadRange(Crew& crew, Route& route, uint64_t bulk,
           CopyCord(piece.data(), into.data());
           start += size;
           into = into.subspan(size);
-          crew.Count(static_cast<int64_t>(size));
+          transfer.Count(static_cast<int64_t>(size));
           backoff.Reset();
         }
         ABSL_RETURN_IF_ERROR(FromGrpc(reader->Finish()));
@@ -114,9 +115,10 @@ absl::Status DownloadRange(Crew& crew, Route& route, uint64_t bulk,
       });
 }
 
-absl::Status FinishDownload(Crew& crew, Route& route, uint64_t bulk) {
+absl::Status FinishDownload(ParallelTransfer& transfer, Route& route,
+                            uint64_t bulk) {
   return WithRetries(
-      crew, route,
+      transfer, route,
       [&](Endpoint& endpoint, grpc::ClientContext& context, Backoff&) {
         v1::FinishDownloadRequest request;
         request.set_session_id(route.session_id());
@@ -129,33 +131,36 @@ absl::Status FinishDownload(Crew& crew, Route& route, uint64_t bulk) {
 
 }  // namespace
 
-void StartUpload(Crew& crew, Route& route, uint64_t bulk,
+void StartUpload(ParallelTransfer& transfer, Route& route, uint64_t bulk,
                  std::string_view data) {
   const Shares shares(data.size());
-  crew.Start(shares.count(), [=, &crew, &route](size_t share) -> absl::Status {
-    const uint64_t start = shares.Start(share);
-    const std::string_view mine =
-        data.substr(start, shares.Start(share + 1) - start);
-    for (uint64_t done = 0; done < mine.size(); done += kBytesPerUploadCall) {
-      ABSL_RETURN_IF_ERROR(UploadRange(crew, route, bulk, start + done,
-                                       mine.substr(done, kBytesPerUploadCall)));
-    }
-    return absl::OkStatus();
-  });
+  transfer.Start(shares.count(),
+                 [=, &transfer, &route](size_t share) -> absl::Status {
+                   const uint64_t start = shares.Start(share);
+                   const std::string_view mine =
+                       data.substr(start, shares.Start(share + 1) - start);
+                   for (uint64_t done = 0; done < mine.size();
+                        done += kBytesPerUploadCall) {
+                     ABSL_RETURN_IF_ERROR(
+                         UploadRange(transfer, route, bulk, start + done,
+                                     mine.substr(done, kBytesPerUploadCall)));
+                   }
+                   return absl::OkStatus();
+                 });
 }
 
-void StartDownload(Crew& crew, Route& route, uint64_t bulk,
+void StartDownload(ParallelTransfer& transfer, Route& route, uint64_t bulk,
                    std::span<char> into) {
   const Shares shares(into.size());
   const auto left = std::make_shared<std::atomic<size_t>>(shares.count());
-  crew.Start(shares.count(), [=, &crew, &route](size_t share) {
+  transfer.Start(shares.count(), [=, &transfer, &route](size_t share) {
     const uint64_t start = shares.Start(share);
     absl::Status status =
-        DownloadRange(crew, route, bulk, start,
+        DownloadRange(transfer, route, bulk, start,
                       into.subspan(start, shares.Start(share + 1) - start));
     // The batch has failed, and its reply says why.
     if (absl::IsAborted(status)) return absl::OkStatus();
-    return status.ok() && --*left == 0 ? FinishDownload(crew, route, bulk)
+    return status.ok() && --*left == 0 ? FinishDownload(transfer, route, bulk)
                                        : status;
   });
 }

@@ -6,16 +6,16 @@
 #include <string_view>
 
 #include "client/cpp/connections.h"
-#include "client/cpp/crew.h"
+#include "client/cpp/parallel_transfer.h"
 
 namespace farshore::client {
 
-// The calls of a bulk copy whose batch has been sent. They run on `crew`, which
-// the route and the memory must outlive.
+// The calls of a bulk copy whose batch has been sent. They run on `transfer`,
+// which the route and the memory must outlive.
 
-void StartUpload(Crew& crew, Route& route, uint64_t bulk,
+void StartUpload(ParallelTransfer& transfer, Route& route, uint64_t bulk,
                  std::string_view data);
-void StartDownload(Crew& crew, Route& route, uint64_t bulk,
+void StartDownload(ParallelTransfer& transfer, Route& route, uint64_t bulk,
                    std::span<char> into);
 
 }  // namespace farshore::client

@@ -6,13 +6,13 @@
 #include "absl/strings/match.h"
 #include "client/cpp/connections.h"
 #include "client/cpp/scheduler_calls.h"
-#include "common/errors.h"
-#include "common/random.h"
+#include "common/hash/random.h"
 #include "farshore/v1/checkpoint_service.grpc.pb.h"
 #include "farshore/v1/cluster_service.grpc.pb.h"
 #include "farshore/v1/device_service.grpc.pb.h"
 #include "farshore/v1/trace_service.grpc.pb.h"
-#include "services/address.h"
+#include "protocol/errors.h"
+#include "rpc/address.h"
 
 namespace farshore::client {
 

@@ -13,6 +13,7 @@
 #include "farshore/v1/cluster_service.pb.h"
 #include "farshore/v1/device_service.pb.h"
 #include "farshore/v1/trace_service.pb.h"
+#include "rpc/rpc.h"
 
 namespace farshore::client {
 

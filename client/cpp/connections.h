@@ -14,7 +14,7 @@
 #include "client/cpp/kept_blobs.h"
 #include "client/cpp/options.h"
 #include "farshore/v1/device_service.pb.h"
-#include "services/endpoint.h"
+#include "rpc/endpoint.h"
 
 namespace farshore::client {
 

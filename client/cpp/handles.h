@@ -6,18 +6,11 @@
 #include <optional>
 #include <utility>
 
+#include "protocol/op_table.h"
+
 namespace farshore::client {
 
 class OpQueue;
-
-enum class ObjectKind : uint8_t {
-  kBuffer,
-  kProgram,
-  kGraph,
-  kTensor,
-  kTimer,
-  kModel
-};
 
 // Names an object without owning it.
 struct ObjectRef {
@@ -79,56 +72,27 @@ class Buffer : public Handle {
   uint64_t size_ = 0;
 };
 
-class Program : public Handle {
+// An object that has nothing but its number.
+template <ObjectKind Kind>
+class Object : public Handle {
  public:
-  Program() = default;
+  Object() = default;
 
  private:
   friend class Session;
-  explicit Program(std::shared_ptr<OpQueue> queue, uint32_t number = 0)
-      : Handle(std::move(queue), ObjectKind::kProgram, number) {}
+  explicit Object(std::shared_ptr<OpQueue> queue, uint32_t number = 0)
+      : Handle(std::move(queue), Kind, number) {}
 };
 
-class Graph : public Handle {
- public:
-  Graph() = default;
-
- private:
-  friend class Session;
-  explicit Graph(std::shared_ptr<OpQueue> queue, uint32_t number = 0)
-      : Handle(std::move(queue), ObjectKind::kGraph, number) {}
-};
-
-class Tensor : public Handle {
- public:
-  Tensor() = default;
-
- private:
-  friend class Session;
-  explicit Tensor(std::shared_ptr<OpQueue> queue, uint32_t number = 0)
-      : Handle(std::move(queue), ObjectKind::kTensor, number) {}
-};
+using Program = Object<ObjectKind::kProgram>;
+using Graph = Object<ObjectKind::kGraph>;
+using Tensor = Object<ObjectKind::kTensor>;
+using Model = Object<ObjectKind::kModel>;
 
 // Names a tensor without owning it.
 struct TensorRef : ObjectRef {
   // NOLINTNEXTLINE(google-explicit-constructor)
   TensorRef(const Tensor& tensor) : ObjectRef(tensor.ref()) {}
-};
-
-class Model : public Handle {
- public:
-  Model() = default;
-
- private:
-  friend class Session;
-  explicit Model(std::shared_ptr<OpQueue> queue, uint32_t number = 0)
-      : Handle(std::move(queue), ObjectKind::kModel, number) {}
-};
-
-class Timer : public Handle {
-  friend class Session;
-  explicit Timer(std::shared_ptr<OpQueue> queue)
-      : Handle(std::move(queue), ObjectKind::kTimer) {}
 };
 
 }  // namespace farshore::client

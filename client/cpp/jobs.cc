@@ -6,9 +6,9 @@
 #include "absl/status/status_macros.h"
 #include "client/cpp/blobs.h"
 #include "client/cpp/scheduler_calls.h"
-#include "common/batch.h"
-#include "common/random.h"
+#include "common/hash/random.h"
 #include "farshore/v1/job_service.grpc.pb.h"
+#include "protocol/batch.h"
 
 namespace farshore::client {
 

@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "absl/time/time.h"
-#include "common/limits.h"
-#include "services/credentials.h"
+#include "protocol/limits.h"
+#include "rpc/credentials.h"
 
 namespace farshore::client {
 

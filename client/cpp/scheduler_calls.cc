@@ -4,11 +4,11 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "common/random.h"
+#include "common/hash/random.h"
 #include "common/text.h"
-#include "common/version.h"
 #include "farshore/v1/checkpoint_service.grpc.pb.h"
 #include "farshore/v1/cluster_service.grpc.pb.h"
+#include "protocol/version.h"
 
 namespace farshore::client {
 
@@ -23,13 +23,6 @@ std::optional<std::string> ReleaseOf(const Endpoint& scheduler) {
   if (v1::GetVersionResponse answer;
       stub.GetVersion(&asking, {}, &answer).ok()) {
     return CleanText(answer.version(), 64);
-  }
-  // Only the first release has no GetVersion.
-  grpc::ClientContext listing;
-  SetTimeout(listing, kTimeout);
-  if (v1::ListWorkersResponse answer;
-      stub.ListWorkers(&listing, {}, &answer).ok()) {
-    return "0.1.0";
   }
   return std::nullopt;
 }

@@ -11,8 +11,8 @@
 #include "absl/status/statusor.h"
 #include "client/cpp/backoff.h"
 #include "client/cpp/connections.h"
-#include "services/call_group.h"
-#include "services/rpc.h"
+#include "rpc/call_group.h"
+#include "rpc/rpc.h"
 
 namespace farshore::client {
 

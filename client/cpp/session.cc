@@ -5,13 +5,13 @@
 #include <utility>
 #include <vector>
 
-#include "absl/functional/overload.h"
 #include "absl/status/status_macros.h"
 #include "client/cpp/bulk.h"
+#include "client/cpp/model_upload.h"
 #include "client/cpp/op_queue.h"
 #include "client/cpp/scheduler_calls.h"
-#include "common/errors.h"
 #include "common/text.h"
+#include "protocol/errors.h"
 
 namespace farshore::client {
 
@@ -31,62 +31,25 @@ Message& Aim(Message* op, const Range& range, const OpQueue* session) {
 }
 
 absl::Status RunBulk(OpQueue& queue, const v1::Op& op, uint64_t size,
-                     Progress progress, absl::FunctionRef<void(Crew&)> start) {
-  queue.AwaitBlobs();
-  Crew crew(size, std::move(progress));
-  if (queue.SendAlone(op, /*times=*/1, /*exclusive=*/false,
-                      absl::Seconds(size / kMiB))) {
-    start(crew);
-  }
-  return queue.Sync([&] { return crew.Poll(); }).status();
+                     Progress progress,
+                     absl::FunctionRef<void(ParallelTransfer&)> start) {
+  ParallelTransfer transfer(size, std::move(progress));
+  ABSL_ASSIGN_OR_RETURN(const bool sent,
+                        queue.SendAlone(op, /*times=*/1, /*exclusive=*/false,
+                                        absl::Seconds(size / kMiB)));
+  if (sent) start(transfer);
+  return queue.Sync([&] { return transfer.Poll(); }).status();
 }
 
-// It has the number 0 unless `object` is one of `session`'s.
-v1::NamedObject NamedObjectFor(const NamedObjects::mapped_type& object,
-                               const OpQueue* session) {
-  v1::NamedObject named;
-  const auto number = [&](const Handle* handle) {
-    return handle ? handle->ref().NumberIn(session) : 0;
-  };
-  const auto set_range = [&](const Range& range) {
-    Aim(&named, range, session).set_size(range.size);
-  };
-  std::visit(
-      absl::Overload{
-          [&](const Buffer* buffer) { set_range(buffer ? *buffer : Range()); },
-          [&](const Range& range) { set_range(range); },
-          [&](const TypedRange& array) {
-            set_range(array.range);
-            named.set_dtype(array.type.dtype);
-            named.mutable_shape()->Add(array.type.shape.begin(),
-                                       array.type.shape.end());
-          },
-          [&](const Tensor* tensor) { named.set_tensor(number(tensor)); },
-          [&](const Model* model) { named.set_model(number(model)); },
-          [&](const Program* program) { named.set_program(number(program)); },
-          [&](const Graph* graph) { named.set_graph(number(graph)); }},
-      object);
-  return named;
+template <typename Message>
+Message& SetType(Message* op, const Tensor& tensor, const TensorType& type) {
+  op->set_tensor(tensor.ref().number);
+  op->set_dtype(type.dtype);
+  op->mutable_shape()->Add(type.shape.begin(), type.shape.end());
+  return *op;
 }
 
 }  // namespace
-
-Handle::Handle(std::shared_ptr<OpQueue> queue, ObjectKind kind, uint32_t number)
-    : queue_(std::move(queue)),
-      kind_(kind),
-      number_(number != 0 ? number : queue_->NewNumber(kind)) {}
-
-Handle& Handle::operator=(Handle&& other) noexcept {
-  Handle old(std::move(other));
-  std::swap(queue_, old.queue_);
-  std::swap(kind_, old.kind_);
-  std::swap(number_, old.number_);
-  return *this;
-}
-
-Handle::~Handle() {
-  if (queue_) queue_->Release(kind_, number_);
-}
 
 Session::Session(const std::shared_ptr<Connections>& connections,
                  v1::OpenSessionResponse opened)
@@ -189,9 +152,10 @@ absl::Status Session::Write(const Range& to, Bytes data, Progress progress) {
   const uint64_t bulk = queue_->NewBulkId();
   copy.set_bulk(bulk);
   copy.set_size(bytes.size());
-  return RunBulk(
-      *queue_, op, bytes.size(), std::move(progress),
-      [&](Crew& crew) { StartUpload(crew, queue_->route(), bulk, bytes); });
+  return RunBulk(*queue_, op, bytes.size(), std::move(progress),
+                 [&](ParallelTransfer& transfer) {
+                   StartUpload(transfer, queue_->route(), bulk, bytes);
+                 });
 }
 
 void Session::Write(const Range& to, const v1::Content& content) {
@@ -224,9 +188,10 @@ absl::Status Session::Read(const Range& from, MutableBytes into,
   }
   const uint64_t bulk = queue_->NewBulkId();
   copy.set_bulk(bulk);
-  return RunBulk(
-      *queue_, op, bytes.size(), std::move(progress),
-      [&](Crew& crew) { StartDownload(crew, queue_->route(), bulk, bytes); });
+  return RunBulk(*queue_, op, bytes.size(), std::move(progress),
+                 [&](ParallelTransfer& transfer) {
+                   StartDownload(transfer, queue_->route(), bulk, bytes);
+                 });
 }
 
 absl::StatusOr<v1::Content> Session::Store(const Range& from) {
@@ -243,6 +208,175 @@ absl::StatusOr<std::string> Session::Export(const Range& from) {
   Aim(op.mutable_buffer_export(), from, session()).set_size(from.size);
   ABSL_ASSIGN_OR_RETURN(const v1::OpResult result, Await(std::move(op)));
   return result.ticket();
+}
+
+absl::StatusOr<Tensor> Session::MakeTensor(const TensorType& type, Bytes data) {
+  if (data.view().size() > kMaxInlineBytes && type.dtype != v1::DTYPE_STRING) {
+    const Buffer buffer = Allocate(data.view().size(), {.uninitialized = true});
+    ABSL_RETURN_IF_ERROR(Write(buffer, data));
+    Tensor tensor = ViewAsTensor(buffer, type);
+    ABSL_ASSIGN_OR_RETURN(const v1::TensorInfo info, Describe(tensor));
+    if (info.size() == buffer.size()) return tensor;
+    return Failure(v1::ERROR_REASON_INVALID_REQUEST, "the tensor takes ",
+                   info.size(), " bytes, and the data has ", buffer.size());
+  }
+  Tensor tensor(queue_);
+  v1::Op op;
+  SetType(op.mutable_tensor_create(), tensor, type)
+      .mutable_content()
+      ->set_data(data.view());
+  Add(std::move(op));
+  return tensor;
+}
+
+Tensor Session::ViewAsTensor(const Range& range, const TensorType& type) {
+  // The server then refuses a tensor that is longer than the range.
+  const Buffer bounded = View(range);
+  Tensor tensor(queue_);
+  v1::Op op;
+  SetType(op.mutable_tensor_view(), tensor, type)
+      .set_buffer(bounded.ref().number);
+  Add(std::move(op));
+  return tensor;
+}
+
+absl::StatusOr<Buffer> Session::ViewAsBuffer(const Tensor& tensor) {
+  ABSL_ASSIGN_OR_RETURN(const v1::TensorInfo info, Describe(tensor));
+  Buffer buffer(queue_, info.size());
+  v1::Op op;
+  op.mutable_tensor_buffer()->set_buffer(buffer.ref().number);
+  op.mutable_tensor_buffer()->set_tensor(info.tensor());
+  Add(std::move(op));
+  return buffer;
+}
+
+std::vector<Tensor> Session::Apply(std::string_view name,
+                                   absl::Span<const TensorRef> inputs,
+                                   const Attrs& attrs, int outputs) {
+  v1::Op op;
+  v1::TensorOp& apply = *op.mutable_tensor_op();
+  apply.set_name(name);
+  for (const auto& [key, attr] : attrs) {
+    if (key == "on_tensorflow" && attr.proto().has_b()) {
+      apply.set_on_tensorflow(attr.proto().b());
+    } else {
+      (*apply.mutable_attrs())[key] = attr.proto();
+    }
+  }
+  for (const TensorRef& input : inputs) {
+    apply.add_inputs(input.NumberIn(session()));
+  }
+  std::vector<Tensor> made;
+  while (std::ssize(made) < outputs) {
+    made.push_back(Tensor(queue_));
+    apply.add_outputs(made.back().ref().number);
+  }
+  Add(std::move(op));
+  return made;
+}
+
+absl::StatusOr<v1::OpResult> Session::AwaitTensor(const Tensor& tensor,
+                                                  uint64_t max_size) {
+  v1::Op op;
+  op.mutable_tensor_read()->set_tensor(tensor.ref().NumberIn(session()));
+  op.mutable_tensor_read()->set_max_size(max_size);
+  ABSL_ASSIGN_OR_RETURN(v1::OpResult result, Await(std::move(op)));
+  if (result.tensors_size() == 1) return result;
+  return absl::InternalError("the server did not describe the tensor");
+}
+
+absl::StatusOr<v1::TensorInfo> Session::Describe(const Tensor& tensor) {
+  ABSL_ASSIGN_OR_RETURN(const v1::OpResult result, AwaitTensor(tensor, 0));
+  return result.tensors(0);
+}
+
+absl::Status Session::ReadTensor(
+    const Tensor& tensor, absl::FunctionRef<MutableBytes(uint64_t)> room) {
+  ABSL_ASSIGN_OR_RETURN(const v1::OpResult result,
+                        AwaitTensor(tensor, kMaxInlineBytes));
+  const uint64_t size = result.tensors(0).size();
+  const MutableBytes into = room(size);
+  if (into.span().size() != size) {
+    return Failure(v1::ERROR_REASON_INVALID_REQUEST, "the tensor's ", size,
+                   " bytes are no whole number of that type");
+  }
+  if (result.data().size() == size) {
+    std::ranges::copy(result.data(), into.span().begin());
+    return absl::OkStatus();
+  }
+  ABSL_ASSIGN_OR_RETURN(const Buffer buffer, ViewAsBuffer(tensor));
+  return Read(buffer, into);
+}
+
+absl::StatusOr<v1::TensorAbilities> Session::Abilities() {
+  v1::Op op;
+  op.mutable_tensor_list();
+  ABSL_ASSIGN_OR_RETURN(const v1::OpResult result, Await(std::move(op)));
+  return result.abilities();
+}
+
+absl::StatusOr<v1::MemoryUse> Session::Memory(bool reset_peak) {
+  v1::Op op;
+  op.mutable_memory_read()->set_reset_peak(reset_peak);
+  ABSL_ASSIGN_OR_RETURN(const v1::OpResult result, Await(std::move(op)));
+  return result.memory();
+}
+
+absl::StatusOr<absl::Duration> Session::TimeSpan(
+    absl::FunctionRef<void()> work) {
+  {
+    // Freeing it is what stops it.
+    const Object<ObjectKind::kTimer> timer(queue_);
+    v1::Op op;
+    op.mutable_timer_start()->set_timer(timer.ref().number);
+    Add(std::move(op));
+    work();
+  }
+  ABSL_ASSIGN_OR_RETURN(const v1::OpResult result, queue_->Sync());
+  if (result.has_device_time()) return FromProto(result.device_time());
+  return absl::AbortedError("the session moved, or failed, during the span");
+}
+
+absl::StatusOr<Model> Session::LoadModel(const std::filesystem::path& folder,
+                                         const std::vector<std::string>& tags) {
+  v1::Op op;
+  v1::ModelLoad& load = *op.mutable_model_load();
+  ABSL_RETURN_IF_ERROR(UploadModel(blobs_, folder, load));
+  load.mutable_tags()->Add(tags.begin(), tags.end());
+  Model model(queue_);
+  load.set_model(model.ref().number);
+  ABSL_RETURN_IF_ERROR(Await(std::move(op)).status());
+  return model;
+}
+
+absl::StatusOr<v1::ModelInfo> Session::Describe(const Model& model) {
+  v1::Op op;
+  op.mutable_model_describe()->set_model(model.ref().NumberIn(session()));
+  ABSL_ASSIGN_OR_RETURN(const v1::OpResult result, Await(std::move(op)));
+  return result.model();
+}
+
+std::vector<Tensor> Session::Run(const Model& model, std::string_view signature,
+                                 const std::map<std::string, TensorRef>& inputs,
+                                 const std::vector<std::string>& outputs) {
+  v1::Op op;
+  v1::ModelRun& run = *op.mutable_model_run();
+  run.set_model(model.ref().NumberIn(session()));
+  run.set_signature(signature);
+  for (const auto& [name, tensor] : inputs) {
+    v1::NamedTensor& input = *run.add_inputs();
+    input.set_name(name);
+    input.set_tensor(tensor.NumberIn(session()));
+  }
+  std::vector<Tensor> made;
+  for (const std::string& name : outputs) {
+    made.push_back(Tensor(queue_));
+    v1::NamedTensor& output = *run.add_outputs();
+    output.set_name(name);
+    output.set_tensor(made.back().ref().number);
+  }
+  Add(std::move(op));
+  return made;
 }
 
 Graph Session::Record(GraphBuilder builder) {
@@ -303,7 +437,9 @@ absl::StatusOr<absl::Duration> Session::MedianTime(const v1::Op& op,
         kMaxOpsPerBatch));
   }
   const int runs = timing.warm_up + timing.repeats;
-  queue_->SendAlone(op, runs, timing.exclusive, absl::ZeroDuration());
+  ABSL_RETURN_IF_ERROR(
+      queue_->SendAlone(op, runs, timing.exclusive, absl::ZeroDuration())
+          .status());
   ABSL_ASSIGN_OR_RETURN(const OpQueue::Results results, queue_->SyncResults());
   if (results.size() != runs) {
     return absl::InternalError("the server did not time every run");
@@ -323,61 +459,51 @@ absl::StatusOr<v1::Checkpoint> Session::Save(const std::string& name,
   request.set_session_id(id());
   request.set_name(name);
   request.set_replace(replace);
-  for (const auto& [key, object] : objects) {
-    const v1::NamedObject& named = (*request.mutable_objects())[key] =
-        NamedObjectFor(object, session());
-    if ((named.buffer() | named.program() | named.graph() | named.tensor() |
-         named.model()) == 0) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(Quoted(key), " is no object of this session"));
-    }
-  }
+  ABSL_RETURN_IF_ERROR(AddNamedObjects(objects, session(), request));
   ABSL_RETURN_IF_ERROR(Sync());
   return AskToSave(*queue_->route().connections(), std::move(request));
 }
 
-absl::StatusOr<v1::NamedObject> Session::FindNamed(
-    const std::string& name, v1::NamedObject::NumberCase kind) const {
-  const auto& objects = checkpoint().objects();
-  const auto it = objects.find(name);
-  if (it == objects.end() || it->second.number_case() != kind ||
-      taken_.contains(name)) {
-    return absl::NotFoundError(
-        absl::StrCat("the session's checkpoint has no such object as ",
-                     Quoted(name), ", or it was taken"));
-  }
-  return it->second;
-}
-
-absl::StatusOr<v1::NamedObject> Session::TakeNamed(
-    const std::string& name, v1::NamedObject::NumberCase kind) {
-  absl::StatusOr<v1::NamedObject> named = FindNamed(name, kind);
-  if (named.ok()) taken_.insert(name);
-  return named;
-}
-
 absl::StatusOr<Buffer> Session::TakeBuffer(const std::string& name) {
-  ABSL_ASSIGN_OR_RETURN(const v1::NamedObject named,
-                        FindNamed(name, v1::NamedObject::kBuffer));
+  ABSL_ASSIGN_OR_RETURN(
+      const v1::NamedObject named,
+      names_.Find(checkpoint(), name, v1::NamedObject::kBuffer));
   Buffer view =
       View({{session(), named.buffer()}, named.offset(), named.size()});
   // An earlier error would drop the view, so the name is taken only now.
   ABSL_RETURN_IF_ERROR(Sync());
-  taken_.insert(name);
-  queue_->Release(ObjectKind::kBuffer, named.buffer());
+  ABSL_RETURN_IF_ERROR(
+      names_.Take(checkpoint(), name, v1::NamedObject::kBuffer).status());
+  queue_->Release({ObjectKind::kBuffer, named.buffer()});
   return view;
 }
 
 absl::StatusOr<Program> Session::TakeProgram(const std::string& name) {
-  ABSL_ASSIGN_OR_RETURN(const v1::NamedObject named,
-                        TakeNamed(name, v1::NamedObject::kProgram));
+  ABSL_ASSIGN_OR_RETURN(
+      const v1::NamedObject named,
+      names_.Take(checkpoint(), name, v1::NamedObject::kProgram));
   return Program(queue_, named.program());
 }
 
 absl::StatusOr<Graph> Session::TakeGraph(const std::string& name) {
-  ABSL_ASSIGN_OR_RETURN(const v1::NamedObject named,
-                        TakeNamed(name, v1::NamedObject::kGraph));
+  ABSL_ASSIGN_OR_RETURN(
+      const v1::NamedObject named,
+      names_.Take(checkpoint(), name, v1::NamedObject::kGraph));
   return Graph(queue_, named.graph());
+}
+
+absl::StatusOr<Tensor> Session::TakeTensor(const std::string& name) {
+  ABSL_ASSIGN_OR_RETURN(
+      const v1::NamedObject named,
+      names_.Take(checkpoint(), name, v1::NamedObject::kTensor));
+  return Tensor(queue_, named.tensor());
+}
+
+absl::StatusOr<Model> Session::TakeModel(const std::string& name) {
+  ABSL_ASSIGN_OR_RETURN(
+      const v1::NamedObject named,
+      names_.Take(checkpoint(), name, v1::NamedObject::kModel));
+  return Model(queue_, named.model());
 }
 
 }  // namespace farshore::client

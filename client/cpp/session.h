@@ -5,19 +5,18 @@
 #include <filesystem>
 #include <map>
 #include <memory>
-#include <set>
 #include <string>
 #include <utility>
-#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/cpp/blobs.h"
+#include "client/cpp/named_objects.h"
 #include "client/cpp/tensors.h"
 #include "client/cpp/work.h"
-#include "common/errors.h"
-#include "common/limits.h"
 #include "farshore/v1/device_service.pb.h"
+#include "protocol/errors.h"
+#include "protocol/limits.h"
 
 namespace farshore::client {
 
@@ -38,18 +37,6 @@ struct Source {
   std::map<std::string, std::string> headers;
 };
 
-// A range as a row-major array, which is how other clients then see it.
-struct TypedRange {
-  Range range;
-  TensorType type;
-};
-
-// The objects that whoever resumes a checkpoint can ask for, by name.
-using NamedObjects =
-    std::map<std::string,
-             std::variant<const Buffer*, const Program*, const Graph*,
-                          const Tensor*, const Model*, Range, TypedRange>>;
-
 struct Timing {
   // Other sessions pause meanwhile.
   bool exclusive = true;
@@ -64,7 +51,7 @@ struct Timing {
 // Calls that return no status only queue their work, which is sent in batches.
 // A call that waits returns the first error since the last such call. Whatever
 // was queued before that error has run, whatever was queued behind it has not,
-// and the session goes on. ReasonOf, in common/errors.h, tells the kind of an
+// and the session goes on. ReasonOf, in protocol/errors.h, tells the kind of an
 // error.
 //
 // The session is closed when this is destroyed, and its lease is renewed until
@@ -203,11 +190,6 @@ class Session final : public WorkSink {
                absl::Span<const Replacement> replacements) const;
   absl::StatusOr<v1::OpResult> Await(v1::Op op);
   absl::StatusOr<absl::Duration> MedianTime(const v1::Op& op, Timing timing);
-  // These two fail unless the name is of that kind, and has yet to be taken.
-  absl::StatusOr<v1::NamedObject> FindNamed(
-      const std::string& name, v1::NamedObject::NumberCase kind) const;
-  absl::StatusOr<v1::NamedObject> TakeNamed(const std::string& name,
-                                            v1::NamedObject::NumberCase kind);
   void SetContent(const std::string& bytes, uint64_t& inline_room,
                   v1::Content& content);
 
@@ -217,8 +199,7 @@ class Session final : public WorkSink {
   std::shared_ptr<OpQueue> queue_;
   Blobs blobs_;
   v1::OpenSessionResponse opened_;
-  // The checkpoint's names that have an owner.
-  std::set<std::string> taken_;
+  TakenNames names_;
 };
 
 }  // namespace farshore::client

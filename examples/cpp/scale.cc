@@ -43,6 +43,7 @@ absl::StatusOr<std::vector<uint32_t>> Scale(const std::string& address) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  farshore::ConfigureGrpc();  // Optional: it makes each wait shorter.
   const auto result = Scale(argc > 1 ? argv[1] : "127.0.0.1:7433");
   if (!result.ok()) {
     std::cerr << result.status().message() << "\n";

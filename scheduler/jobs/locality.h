@@ -12,22 +12,22 @@
 namespace farshore {
 
 // Hashes of what a worker is slow to get for a task, or 0.
-struct Luggage {
+struct AffinityKeys {
   // Its largest input that is a blob.
   size_t blob = 0;
   size_t programs = 0;
 };
 
-// Remembers which workers lately ran tasks with which luggage. It is only a
-// hint. Not thread-safe.
+// Remembers which workers lately ran tasks with which affinity keys. It is only
+// a hint. Not thread-safe.
 class Locality {
  public:
   static constexpr int kBest = 8;
 
-  void Note(const std::string& worker, const Luggage& luggage) {
+  void Note(const std::string& worker, const AffinityKeys& affinity) {
     constexpr size_t kMostItems = 1 << 20;
     if (workers_.size() >= kMostItems) workers_.clear();
-    for (const size_t item : {luggage.blob, luggage.programs}) {
+    for (const size_t item : {affinity.blob, affinity.programs}) {
       if (Rate(worker, item) != kHere) {
         workers_[item].push_back(absl::HashOf(worker));
       }
@@ -35,8 +35,8 @@ class Locality {
   }
 
   // Higher is better. The blob counts for more than the programs.
-  int Score(const std::string& worker, const Luggage& luggage) const {
-    return (3 * Rate(worker, luggage.blob)) + Rate(worker, luggage.programs);
+  int Score(const std::string& worker, const AffinityKeys& affinity) const {
+    return (3 * Rate(worker, affinity.blob)) + Rate(worker, affinity.programs);
   }
 
  private:

@@ -7,17 +7,18 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "common/batch.h"
 #include "common/clock.h"
-#include "common/errors.h"
-#include "common/limits.h"
 #include "common/names.h"
-#include "common/version.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
+#include "protocol/batch.h"
+#include "protocol/errors.h"
+#include "protocol/limits.h"
+#include "protocol/requests.h"
+#include "protocol/version.h"
 #include "scheduler/jobs/comparison.h"
-#include "scheduler/numerics.h"
-#include "scheduler/selector.h"
+#include "scheduler/placement/numerics.h"
+#include "scheduler/placement/selector.h"
 
 namespace farshore {
 
@@ -44,7 +45,7 @@ absl::Status CheckLaunch(const v1::Task& task, const v1::ProgramExec& launch) {
         arg.has_buffer() ? arg.buffer() : arg.texture().texture().buffer(),
         task.buffers_size()));
   }
-  return Require(!launch.timed(), "a launch is timed by a `time` step");
+  return absl::OkStatus();
 }
 
 absl::Status CheckCompare(const v1::Task& task, const v1::CompareStep& step) {
@@ -159,7 +160,9 @@ void ForEachBlob(const v1::Task& task,
 }
 
 bool IsTimed(const v1::Task& task) {
-  return std::ranges::any_of(task.steps(), &v1::TaskStep::has_time);
+  return std::ranges::any_of(task.steps(), [](const v1::TaskStep& step) {
+    return step.has_time() || step.run().timed();
+  });
 }
 
 bool IsIsolated(const v1::Task& task) {

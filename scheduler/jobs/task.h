@@ -10,7 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "common/digest.h"
+#include "common/hash/digest.h"
 #include "farshore/v1/task.pb.h"
 
 namespace farshore {

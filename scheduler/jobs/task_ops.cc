@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "common/limits.h"
+#include "protocol/limits.h"
 
 namespace farshore {
 

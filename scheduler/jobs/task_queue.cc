@@ -6,11 +6,11 @@
 #include "absl/memory/memory.h"
 #include "absl/numeric/int128.h"
 #include "absl/status/status_macros.h"
-#include "common/batch.h"
-#include "common/errors.h"
-#include "common/limits.h"
 #include "common/text.h"
-#include "scheduler/requests.h"
+#include "protocol/batch.h"
+#include "protocol/errors.h"
+#include "protocol/limits.h"
+#include "protocol/requests.h"
 
 namespace farshore {
 
@@ -170,19 +170,19 @@ std::vector<ReadyTask> TaskQueue::TakeUnblocked(size_t most) {
 
 void TaskQueue::MakeReady(const ReadyTask& ready) {
   Entry& entry = entries_[ready.index];
-  Luggage& luggage = entry.traits.luggage;
+  AffinityKeys& affinity = entry.traits.affinity;
   uint64_t largest = 0;
   for (const v1::TaskBuffer& buffer : ready.task.buffers()) {
     for (const ReadyTask::Piece& piece : ready.PiecesOf(buffer.data())) {
       if (IsBlob(piece.content) && buffer.size() > largest) {
         largest = buffer.size();
-        luggage.blob = absl::HashOf(BlobOf(piece.content));
+        affinity.blob = absl::HashOf(BlobOf(piece.content));
       }
     }
   }
   for (const v1::TaskProgram& program : ready.task.programs()) {
-    luggage.programs =
-        absl::HashOf(luggage.programs, Canonical(program.sources(0)));
+    affinity.programs =
+        absl::HashOf(affinity.programs, Canonical(program.sources(0)));
   }
   groups_[entry.group].ready.push_back(ready.index);
 }
@@ -205,7 +205,7 @@ std::optional<uint32_t> TaskQueue::Choose(const v1::Device& device,
     if (group.ready.empty() || !group.needs.MetBy(device)) continue;
     for (const uint32_t index : group.ready | std::views::take(kLookahead)) {
       const int score =
-          locality.Score(device.worker(), entries_[index].traits.luggage);
+          locality.Score(device.worker(), entries_[index].traits.affinity);
       if (score == Locality::kBest) return index;
       if (score > best_score)
         std::tie(best, best_score) = std::pair(index, score);
@@ -223,9 +223,9 @@ void TaskQueue::PutBack(uint32_t index) {
   groups_[entries_[index].group].ready.push_front(index);
 }
 
-void TaskQueue::Wake(absl::Time now) {
-  while (!resting_.empty() && resting_.begin()->first <= now) {
-    PutBack(resting_.extract(resting_.begin()).mapped());
+void TaskQueue::ReleaseDelayed(absl::Time now) {
+  while (!delayed_.empty() && delayed_.begin()->first <= now) {
+    PutBack(delayed_.extract(delayed_.begin()).mapped());
   }
 }
 

@@ -26,7 +26,7 @@ class TaskQueue {
  public:
   // What the choice of a task goes by.
   struct Traits {
-    Luggage luggage;
+    AffinityKeys affinity;
     // The bytes of its buffers.
     uint64_t memory = 0;
     bool isolated = false;
@@ -62,11 +62,11 @@ class TaskQueue {
   // For the result of Choose.
   void Take(uint32_t index);
   void PutBack(uint32_t index);
-  // Puts it back at the first Wake after `until`.
-  void Rest(uint32_t index, absl::Time until) {
-    resting_.emplace(until, index);
+  // Puts it back at the first ReleaseDelayed after `until`.
+  void PutBackAt(uint32_t index, absl::Time until) {
+    delayed_.emplace(until, index);
   }
-  void Wake(absl::Time now);
+  void ReleaseDelayed(absl::Time now);
 
   void Complete(const v1::TaskResult& result);
   // The results of tasks that will never get their inputs, to be completed.
@@ -110,7 +110,7 @@ class TaskQueue {
   absl::flat_hash_map<uint32_t, Supplier> suppliers_;
   // After a restart, both may have tasks that are complete.
   std::deque<uint32_t> unblocked_;
-  std::multimap<absl::Time, uint32_t> resting_;
+  std::multimap<absl::Time, uint32_t> delayed_;
   // Each with the task that failed.
   std::vector<std::pair<uint32_t, uint32_t>> doomed_;
 };

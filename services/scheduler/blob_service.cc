@@ -1,15 +1,15 @@
 #include "services/scheduler/blob_service.h"
 
 #include "absl/status/status_macros.h"
-#include "services/pieces.h"
-#include "services/rpc.h"
+#include "rpc/rpc.h"
+#include "services/server/pieces.h"
 
 namespace farshore {
 
 grpc::Status BlobService::FindMissing(grpc::ServerContext* context,
                                       const v1::FindMissingRequest* request,
                                       v1::FindMissingResponse* response) {
-  FARSHORE_ADMIT(caller, gate_, *context);
+  FARSHORE_ADMIT(caller, authenticator_, *context);
   for (const std::string& hex : request->digests()) {
     const absl::StatusOr<Digest> digest = Digest::Parse(hex);
     if (!digest.ok()) return ToGrpc(digest.status());
@@ -22,7 +22,7 @@ grpc::Status BlobService::FindMissing(grpc::ServerContext* context,
 grpc::Status BlobService::Put(grpc::ServerContext* context,
                               const v1::PutRequest* request,
                               v1::PutResponse* response) {
-  FARSHORE_ADMIT(caller, gate_, *context);
+  FARSHORE_ADMIT(caller, authenticator_, *context);
   absl::StatusOr<Digest> digest = Store(caller->tenant, *request);
   if (absl::IsResourceExhausted(digest.status()) && writes_.DropKept()) {
     digest = Store(caller->tenant, *request);
@@ -45,7 +45,7 @@ absl::StatusOr<Digest> BlobService::Store(const Tenant& tenant,
 grpc::Status BlobService::Write(grpc::ServerContext* context,
                                 grpc::ServerReader<v1::WriteRequest>* reader,
                                 v1::WriteResponse* response) {
-  FARSHORE_ADMIT(caller, gate_, *context);
+  FARSHORE_ADMIT(caller, authenticator_, *context);
   return ToGrpc(Receive(caller->tenant, *reader, *response));
 }
 
@@ -71,7 +71,7 @@ absl::Status BlobService::Receive(const Tenant& tenant,
 grpc::Status BlobService::Read(grpc::ServerContext* context,
                                const v1::ReadRequest* request,
                                grpc::ServerWriter<v1::ReadResponse>* writer) {
-  FARSHORE_ADMIT(caller, gate_, *context);
+  FARSHORE_ADMIT(caller, authenticator_, *context);
   const absl::StatusOr<Digest> digest = Digest::Parse(request->digest());
   if (!digest.ok()) return ToGrpc(digest.status());
   return ToGrpc(origin().Read(caller->tenant, *digest, request->offset(),

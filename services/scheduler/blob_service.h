@@ -2,7 +2,7 @@
 #define FARSHORE_SERVICES_SCHEDULER_BLOB_SERVICE_H_
 
 #include "farshore/v1/blob_service.grpc.pb.h"
-#include "services/security/gate.h"
+#include "services/security/authenticator.h"
 #include "storage/bucket_store.h"
 #include "storage/directory_store.h"
 #include "storage/resumable_writes.h"
@@ -13,8 +13,12 @@ namespace farshore {
 // must outlive it.
 class BlobService final : public v1::BlobService::Service {
  public:
-  BlobService(Gate& gate, DirectoryStore& store, BucketStore* bucket)
-      : gate_(gate), store_(store), bucket_(bucket), writes_(store) {}
+  BlobService(Authenticator& authenticator, DirectoryStore& store,
+              BucketStore* bucket)
+      : authenticator_(authenticator),
+        store_(store),
+        bucket_(bucket),
+        writes_(store) {}
 
   grpc::Status FindMissing(grpc::ServerContext* context,
                            const v1::FindMissingRequest* request,
@@ -43,7 +47,7 @@ class BlobService final : public v1::BlobService::Service {
     return bucket_ ? bucket_->Publish(tenant, digest) : absl::OkStatus();
   }
 
-  Gate& gate_;
+  Authenticator& authenticator_;
   DirectoryStore& store_;
   BucketStore* const bucket_;
   ResumableWrites writes_;

@@ -2,31 +2,34 @@
 #define FARSHORE_SERVICES_SCHEDULER_CHECKPOINT_SERVICE_H_
 
 #include "farshore/v1/checkpoint_service.grpc.pb.h"
-#include "scheduler/keeper.h"
-#include "services/rpc.h"
-#include "services/security/gate.h"
+#include "rpc/rpc.h"
+#include "scheduler/recovery/session_reconciler.h"
+#include "services/security/authenticator.h"
 
 namespace farshore {
 
 // CheckpointService. Its parts must outlive it.
 class CheckpointService final : public v1::CheckpointService::Service {
  public:
-  CheckpointService(Gate& gate, Checkpoints& checkpoints, Keeper& keeper)
-      : gate_(gate), checkpoints_(checkpoints), keeper_(keeper) {}
+  CheckpointService(Authenticator& authenticator, Checkpoints& checkpoints,
+                    SessionReconciler& reconciler)
+      : authenticator_(authenticator),
+        checkpoints_(checkpoints),
+        reconciler_(reconciler) {}
 
   grpc::Status SaveCheckpoint(grpc::ServerContext* context,
                               const v1::SaveCheckpointRequest* request,
                               v1::SaveCheckpointResponse* response) override {
-    FARSHORE_ADMIT(caller, gate_, *context);
-    return Respond(keeper_.Save(caller->tenant, *request,
-                                [&] { return context->IsCancelled(); }),
+    FARSHORE_ADMIT(caller, authenticator_, *context);
+    return Respond(reconciler_.Save(caller->tenant, *request,
+                                    [&] { return context->IsCancelled(); }),
                    *response->mutable_checkpoint());
   }
 
   grpc::Status ListCheckpoints(grpc::ServerContext* context,
                                const v1::ListCheckpointsRequest* request,
                                v1::ListCheckpointsResponse* response) override {
-    FARSHORE_ADMIT(caller, gate_, *context);
+    FARSHORE_ADMIT(caller, authenticator_, *context);
     *response = checkpoints_.List(caller->tenant, *request);
     return grpc::Status::OK;
   }
@@ -34,14 +37,14 @@ class CheckpointService final : public v1::CheckpointService::Service {
   grpc::Status DeleteCheckpoint(grpc::ServerContext* context,
                                 const v1::DeleteCheckpointRequest* request,
                                 v1::DeleteCheckpointResponse*) override {
-    FARSHORE_ADMIT(caller, gate_, *context);
+    FARSHORE_ADMIT(caller, authenticator_, *context);
     return ToGrpc(checkpoints_.Delete(caller->tenant, request->name()));
   }
 
  private:
-  Gate& gate_;
+  Authenticator& authenticator_;
   Checkpoints& checkpoints_;
-  Keeper& keeper_;
+  SessionReconciler& reconciler_;
 };
 
 }  // namespace farshore

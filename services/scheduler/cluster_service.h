@@ -1,25 +1,25 @@
 #ifndef FARSHORE_SERVICES_SCHEDULER_CLUSTER_SERVICE_H_
 #define FARSHORE_SERVICES_SCHEDULER_CLUSTER_SERVICE_H_
 
-#include "common/version.h"
 #include "farshore/v1/cluster_service.grpc.pb.h"
+#include "protocol/version.h"
+#include "rpc/rpc.h"
 #include "scheduler/scheduler.h"
-#include "services/rpc.h"
-#include "services/security/gate.h"
+#include "services/security/authenticator.h"
 
 namespace farshore {
 
 // ClusterService over a scheduler. Its parts must outlive it.
 class ClusterService final : public v1::ClusterService::Service {
  public:
-  ClusterService(Gate& gate, Scheduler& scheduler)
-      : gate_(gate), scheduler_(scheduler) {}
+  ClusterService(Authenticator& authenticator, Scheduler& scheduler)
+      : authenticator_(authenticator), scheduler_(scheduler) {}
 
   grpc::Status ListWorkers(grpc::ServerContext* context,
                            const v1::ListWorkersRequest*,
                            v1::ListWorkersResponse* response) override {
-    FARSHORE_ADMIT(caller, gate_, *context);
-    *response = scheduler_.ListWorkers();
+    FARSHORE_ADMIT(caller, authenticator_, *context);
+    *response = scheduler_.workers().ListWorkers();
     if (!caller->Is(kAdminRole)) {
       // They would show other tenants at work.
       for (v1::Worker& worker : *response->mutable_workers()) {
@@ -33,28 +33,28 @@ class ClusterService final : public v1::ClusterService::Service {
   grpc::Status ListSessions(grpc::ServerContext* context,
                             const v1::ListSessionsRequest* request,
                             v1::ListSessionsResponse* response) override {
-    FARSHORE_ADMIT(caller, gate_, *context);
-    *response = scheduler_.ListSessions(caller->tenant, *request);
+    FARSHORE_ADMIT(caller, authenticator_, *context);
+    *response = scheduler_.sessions().List(caller->tenant, *request);
     return grpc::Status::OK;
   }
 
   grpc::Status DrainWorker(grpc::ServerContext* context,
                            const v1::DrainWorkerRequest* request,
                            v1::DrainWorkerResponse* response) override {
-    FARSHORE_ADMIT(caller, gate_, *context, kAdminRole);
-    return Respond(scheduler_.Drain(*request), *response);
+    FARSHORE_ADMIT(caller, authenticator_, *context, kAdminRole);
+    return Respond(scheduler_.workers().Drain(*request), *response);
   }
 
   grpc::Status GetVersion(grpc::ServerContext* context,
                           const v1::GetVersionRequest*,
                           v1::GetVersionResponse* response) override {
-    FARSHORE_ADMIT(caller, gate_, *context);
+    FARSHORE_ADMIT(caller, authenticator_, *context);
     response->set_version(Version());
     return grpc::Status::OK;
   }
 
  private:
-  Gate& gate_;
+  Authenticator& authenticator_;
   Scheduler& scheduler_;
 };
 

@@ -5,20 +5,23 @@
 #include <string>
 
 #include "farshore/v1/device_service.grpc.pb.h"
-#include "scheduler/keeper.h"
+#include "scheduler/recovery/session_reconciler.h"
 #include "scheduler/scheduler.h"
-#include "services/batch_stream.h"
-#include "services/event_loop.h"
-#include "services/security/gate.h"
+#include "services/security/authenticator.h"
+#include "services/server/batch_stream.h"
+#include "services/server/event_loop.h"
 
 namespace farshore {
 
 // The scheduler's DeviceService: it opens sessions, and passes their calls on
-// to their workers, or to the keeper if they are recoverable.
+// to their workers, or to the reconciler if they are recoverable.
 class DeviceRelay final : public RawStreamService {
  public:
-  DeviceRelay(Gate& gate, Scheduler& scheduler, Keeper& keeper)
-      : gate_(gate), scheduler_(scheduler), keeper_(keeper) {}
+  DeviceRelay(Authenticator& authenticator, Scheduler& scheduler,
+              SessionReconciler& reconciler)
+      : authenticator_(authenticator),
+        scheduler_(scheduler),
+        reconciler_(reconciler) {}
 
   // Call it once the server runs.
   void AcceptStreams(EventLoop& loop);
@@ -61,11 +64,11 @@ class DeviceRelay final : public RawStreamService {
       const grpc::ServerContext& context, const Tenant& tenant,
       const std::string& id,
       absl::FunctionRef<absl::Status(RecoverableSession&, StopCheck)> here,
-      absl::FunctionRef<absl::Status(const Route&)> onward);
+      absl::FunctionRef<absl::Status(const Replica&)> onward);
 
-  Gate& gate_;
+  Authenticator& authenticator_;
   Scheduler& scheduler_;
-  Keeper& keeper_;
+  SessionReconciler& reconciler_;
 };
 
 }  // namespace farshore

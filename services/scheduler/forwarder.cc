@@ -13,7 +13,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "common/limits.h"
+#include "protocol/limits.h"
 
 namespace farshore {
 

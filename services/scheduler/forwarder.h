@@ -9,8 +9,8 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
-#include "common/file.h"
-#include "services/address.h"
+#include "common/os/file.h"
+#include "rpc/address.h"
 
 namespace farshore {
 

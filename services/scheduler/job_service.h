@@ -2,21 +2,22 @@
 #define FARSHORE_SERVICES_SCHEDULER_JOB_SERVICE_H_
 
 #include "farshore/v1/job_service.grpc.pb.h"
+#include "rpc/rpc.h"
 #include "scheduler/jobs/jobs.h"
-#include "services/rpc.h"
-#include "services/security/gate.h"
+#include "services/security/authenticator.h"
 
 namespace farshore {
 
 // JobService over jobs. Its parts must outlive it.
 class JobService final : public v1::JobService::Service {
  public:
-  JobService(Gate& gate, Jobs& jobs) : gate_(gate), jobs_(jobs) {}
+  JobService(Authenticator& authenticator, Jobs& jobs)
+      : authenticator_(authenticator), jobs_(jobs) {}
 
   grpc::Status SubmitJob(grpc::ServerContext* context,
                          const v1::SubmitJobRequest* request,
                          v1::SubmitJobResponse* response) override {
-    FARSHORE_ADMIT(caller, gate_, *context);
+    FARSHORE_ADMIT(caller, authenticator_, *context);
     return Respond(jobs_.Submit(caller->tenant, *request),
                    *response->mutable_job());
   }
@@ -24,7 +25,7 @@ class JobService final : public v1::JobService::Service {
   grpc::Status GetJob(grpc::ServerContext* context,
                       const v1::GetJobRequest* request,
                       v1::GetJobResponse* response) override {
-    FARSHORE_ADMIT(caller, gate_, *context);
+    FARSHORE_ADMIT(caller, authenticator_, *context);
     return Respond(jobs_.Get(caller->tenant, request->job_id()),
                    *response->mutable_job());
   }
@@ -32,7 +33,7 @@ class JobService final : public v1::JobService::Service {
   grpc::Status ListJobs(grpc::ServerContext* context,
                         const v1::ListJobsRequest* request,
                         v1::ListJobsResponse* response) override {
-    FARSHORE_ADMIT(caller, gate_, *context);
+    FARSHORE_ADMIT(caller, authenticator_, *context);
     *response = jobs_.List(caller->tenant, *request);
     return grpc::Status::OK;
   }
@@ -40,7 +41,7 @@ class JobService final : public v1::JobService::Service {
   grpc::Status WatchJob(
       grpc::ServerContext* context, const v1::WatchJobRequest* request,
       grpc::ServerWriter<v1::WatchJobResponse>* writer) override {
-    FARSHORE_ADMIT(caller, gate_, *context);
+    FARSHORE_ADMIT(caller, authenticator_, *context);
     v1::WatchJobResponse sent;
     for (absl::Duration wait; !context->IsCancelled();
          wait = absl::Milliseconds(100)) {
@@ -58,14 +59,14 @@ class JobService final : public v1::JobService::Service {
   grpc::Status ListResults(grpc::ServerContext* context,
                            const v1::ListResultsRequest* request,
                            v1::ListResultsResponse* response) override {
-    FARSHORE_ADMIT(caller, gate_, *context);
+    FARSHORE_ADMIT(caller, authenticator_, *context);
     return Respond(jobs_.ListResults(caller->tenant, *request), *response);
   }
 
   grpc::Status CancelJob(grpc::ServerContext* context,
                          const v1::CancelJobRequest* request,
                          v1::CancelJobResponse* response) override {
-    FARSHORE_ADMIT(caller, gate_, *context);
+    FARSHORE_ADMIT(caller, authenticator_, *context);
     return Respond(jobs_.Cancel(caller->tenant, request->job_id()),
                    *response->mutable_job());
   }
@@ -73,13 +74,13 @@ class JobService final : public v1::JobService::Service {
   grpc::Status ReleaseJob(grpc::ServerContext* context,
                           const v1::ReleaseJobRequest* request,
                           v1::ReleaseJobResponse* response) override {
-    FARSHORE_ADMIT(caller, gate_, *context);
+    FARSHORE_ADMIT(caller, authenticator_, *context);
     return Respond(jobs_.Release(caller->tenant, request->job_id()),
                    *response->mutable_job());
   }
 
  private:
-  Gate& gate_;
+  Authenticator& authenticator_;
   Jobs& jobs_;
 };
 

@@ -5,10 +5,9 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/strip.h"
 #include "common/clock.h"
-#include "common/ticker.h"
-#include "scheduler/keeper.h"
-#include "services/rpc.h"
-#include "services/rpc_server.h"
+#include "common/threads/ticker.h"
+#include "rpc/rpc.h"
+#include "scheduler/recovery/session_reconciler.h"
 #include "services/scheduler/blob_service.h"
 #include "services/scheduler/checkpoint_service.h"
 #include "services/scheduler/cluster_service.h"
@@ -18,6 +17,7 @@
 #include "services/scheduler/standby.h"
 #include "services/scheduler/trace_relay.h"
 #include "services/security/certificates.h"
+#include "services/server/rpc_server.h"
 #include "storage/bucket_store.h"
 #include "storage/data_directory.h"
 #include "storage/sqlite_catalog.h"
@@ -27,10 +27,10 @@ namespace farshore {
 namespace {
 
 // What a scheduler's process keeps open, whether it leads or not.
-struct Foundations {
+struct SharedResources {
   SchedulerServer::Options options;
   DataDirectory data;
-  Gate& gate;
+  Authenticator& authenticator;
   // Of workers' certificates. Empty without TLS.
   std::string authorities;
   // Null for those in `data`.
@@ -40,7 +40,7 @@ struct Foundations {
   std::shared_ptr<QuotaWaivers> waivers = std::make_shared<QuotaWaivers>();
 
   Quotas quotas() const {
-    return [&known = gate, waived = waivers](const Tenant& tenant) {
+    return [&known = authenticator, waived = waivers](const Tenant& tenant) {
       internal::v1::Quota quota = known.QuotaOf(tenant);
       if (waived->Has(tenant)) quota.clear_stored_bytes();
       return quota;
@@ -57,34 +57,35 @@ struct Foundations {
   }
 };
 
-// What it reads afresh each time that it takes the lead.
+// What a scheduler opens afresh each time that it takes the lead.
 struct Stores {
-  static absl::StatusOr<Stores> Open(const Foundations& base) {
-    const SchedulerServer::Options& options = base.options;
+  static absl::StatusOr<Stores> Open(const SharedResources& shared) {
+    const SchedulerServer::Options& options = shared.options;
     Stores stores;
     ABSL_ASSIGN_OR_RETURN(
         stores.local,
         DirectoryStore::Open(
-            base.bucket
-                ? DirectoryStore::Options{base.data.blob_cache(),
+            shared.bucket
+                ? DirectoryStore::Options{shared.data.blob_cache(),
                                           options.blob_cache, /*sync=*/false}
-                : DirectoryStore::Options{base.data.blobs(),
+                : DirectoryStore::Options{shared.data.blobs(),
                                           options.blob_capacity, /*sync=*/true,
-                                          base.quotas()}));
-    if (base.bucket) {
-      ABSL_ASSIGN_OR_RETURN(
-          stores.remote, BucketStore::Open(
-                             *base.bucket, *stores.local, options.blob_capacity,
-                             [database = base.database] {
-                               return !database || database->RenewLease().ok();
-                             },
-                             base.quotas()));
+                                          shared.quotas()}));
+    if (shared.bucket) {
+      ABSL_ASSIGN_OR_RETURN(stores.remote, BucketStore::Open(
+                                               *shared.bucket, *stores.local,
+                                               options.blob_capacity,
+                                               [database = shared.database] {
+                                                 return !database ||
+                                                        database->HoldsLease();
+                                               },
+                                               shared.quotas()));
     }
-    if (base.database) {
-      stores.catalog = std::make_unique<SqlCatalog>(base.database);
+    if (shared.database) {
+      stores.catalog = std::make_unique<SqlCatalog>(shared.database);
     } else {
       ABSL_ASSIGN_OR_RETURN(stores.catalog,
-                            OpenSqliteCatalog(base.data.catalog()));
+                            OpenSqliteCatalog(shared.data.catalog()));
     }
     return stores;
   }
@@ -100,10 +101,10 @@ struct Stores {
 
 class RunningScheduler final : public SchedulerServer {
  public:
-  RunningScheduler(std::shared_ptr<const Foundations> base, Stores stores,
+  RunningScheduler(std::shared_ptr<const SharedResources> shared, Stores stores,
                    std::unique_ptr<Scheduler> scheduler,
                    std::unique_ptr<Jobs> jobs)
-      : base_(std::move(base)),
+      : shared_(std::move(shared)),
         stores_(std::move(stores)),
         scheduler_(std::move(scheduler)),
         jobs_(std::move(jobs)) {}
@@ -120,7 +121,7 @@ class RunningScheduler final : public SchedulerServer {
         server_,
         RpcServer::Start(
             {.listen = address,
-             .exposure = base_->options.exposure,
+             .exposure = shared_->options.exposure,
              .services = {&device_relay_, &blob_service_, &checkpoint_service_,
                           &cluster_service_, &job_service_, &scheduler_service_,
                           &trace_relay_},
@@ -130,17 +131,19 @@ class RunningScheduler final : public SchedulerServer {
                         v1::DeviceService::service_full_name(),
                         v1::JobService::service_full_name(),
                         v1::TraceService::service_full_name()}},
-            base_->gate));
+            shared_->authenticator));
     device_relay_.AcceptStreams(server_->loop());
-    ticker_.Start(absl::Milliseconds(250), [this] {
-      scheduler_->Tick();
-      keeper_.Tick();
-    });
+    ticker_.Start(
+        std::min(absl::Milliseconds(250), scheduler_->heartbeat_period() / 2),
+        [this] {
+          scheduler_->Tick();
+          reconciler_.Tick();
+        });
     return absl::OkStatus();
   }
 
   void Depose() override {
-    keeper_.Stop(absl::ZeroDuration());
+    reconciler_.Stop(absl::ZeroDuration());
     jobs_->Stop();
   }
 
@@ -152,12 +155,12 @@ class RunningScheduler final : public SchedulerServer {
     jobs_->Survey(overview);
     const BlobUsage usage =
         stores_.remote ? stores_.remote->Usage() : stores_.local->Usage();
-    overview.set_blob_capacity(base_->options.blob_capacity);
+    overview.set_blob_capacity(shared_->options.blob_capacity);
     overview.set_blob_held_bytes(usage.held_bytes);
     auto& tenants = *overview.mutable_tenants();
     for (const auto& [tenant, bytes] : usage.bytes)
       tenants[tenant].mutable_use()->set_stored_bytes(bytes);
-    for (const auto& [tenant, quota] : base_->gate.Quotas())
+    for (const auto& [tenant, quota] : shared_->authenticator.Quotas())
       *tenants[tenant].mutable_quota() = quota;
   }
 
@@ -166,41 +169,46 @@ class RunningScheduler final : public SchedulerServer {
   void StopWork() {
     constexpr absl::Duration kLastCheckpoints = absl::Seconds(20);
     jobs_->Stop();
-    keeper_.Stop(kLastCheckpoints);
+    reconciler_.Stop(kLastCheckpoints);
   }
 
-  const std::shared_ptr<const Foundations> base_;
+  const std::shared_ptr<const SharedResources> shared_;
   const Stores stores_;
   const std::unique_ptr<Scheduler> scheduler_;
   const std::unique_ptr<Jobs> jobs_;
-  DirectoryProgramIndex programs_{base_->data.programs(), stores_.blobs()};
-  Keeper keeper_{*scheduler_, Keeper::Moves::kInBackground, base_->waivers};
+  DirectoryProgramIndex programs_{shared_->data.programs(), stores_.blobs()};
+  SessionReconciler reconciler_{
+      *scheduler_, SessionReconciler::Moves::kInBackground, shared_->waivers};
 
-  DeviceRelay device_relay_{base_->gate, *scheduler_, keeper_};
-  BlobService blob_service_{base_->gate, *stores_.local, stores_.remote.get()};
-  CheckpointService checkpoint_service_{base_->gate, scheduler_->checkpoints(),
-                                        keeper_};
-  ClusterService cluster_service_{base_->gate, *scheduler_};
-  JobService job_service_{base_->gate, *jobs_};
-  TraceRelay trace_relay_{base_->gate, *scheduler_};
-  SchedulerService scheduler_service_{base_->gate, base_->authorities,
-                                      *scheduler_, stores_.blobs(), programs_};
+  DeviceRelay device_relay_{shared_->authenticator, *scheduler_, reconciler_};
+  BlobService blob_service_{shared_->authenticator, *stores_.local,
+                            stores_.remote.get()};
+  CheckpointService checkpoint_service_{shared_->authenticator,
+                                        scheduler_->checkpoints(), reconciler_};
+  ClusterService cluster_service_{shared_->authenticator, *scheduler_};
+  JobService job_service_{shared_->authenticator, *jobs_};
+  TraceRelay trace_relay_{shared_->authenticator, *scheduler_};
+  SchedulerService scheduler_service_{shared_->authenticator,
+                                      shared_->authorities, *scheduler_,
+                                      stores_.blobs(), programs_};
 
   std::unique_ptr<RpcServer> server_;
   Ticker ticker_;
 };
 
 absl::StatusOr<std::unique_ptr<SchedulerServer>> Lead(
-    const std::shared_ptr<const Foundations>& base, const std::string& address,
-    absl::FunctionRef<void()> before_listening) {
-  ABSL_ASSIGN_OR_RETURN(Stores stores, Stores::Open(*base));
-  ABSL_RETURN_IF_ERROR(base->CheckBlobStore(/*settle=*/true));
-  ABSL_ASSIGN_OR_RETURN(auto scheduler,
-                        Scheduler::Create(MonotonicNow, *stores.catalog,
-                                          stores.blobs(), base->quotas()));
+    const std::shared_ptr<const SharedResources>& shared,
+    const std::string& address, absl::FunctionRef<void()> before_listening) {
+  ABSL_ASSIGN_OR_RETURN(Stores stores, Stores::Open(*shared));
+  ABSL_RETURN_IF_ERROR(shared->CheckBlobStore(/*settle=*/true));
+  ABSL_ASSIGN_OR_RETURN(
+      auto scheduler,
+      Scheduler::Create(*stores.catalog, stores.blobs(),
+                        {.quotas = shared->quotas(),
+                         .worker_silence = shared->options.worker_silence}));
   ABSL_ASSIGN_OR_RETURN(auto jobs, Jobs::Create(*scheduler, *stores.catalog));
   auto server = std::make_unique<RunningScheduler>(
-      base, std::move(stores), std::move(scheduler), std::move(jobs));
+      shared, std::move(stores), std::move(scheduler), std::move(jobs));
   before_listening();
   ABSL_RETURN_IF_ERROR(server->Listen(address));
   return server;
@@ -209,34 +217,35 @@ absl::StatusOr<std::unique_ptr<SchedulerServer>> Lead(
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<SchedulerServer>> SchedulerServer::Start(
-    const Options& options, Gate& gate) {
-  ConfigureGrpc();
+    const Options& options, Authenticator& authenticator) {
+  InitializeRpc();
   ABSL_ASSIGN_OR_RETURN(DataDirectory data,
                         DataDirectory::Open(options.data_dir));
-  const auto base =
-      std::make_shared<Foundations>(options, std::move(data), gate);
+  const auto shared = std::make_shared<SharedResources>(
+      options, std::move(data), authenticator);
   if (!options.exposure.tls.empty()) {
     // A standby would otherwise find out only when it is needed.
     ABSL_RETURN_IF_ERROR(CheckCertificate(options.exposure).status());
-    ABSL_ASSIGN_OR_RETURN(base->authorities,
+    ABSL_ASSIGN_OR_RETURN(shared->authorities,
                           ReadAuthorities(options.exposure.authorities()));
   }
   if (!options.blobs.empty()) {
     ABSL_ASSIGN_OR_RETURN(const Drivers* drivers, Drivers::Load());
-    ABSL_ASSIGN_OR_RETURN(base->bucket, drivers->open_s3(options.blobs));
+    ABSL_ASSIGN_OR_RETURN(shared->bucket, drivers->open_s3(options.blobs));
     // A standby would otherwise find out only when it is needed.
-    const absl::Status probe = base->bucket->Get("probe", 0, 1).status();
+    const absl::Status probe = shared->bucket->Get("probe", 0, 1).status();
     if (!absl::IsNotFound(probe)) ABSL_RETURN_IF_ERROR(probe);
   }
-  if (options.catalog.empty()) return Lead(base, options.listen, [] {});
+  if (options.catalog.empty()) return Lead(shared, options.listen, [] {});
   ABSL_ASSIGN_OR_RETURN(const Drivers* drivers, Drivers::Load());
-  ABSL_ASSIGN_OR_RETURN(base->database,
+  ABSL_ASSIGN_OR_RETURN(shared->database,
                         drivers->open_postgres(options.catalog));
-  ABSL_RETURN_IF_ERROR(base->CheckBlobStore(/*settle=*/false));
-  return StartStandby(options, base->database,
-                      [base](const Address& address,
-                             absl::FunctionRef<void()> before_listening) {
-                        return Lead(base, address.ToString(), before_listening);
+  ABSL_RETURN_IF_ERROR(shared->CheckBlobStore(/*settle=*/false));
+  return StartStandby(options, shared->database,
+                      [shared](const Address& address,
+                               absl::FunctionRef<void()> before_listening) {
+                        return Lead(shared, address.ToString(),
+                                    before_listening);
                       });
 }
 

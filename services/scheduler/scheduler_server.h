@@ -7,10 +7,10 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "common/limits.h"
 #include "farshore/internal/v1/overview.pb.h"
-#include "services/address.h"
-#include "services/security/gate.h"
+#include "protocol/limits.h"
+#include "rpc/address.h"
+#include "services/security/authenticator.h"
 
 namespace farshore {
 
@@ -30,11 +30,12 @@ class SchedulerServer {
     uint64_t blob_cache = 16 * kGiB;
     // With `catalog`: where other schedulers reach this one, as HOST[:PORT].
     std::string advertise;
+    absl::Duration worker_silence = kWorkerSilence;
   };
 
-  // `gate` must outlive it.
+  // `authenticator` must outlive it.
   static absl::StatusOr<std::unique_ptr<SchedulerServer>> Start(
-      const Options& options, Gate& gate);
+      const Options& options, Authenticator& authenticator);
   virtual ~SchedulerServer() = default;
 
   virtual const Address& address() const = 0;

@@ -7,11 +7,11 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "common/clock.h"
-#include "common/limits.h"
 #include "common/text.h"
-#include "common/version.h"
-#include "services/pieces.h"
+#include "protocol/limits.h"
+#include "protocol/version.h"
 #include "services/scheduler/worker_connection.h"
+#include "services/server/pieces.h"
 
 namespace farshore {
 
@@ -36,13 +36,19 @@ absl::StatusOr<Digest> ParseDigestOf(const Tenant& tenant,
 grpc::Status SchedulerService::Register(
     grpc::ServerContext* context, const internal::v1::RegisterRequest* request,
     internal::v1::RegisterResponse* response) {
-  FARSHORE_ADMIT(caller, gate_, *context, kWorkerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context, kWorkerRole);
   const v1::Worker& worker = request->worker();
   if (request->protocol() != kClusterProtocol) {
-    return ToGrpc(ReleasesDiffer(worker.version(), Version()));
+    return {
+        grpc::StatusCode::FAILED_PRECONDITION,
+        absl::StrCat("a worker of release ", CleanText(worker.version(), 64),
+                     " cannot work with a scheduler of release ", Version(),
+                     "; upgrade the older one")};
   }
-  response->set_protocol(kClusterProtocol);
-  if (gate_.guarded()) *response->mutable_access() = gate_.Tokens();
+  *response->mutable_heartbeat_period() =
+      ToProto(scheduler_.heartbeat_period());
+  if (authenticator_.guarded())
+    *response->mutable_access() = authenticator_.Tokens();
   for (const v1::Device& device : worker.devices()) {
     if (device.worker() != worker.id()) {
       return {grpc::StatusCode::INVALID_ARGUMENT,
@@ -51,25 +57,26 @@ grpc::Status SchedulerService::Register(
   }
   auto link = std::make_shared<WorkerConnection>(
       worker.address(), request->secret(), authorities_);
-  absl::Status reached = scheduler_.CheckAddressFree(worker);
+  absl::Status reached = scheduler_.workers().CheckAddressFree(worker);
   if (reached.ok()) reached = link->Connect();
-  if (reached.ok()) scheduler_.Register(*request, std::move(link));
+  if (reached.ok()) scheduler_.workers().Register(*request, std::move(link));
   return ToGrpc(reached);
 }
 
 grpc::Status SchedulerService::Heartbeat(
     grpc::ServerContext* context, const internal::v1::HeartbeatRequest* request,
     internal::v1::HeartbeatResponse* response) {
-  FARSHORE_ADMIT(caller, gate_, *context, kWorkerRole);
-  grpc::Status status = Respond(scheduler_.Heartbeat(*request), *response);
-  if (request->access_version() != gate_.version())
-    *response->mutable_access() = gate_.Tokens();
+  FARSHORE_ADMIT(caller, authenticator_, *context, kWorkerRole);
+  grpc::Status status =
+      Respond(scheduler_.workers().Heartbeat(*request), *response);
+  if (request->access_version() != authenticator_.version())
+    *response->mutable_access() = authenticator_.Tokens();
   return status;
 }
 
 grpc::Status SchedulerService::HoldBlobs(grpc::ServerContext* context,
                                          HoldStream* stream) {
-  FARSHORE_ADMIT(caller, gate_, *context, kWorkerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context, kWorkerRole);
   return ToGrpc(Hold(*stream));
 }
 
@@ -101,7 +108,7 @@ absl::Status SchedulerService::Hold(HoldStream& stream) {
 grpc::Status SchedulerService::ReadBlob(
     grpc::ServerContext* context, const internal::v1::ReadBlobRequest* request,
     grpc::ServerWriter<internal::v1::ReadBlobResponse>* writer) {
-  FARSHORE_ADMIT(caller, gate_, *context, kWorkerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context, kWorkerRole);
   const absl::StatusOr<Digest> digest =
       ParseDigestOf(request->tenant(), request->read().digest());
   if (!digest.ok()) return ToGrpc(digest.status());
@@ -113,7 +120,7 @@ grpc::Status SchedulerService::PutBlob(
     grpc::ServerContext* context,
     grpc::ServerReader<internal::v1::PutBlobRequest>* reader,
     internal::v1::PutBlobResponse* response) {
-  FARSHORE_ADMIT(caller, gate_, *context, kWorkerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context, kWorkerRole);
   Tenant tenant;
   absl::Cord data;
   for (internal::v1::PutBlobRequest piece; reader->Read(&piece);) {
@@ -135,7 +142,7 @@ grpc::Status SchedulerService::PutBlob(
 
 grpc::Status SchedulerService::ClaimProgram(grpc::ServerContext* context,
                                             ClaimStream* stream) {
-  FARSHORE_ADMIT(caller, gate_, *context, kWorkerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context, kWorkerRole);
   return ToGrpc(Claim(*stream));
 }
 
@@ -168,11 +175,11 @@ grpc::Status SchedulerService::LocateSession(
     grpc::ServerContext* context,
     const internal::v1::LocateSessionRequest* request,
     internal::v1::LocateSessionResponse* response) {
-  FARSHORE_ADMIT(caller, gate_, *context, kWorkerRole);
-  const absl::StatusOr<Route> route =
-      scheduler_.Find(request->tenant(), request->session_id());
-  if (route.ok()) response->set_address(route->address);
-  return ToGrpc(route.status());
+  FARSHORE_ADMIT(caller, authenticator_, *context, kWorkerRole);
+  const absl::StatusOr<Replica> replica =
+      scheduler_.sessions().Find(request->tenant(), request->session_id());
+  if (replica.ok()) response->set_address(replica->address);
+  return ToGrpc(replica.status());
 }
 
 }  // namespace farshore

@@ -3,7 +3,7 @@
 
 #include "farshore/internal/v1/cluster.grpc.pb.h"
 #include "scheduler/scheduler.h"
-#include "services/security/gate.h"
+#include "services/security/authenticator.h"
 #include "storage/blob_store.h"
 #include "storage/program_index.h"
 
@@ -19,9 +19,10 @@ class SchedulerService final : public internal::v1::SchedulerService::Service {
                                internal::v1::ClaimProgramRequest>;
 
   // `authorities` vouch for workers' certificates. Empty: they have no TLS.
-  SchedulerService(Gate& gate, std::string authorities, Scheduler& scheduler,
-                   BlobStore& blobs, ProgramIndex& programs)
-      : gate_(gate),
+  SchedulerService(Authenticator& authenticator, std::string authorities,
+                   Scheduler& scheduler, BlobStore& blobs,
+                   ProgramIndex& programs)
+      : authenticator_(authenticator),
         authorities_(std::move(authorities)),
         scheduler_(scheduler),
         blobs_(blobs),
@@ -53,7 +54,7 @@ class SchedulerService final : public internal::v1::SchedulerService::Service {
   absl::Status Hold(HoldStream& stream);
   absl::Status Claim(ClaimStream& stream);
 
-  Gate& gate_;
+  Authenticator& authenticator_;
   const std::string authorities_;
   Scheduler& scheduler_;
   BlobStore& blobs_;

@@ -6,7 +6,7 @@
 #include "absl/log/absl_log.h"
 #include "absl/status/status_macros.h"
 #include "absl/synchronization/mutex.h"
-#include "common/ticker.h"
+#include "common/threads/ticker.h"
 #include "services/scheduler/forwarder.h"
 
 namespace farshore {

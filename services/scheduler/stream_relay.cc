@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "services/rpc.h"
+#include "rpc/rpc.h"
 #include "services/scheduler/worker_connection.h"
 
 namespace farshore {
@@ -15,9 +15,9 @@ namespace {
 // runs on the event loop alone.
 class StreamRelay : public std::enable_shared_from_this<StreamRelay> {
  public:
-  StreamRelay(std::shared_ptr<IncomingStream> client, const Route& route)
+  StreamRelay(std::shared_ptr<IncomingStream> client, const Replica& replica)
       : client_(std::move(client)),
-        onward_(route, client_->context),
+        onward_(replica, client_->context),
         worker_(grpc::GenericStub(onward_.endpoint().control())
                     .PrepareCall(onward_.context(),
                                  "/farshore.v1.DeviceService/Stream",
@@ -79,8 +79,8 @@ class StreamRelay : public std::enable_shared_from_this<StreamRelay> {
 
 }  // namespace
 
-void RelayStream(std::shared_ptr<IncomingStream> call, const Route& route) {
-  std::make_shared<StreamRelay>(std::move(call), route)->Start();
+void RelayStream(std::shared_ptr<IncomingStream> call, const Replica& replica) {
+  std::make_shared<StreamRelay>(std::move(call), replica)->Start();
 }
 
 }  // namespace farshore

@@ -3,14 +3,14 @@
 
 #include <memory>
 
-#include "scheduler/worker_link.h"
-#include "services/batch_stream.h"
+#include "scheduler/workers/worker_link.h"
+#include "services/server/batch_stream.h"
 
 namespace farshore {
 
 // Joins a client's stream to one to the session's worker, without parsing its
 // messages.
-void RelayStream(std::shared_ptr<IncomingStream> call, const Route& route);
+void RelayStream(std::shared_ptr<IncomingStream> call, const Replica& replica);
 
 }  // namespace farshore
 

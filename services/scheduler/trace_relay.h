@@ -4,7 +4,7 @@
 #include "farshore/v1/trace_service.grpc.pb.h"
 #include "scheduler/scheduler.h"
 #include "services/scheduler/worker_connection.h"
-#include "services/security/gate.h"
+#include "services/security/authenticator.h"
 
 namespace farshore {
 
@@ -12,22 +12,22 @@ namespace farshore {
 // outlive it.
 class TraceRelay final : public v1::TraceService::Service {
  public:
-  TraceRelay(Gate& gate, Scheduler& scheduler)
-      : gate_(gate), scheduler_(scheduler) {}
+  TraceRelay(Authenticator& authenticator, Scheduler& scheduler)
+      : authenticator_(authenticator), scheduler_(scheduler) {}
 
   grpc::Status GetTrace(grpc::ServerContext* context,
                         const v1::GetTraceRequest* request,
                         v1::GetTraceResponse* response) override {
-    FARSHORE_ADMIT(caller, gate_, *context);
-    const absl::StatusOr<Route> route =
-        scheduler_.Find(caller->tenant, request->session_id());
-    if (!route.ok()) return ToGrpc(route.status());
-    return ToGrpc(Forward(&v1::TraceService::Stub::GetTrace, *route, *context,
+    FARSHORE_ADMIT(caller, authenticator_, *context);
+    const absl::StatusOr<Replica> replica =
+        scheduler_.sessions().Find(caller->tenant, request->session_id());
+    if (!replica.ok()) return ToGrpc(replica.status());
+    return ToGrpc(Forward(&v1::TraceService::Stub::GetTrace, *replica, *context,
                           *request, response));
   }
 
  private:
-  Gate& gate_;
+  Authenticator& authenticator_;
   Scheduler& scheduler_;
 };
 

@@ -3,10 +3,10 @@
 #include "absl/base/call_once.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "common/limits.h"
 #include "farshore/internal/v1/cluster.grpc.pb.h"
 #include "farshore/v1/device_service.grpc.pb.h"
-#include "services/rpc.h"
+#include "protocol/limits.h"
+#include "rpc/rpc.h"
 
 namespace farshore {
 
@@ -51,8 +51,9 @@ class SessionConnection final : public SessionLink {
     range.set_data(data);
     const Call call(*this);
     v1::UploadResponse response;
-    const auto writer = v1::DeviceService::Stub(call.endpoint().NextLane())
-                            .Upload(call.context(), &response);
+    const auto writer =
+        v1::DeviceService::Stub(call.endpoint().NextBulkChannel())
+            .Upload(call.context(), &response);
     writer->WriteLast(range, {});
     return call.Outcome(writer->Finish());
   }
@@ -63,8 +64,9 @@ class SessionConnection final : public SessionLink {
     request.set_offset(offset);
     if (size) request.set_size(*size);
     const Call call(*this);
-    const auto reader = v1::DeviceService::Stub(call.endpoint().NextLane())
-                            .Download(call.context(), request);
+    const auto reader =
+        v1::DeviceService::Stub(call.endpoint().NextBulkChannel())
+            .Download(call.context(), request);
     absl::Status sunk;
     for (v1::DownloadResponse piece; sunk.ok() && reader->Read(&piece);) {
       sunk = sink(piece.offset(), piece.data());
@@ -145,11 +147,12 @@ WorkerConnection::Call::Call(WorkerConnection& worker,
   context_->AddMetadata(kCredentialKey, credential);
 }
 
-WorkerConnection::Call::Call(const Route& route,
+WorkerConnection::Call::Call(const Replica& replica,
                              const grpc::ServerContext& first_leg)
-    : Call(static_cast<WorkerConnection&>(*route.link), route.spec.credential(),
+    : Call(static_cast<WorkerConnection&>(*replica.link),
+           replica.spec.credential(),
            grpc::ClientContext::FromServerContext(first_leg)) {
-  keep_alive_ = route.link;
+  keep_alive_ = replica.link;
 }
 
 absl::Status WorkerConnection::Call::Outcome(const grpc::Status& status) const {
@@ -194,7 +197,7 @@ absl::Status WorkerConnection::Connect() {
 
 absl::Status WorkerConnection::Ping() {
   const Call call(*this, secret_);
-  SetTimeout(*call.context(), 2 * kHeartbeatPeriod);
+  SetTimeout(*call.context(), absl::Seconds(2));
   internal::v1::PingResponse response;
   return FromGrpc(
       WorkerStub(endpoint_.control()).Ping(call.context(), {}, &response));
@@ -218,19 +221,19 @@ absl::StatusOr<internal::v1::Checkpoint> WorkerConnection::SaveSession(
   return response.checkpoint();
 }
 
-absl::Status WorkerConnection::SetProgress(
-    const internal::v1::SetProgressRequest& request) {
+absl::Status WorkerConnection::SetSequenceState(
+    const internal::v1::SetSequenceStateRequest& request) {
   const Call call(*this, secret_);
-  internal::v1::SetProgressResponse response;
-  const auto writer =
-      WorkerStub(endpoint_.control()).SetProgress(call.context(), &response);
+  internal::v1::SetSequenceStateResponse response;
+  const auto writer = WorkerStub(endpoint_.control())
+                          .SetSequenceState(call.context(), &response);
   // Each reply may fill a message.
-  internal::v1::SetProgressRequest part = request;
-  part.mutable_progress()->clear_replies();
+  internal::v1::SetSequenceStateRequest part = request;
+  part.mutable_state()->clear_replies();
   writer->Write(part);
-  for (const v1::SubmitResponse& reply : request.progress().replies()) {
+  for (const v1::SubmitResponse& reply : request.state().replies()) {
     part.Clear();
-    *part.mutable_progress()->add_replies() = reply;
+    *part.mutable_state()->add_replies() = reply;
     writer->Write(part);
   }
   writer->WritesDone();

@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "absl/status/status.h"
-#include "scheduler/worker_link.h"
-#include "services/call_group.h"
-#include "services/endpoint.h"
+#include "rpc/call_group.h"
+#include "rpc/endpoint.h"
+#include "scheduler/workers/worker_link.h"
 
 namespace farshore {
 
@@ -36,7 +36,7 @@ class WorkerConnection final : public WorkerLink {
     // The second leg of a client's call, which ends with the first. It keeps
     // its worker alive. Every link that a server gives its scheduler is a
     // WorkerConnection.
-    Call(const Route& route, const grpc::ServerContext& first_leg);
+    Call(const Replica& replica, const grpc::ServerContext& first_leg);
 
     Endpoint& endpoint() const { return worker_.endpoint_; }
     grpc::ClientContext* context() const { return context_.get(); }
@@ -59,8 +59,8 @@ class WorkerConnection final : public WorkerLink {
       const internal::v1::StartSessionRequest& request) override;
   absl::StatusOr<internal::v1::Checkpoint> SaveSession(
       const internal::v1::SaveSessionRequest& request) override;
-  absl::Status SetProgress(
-      const internal::v1::SetProgressRequest& request) override;
+  absl::Status SetSequenceState(
+      const internal::v1::SetSequenceStateRequest& request) override;
   std::unique_ptr<SessionLink> Attach(
       const internal::v1::SessionSpec& spec) override;
   bool Refuses() override;
@@ -76,9 +76,9 @@ class WorkerConnection final : public WorkerLink {
 template <typename Stub, typename Request, typename Response>
 absl::Status Forward(grpc::Status (Stub::*method)(grpc::ClientContext*,
                                                   const Request&, Response*),
-                     const Route& route, const grpc::ServerContext& context,
+                     const Replica& replica, const grpc::ServerContext& context,
                      const Request& request, Response* response) {
-  const WorkerConnection::Call call(route, context);
+  const WorkerConnection::Call call(replica, context);
   Stub worker(call.endpoint().control());
   return call.Outcome((worker.*method)(call.context(), request, response));
 }

@@ -13,13 +13,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "common/clock.h"
-#include "common/digest.h"
-#include "common/errors.h"
-#include "common/file.h"
-#include "common/random.h"
-#include "common/tenant.h"
+#include "common/hash/digest.h"
+#include "common/hash/random.h"
+#include "common/os/file.h"
 #include "common/text.h"
 #include "google/protobuf/json/json.h"
+#include "protocol/errors.h"
+#include "protocol/tenant.h"
 
 namespace farshore {
 namespace {

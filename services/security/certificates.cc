@@ -14,10 +14,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "common/file.h"
-#include "common/random.h"
+#include "common/hash/random.h"
+#include "common/os/file.h"
 #include "common/text.h"
-#include "services/credentials.h"
+#include "rpc/credentials.h"
 #include "services/security/openssl.h"
 
 namespace farshore {

@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "services/address.h"
+#include "rpc/address.h"
 
 namespace farshore {
 

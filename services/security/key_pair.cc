@@ -7,8 +7,8 @@
 
 #include "absl/log/absl_log.h"
 #include "absl/status/status_macros.h"
-#include "common/errors.h"
-#include "common/file.h"
+#include "common/os/file.h"
+#include "protocol/errors.h"
 #include "services/security/openssl.h"
 
 namespace farshore {

@@ -8,8 +8,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/ticker.h"
-#include "services/address.h"
+#include "common/threads/ticker.h"
+#include "rpc/address.h"
 
 namespace farshore {
 

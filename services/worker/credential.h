@@ -5,9 +5,9 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "common/random.h"
+#include "common/hash/random.h"
 #include "grpcpp/server_context.h"
-#include "services/rpc.h"
+#include "rpc/rpc.h"
 
 namespace farshore {
 

@@ -3,12 +3,12 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "common/end_reasons.h"
-#include "common/errors.h"
 #include "common/text.h"
-#include "services/pieces.h"
+#include "protocol/end_reasons.h"
+#include "protocol/errors.h"
+#include "protocol/op_fields.h"
+#include "services/server/pieces.h"
 #include "services/worker/credential.h"
-#include "worker/ops.h"
 
 namespace farshore {
 
@@ -44,7 +44,7 @@ absl::StatusOr<std::shared_ptr<WorkerSession>> DeviceService::SessionFor(
 
 void DeviceService::AcceptStreams(EventLoop& loop) {
   farshore::AcceptStreams(
-      *this, loop, gate_,
+      *this, loop, authenticator_,
       [this](std::shared_ptr<IncomingStream> call,
              v1::SubmitRequest first) -> absl::Status {
         ABSL_ASSIGN_OR_RETURN(
@@ -76,7 +76,8 @@ grpc::Status DeviceService::WaitOnSession(
 grpc::Status DeviceService::ListDevices(grpc::ServerContext* context,
                                         const v1::ListDevicesRequest* request,
                                         v1::ListDevicesResponse* response) {
-  FARSHORE_ADMIT(caller, gate_, *context, kClientRoles | kSchedulerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context,
+                 kClientRoles | kSchedulerRole);
   return v1::DeviceService::Stub(scheduler_.control())
       .ListDevices(OnBehalfOf(*context).get(), ForThisWorker(*request),
                    response);
@@ -85,7 +86,8 @@ grpc::Status DeviceService::ListDevices(grpc::ServerContext* context,
 grpc::Status DeviceService::OpenSession(grpc::ServerContext* context,
                                         const v1::OpenSessionRequest* request,
                                         v1::OpenSessionResponse* response) {
-  FARSHORE_ADMIT(caller, gate_, *context, kClientRoles | kSchedulerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context,
+                 kClientRoles | kSchedulerRole);
   return v1::DeviceService::Stub(scheduler_.control())
       .OpenSession(OnBehalfOf(*context).get(), ForThisWorker(*request),
                    response);
@@ -94,7 +96,8 @@ grpc::Status DeviceService::OpenSession(grpc::ServerContext* context,
 grpc::Status DeviceService::GetSession(grpc::ServerContext* context,
                                        const v1::GetSessionRequest* request,
                                        v1::GetSessionResponse* response) {
-  FARSHORE_ADMIT(caller, gate_, *context, kClientRoles | kSchedulerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context,
+                 kClientRoles | kSchedulerRole);
   return WithSession(*context, *caller, request->session_id(),
                      [&](WorkerSession& session) {
                        if (session.away()) return Moved();
@@ -106,7 +109,7 @@ grpc::Status DeviceService::GetSession(grpc::ServerContext* context,
 grpc::Status DeviceService::Traces::GetTrace(grpc::ServerContext* context,
                                              const v1::GetTraceRequest* request,
                                              v1::GetTraceResponse* response) {
-  FARSHORE_ADMIT(caller, devices_.gate_, *context,
+  FARSHORE_ADMIT(caller, devices_.authenticator_, *context,
                  kClientRoles | kSchedulerRole);
   return devices_.WithSession(*context, *caller, request->session_id(),
                               [&](WorkerSession& session) {
@@ -118,7 +121,8 @@ grpc::Status DeviceService::Traces::GetTrace(grpc::ServerContext* context,
 grpc::Status DeviceService::Submit(grpc::ServerContext* context,
                                    const v1::SubmitRequest* request,
                                    v1::SubmitResponse* response) {
-  FARSHORE_ADMIT(caller, gate_, *context, kClientRoles | kSchedulerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context,
+                 kClientRoles | kSchedulerRole);
   return WaitOnSession(*context, *caller, request->session_id(),
                        [&](WorkerSession& session) -> absl::Status {
                          ABSL_ASSIGN_OR_RETURN(
@@ -134,7 +138,8 @@ grpc::Status DeviceService::Submit(grpc::ServerContext* context,
 grpc::Status DeviceService::Upload(
     grpc::ServerContext* context, grpc::ServerReader<v1::UploadRequest>* reader,
     v1::UploadResponse*) {
-  FARSHORE_ADMIT(caller, gate_, *context, kClientRoles | kSchedulerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context,
+                 kClientRoles | kSchedulerRole);
   v1::UploadRequest range;
   if (!reader->Read(&range)) return grpc::Status::OK;
   return WaitOnSession(*context, *caller, range.session_id(),
@@ -151,7 +156,8 @@ grpc::Status DeviceService::Upload(
 grpc::Status DeviceService::Download(
     grpc::ServerContext* context, const v1::DownloadRequest* request,
     grpc::ServerWriter<v1::DownloadResponse>* writer) {
-  FARSHORE_ADMIT(caller, gate_, *context, kClientRoles | kSchedulerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context,
+                 kClientRoles | kSchedulerRole);
   return WaitOnSession(
       *context, *caller, request->session_id(), [&](WorkerSession& session) {
         return session.bulk().Download(request->bulk(), request->offset(),
@@ -163,7 +169,8 @@ grpc::Status DeviceService::Download(
 grpc::Status DeviceService::FinishDownload(
     grpc::ServerContext* context, const v1::FinishDownloadRequest* request,
     v1::FinishDownloadResponse*) {
-  FARSHORE_ADMIT(caller, gate_, *context, kClientRoles | kSchedulerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context,
+                 kClientRoles | kSchedulerRole);
   return WaitOnSession(
       *context, *caller, request->session_id(), [&](WorkerSession& session) {
         return session.bulk().FinishDownload(
@@ -174,7 +181,8 @@ grpc::Status DeviceService::FinishDownload(
 grpc::Status DeviceService::CloseSession(grpc::ServerContext* context,
                                          const v1::CloseSessionRequest* request,
                                          v1::CloseSessionResponse*) {
-  FARSHORE_ADMIT(caller, gate_, *context, kClientRoles | kSchedulerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context,
+                 kClientRoles | kSchedulerRole);
   return WithSession(*context, *caller, request->session_id(),
                      [&](WorkerSession& session) {
                        if (session.away()) return Moved();

@@ -6,8 +6,8 @@
 
 #include "farshore/v1/device_service.grpc.pb.h"
 #include "farshore/v1/trace_service.grpc.pb.h"
-#include "services/batch_stream.h"
-#include "services/endpoint.h"
+#include "rpc/endpoint.h"
+#include "services/server/batch_stream.h"
 #include "worker/worker.h"
 
 namespace farshore {
@@ -28,10 +28,10 @@ class DeviceService final : public RawStreamService {
     DeviceService& devices_;
   };
 
-  // `gate` and `worker` must outlive it.
-  DeviceService(Gate& gate, Worker& worker, std::string worker_id,
-                const Endpoint& scheduler)
-      : gate_(gate),
+  // `authenticator` and `worker` must outlive it.
+  DeviceService(Authenticator& authenticator, Worker& worker,
+                std::string worker_id, const Endpoint& scheduler)
+      : authenticator_(authenticator),
         worker_(worker),
         worker_id_(std::move(worker_id)),
         scheduler_(scheduler.address(),
@@ -93,7 +93,7 @@ class DeviceService final : public RawStreamService {
     return request;
   }
 
-  Gate& gate_;
+  Authenticator& authenticator_;
   Worker& worker_;
   const std::string worker_id_;
   // It lacks the worker's token.

@@ -6,9 +6,10 @@
 
 #include "absl/log/absl_log.h"
 #include "absl/status/status_macros.h"
-#include "common/limits.h"
-#include "common/version.h"
+#include "common/clock.h"
 #include "farshore/internal/v1/cluster.grpc.pb.h"
+#include "protocol/limits.h"
+#include "protocol/version.h"
 
 namespace farshore {
 
@@ -20,7 +21,7 @@ absl::Status Membership::Join() {
   registration_.clear_frozen();
   for (const internal::v1::HeartbeatRequest report = worker_.Report();
        const internal::v1::Freeze& freeze : report.frozen()) {
-    registration_.add_frozen(freeze.copy().session_id());
+    registration_.add_frozen(freeze.replica().session_id());
   }
   const std::vector<std::string> closed = worker_.ClosedRecoverableSessions();
   registration_.mutable_closed()->Assign(closed.begin(), closed.end());
@@ -30,11 +31,9 @@ absl::Status Membership::Join() {
   ABSL_RETURN_IF_ERROR(
       FromGrpc(internal::v1::SchedulerService::Stub(scheduler_.control())
                    .Register(&context, registration_, &response)));
-  if (response.has_access()) gate_.Update(response.access());
-  // Later releases refuse by themselves.
-  if (response.protocol() == kClusterProtocol) return absl::OkStatus();
-  Leave();
-  return ReleasesDiffer(Version(), "0.1.0");
+  if (response.has_access()) authenticator_.Update(response.access());
+  period_ = FromProto(response.heartbeat_period());
+  return absl::OkStatus();
 }
 
 absl::Duration Membership::Beat() {
@@ -54,7 +53,7 @@ absl::Duration Membership::Beat() {
   drain_asked_ = asking;
   // Calls wait for it to be back, and a drain for its sessions to be gone.
   const bool awaited = worker_.HasSessions() && (draining_ || !status.ok());
-  return awaited ? kHeartbeatPeriod / 10 : kHeartbeatPeriod;
+  return awaited ? period_ / 10 : period_;
 }
 
 // If the scheduler does not hear this, it will notice the silence.
@@ -63,15 +62,15 @@ void Membership::Leave() { Report(/*leaving=*/true).IgnoreError(); }
 absl::Status Membership::Report(bool leaving) {
   internal::v1::HeartbeatRequest report = worker_.Report();
   report.set_leaving(leaving);
-  report.set_access_version(gate_.version());
+  report.set_access_version(authenticator_.version());
   report.set_draining(wants_drain_);
   grpc::ClientContext context;
-  SetTimeout(context, 2 * kHeartbeatPeriod);
+  SetTimeout(context, std::max(2 * period_, absl::Seconds(2)));
   internal::v1::HeartbeatResponse answer;
   ABSL_RETURN_IF_ERROR(
       FromGrpc(internal::v1::SchedulerService::Stub(scheduler_.control())
                    .Heartbeat(&context, report, &answer)));
-  if (answer.has_access()) gate_.Update(answer.access());
+  if (answer.has_access()) authenticator_.Update(answer.access());
   draining_ = answer.draining();
   worker_.Reported(report, answer);
   return absl::OkStatus();

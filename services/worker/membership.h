@@ -7,8 +7,8 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "farshore/internal/v1/cluster.pb.h"
-#include "services/endpoint.h"
-#include "services/security/gate.h"
+#include "rpc/endpoint.h"
+#include "services/security/authenticator.h"
 #include "worker/worker.h"
 
 namespace farshore {
@@ -18,11 +18,11 @@ namespace farshore {
 class Membership {
  public:
   // `registration` lacks only the sessions. The others must outlive this.
-  Membership(Endpoint& scheduler, Worker& worker, Gate& gate,
+  Membership(Endpoint& scheduler, Worker& worker, Authenticator& authenticator,
              internal::v1::RegisterRequest registration)
       : scheduler_(scheduler),
         worker_(worker),
-        gate_(gate),
+        authenticator_(authenticator),
         registration_(std::move(registration)) {}
 
   absl::Status Join();
@@ -33,6 +33,8 @@ class Membership {
   absl::Duration Beat();
 
   void Leave();
+  // How often the scheduler wants a report. Known once it has joined.
+  absl::Duration period() const { return period_; }
 
   // Later reports ask the scheduler to take the sessions away.
   void AskForDrain() { wants_drain_ = true; }
@@ -45,8 +47,9 @@ class Membership {
 
   Endpoint& scheduler_;
   Worker& worker_;
-  Gate& gate_;
+  Authenticator& authenticator_;
   internal::v1::RegisterRequest registration_;
+  absl::Duration period_;
   // As the scheduler last said.
   bool draining_ = false;
   std::atomic<bool> in_touch_ = true;

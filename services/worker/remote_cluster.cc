@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
-#include "common/errors.h"
-#include "common/limits.h"
 #include "farshore/internal/v1/cluster.grpc.pb.h"
-#include "services/pieces.h"
+#include "protocol/errors.h"
+#include "protocol/limits.h"
+#include "services/server/pieces.h"
 
 namespace farshore {
 
@@ -141,7 +141,8 @@ absl::Status RemoteCluster::Read(const Tenant& tenant, const Digest& digest,
   grpc::ClientContext context;
   return ReceivePieces(
       context,
-      *SchedulerStub(scheduler_.NextLane()).ReadBlob(&context, request), sink);
+      *SchedulerStub(scheduler_.NextBulkChannel()).ReadBlob(&context, request),
+      sink);
 }
 
 absl::StatusOr<Digest> RemoteCluster::Put(const Tenant& tenant,
@@ -149,7 +150,7 @@ absl::StatusOr<Digest> RemoteCluster::Put(const Tenant& tenant,
   grpc::ClientContext context;
   internal::v1::PutBlobResponse response;
   const auto writer =
-      SchedulerStub(scheduler_.NextLane()).PutBlob(&context, &response);
+      SchedulerStub(scheduler_.NextBulkChannel()).PutBlob(&context, &response);
   internal::v1::PutBlobRequest piece;
   piece.set_tenant(tenant);
   uint64_t offset = 0;

@@ -6,10 +6,10 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
-#include "services/endpoint.h"
+#include "rpc/endpoint.h"
 #include "storage/blob_store.h"
 #include "storage/program_index.h"
-#include "worker/exports.h"
+#include "worker/session/exports.h"
 
 namespace farshore {
 

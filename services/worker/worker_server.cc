@@ -12,11 +12,11 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "common/clock.h"
-#include "common/errors.h"
-#include "common/random.h"
-#include "common/ticker.h"
-#include "common/version.h"
-#include "services/rpc_server.h"
+#include "common/hash/random.h"
+#include "common/threads/ticker.h"
+#include "protocol/errors.h"
+#include "protocol/version.h"
+#include "services/server/rpc_server.h"
 #include "services/worker/device_service.h"
 #include "services/worker/membership.h"
 #include "services/worker/remote_cluster.h"
@@ -36,7 +36,7 @@ class RunningWorker final : public WorkerServer {
         data_(std::move(data)),
         cache_(std::move(cache)),
         scheduler_(options_.scheduler, credentials) {
-    gate_.TrustScheduler(secret_);
+    authenticator_.TrustScheduler(secret_);
   }
 
   ~RunningWorker() override {
@@ -49,7 +49,7 @@ class RunningWorker final : public WorkerServer {
     options_.worker.id = absl::StrCat(HostName(), "-", RandomHex(3));
     options_.worker.helpers.driver_cache = data_.driver_cache();
     options_.worker.secrets = {options_.data_dir};
-    if (gate_.guarded()) {
+    if (authenticator_.guarded()) {
       options_.worker.clear_memory = true;
       options_.worker.secrets.insert(
           options_.worker.secrets.end(),
@@ -61,8 +61,9 @@ class RunningWorker final : public WorkerServer {
                      {.blobs = blobs_, .programs = cluster_, .peers = cluster_},
                      [this] { heartbeat_.Poke(); }));
     device_service_ = std::make_unique<DeviceService>(
-        gate_, *worker_, options_.worker.id, scheduler_);
-    worker_service_ = std::make_unique<WorkerService>(gate_, *worker_, secret_);
+        authenticator_, *worker_, options_.worker.id, scheduler_);
+    worker_service_ =
+        std::make_unique<WorkerService>(authenticator_, *worker_, secret_);
     ABSL_ASSIGN_OR_RETURN(
         server_,
         RpcServer::Start(
@@ -73,7 +74,7 @@ class RunningWorker final : public WorkerServer {
              .listed = {v1::DeviceService::service_full_name(),
                         v1::TraceService::service_full_name()},
              .serving = [this] { return joined_.load(); }},
-            gate_));
+            authenticator_));
     device_service_->AcceptStreams(server_->loop());
     return absl::OkStatus();
   }
@@ -81,14 +82,15 @@ class RunningWorker final : public WorkerServer {
   absl::Status Join(StopCheck stopped) {
     ABSL_ASSIGN_OR_RETURN(internal::v1::RegisterRequest registration,
                           Registration());
-    auto membership = std::make_unique<Membership>(scheduler_, *worker_, gate_,
-                                                   std::move(registration));
+    auto membership = std::make_unique<Membership>(
+        scheduler_, *worker_, authenticator_, std::move(registration));
     const absl::Time deadline = MonotonicNow() + options_.join_timeout;
     absl::Status joined = membership->Join();
     ABSL_LOG_IF(WARNING, absl::IsUnavailable(joined))
         << "no scheduler answers at " << options_.scheduler
-        << (gate_.guarded() ? ""
-                            : " (if it has --tls, a worker needs that too)")
+        << (authenticator_.guarded()
+                ? ""
+                : " (if it has --tls, a worker needs that too)")
         << "; trying for " << options_.join_timeout << ": " << joined.message();
     for (;
          absl::IsUnavailable(joined) && MonotonicNow() < deadline && !stopped();
@@ -100,7 +102,7 @@ class RunningWorker final : public WorkerServer {
         joined));
     membership_ = std::move(membership);
     joined_ = true;
-    heartbeat_.Start(kHeartbeatPeriod,
+    heartbeat_.Start(membership_->period(),
                      [this] { heartbeat_.SetPeriod(membership_->Beat()); });
     return absl::OkStatus();
   }
@@ -150,7 +152,7 @@ class RunningWorker final : public WorkerServer {
   const std::string secret_ = NewSecret();
   const DataDirectory data_;
   const std::unique_ptr<DirectoryStore> cache_;
-  Gate gate_{!options_.exposure.tls.empty()};
+  Authenticator authenticator_{!options_.exposure.tls.empty()};
   std::atomic<bool> joined_ = false;
   Endpoint scheduler_;
   RemoteCluster cluster_{scheduler_};

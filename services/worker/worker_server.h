@@ -7,9 +7,9 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "common/limits.h"
-#include "common/wait.h"
-#include "services/address.h"
+#include "common/threads/wait.h"
+#include "protocol/limits.h"
+#include "rpc/address.h"
 #include "worker/worker.h"
 
 namespace farshore {

@@ -1,15 +1,15 @@
 #include "services/worker/worker_service.h"
 
 #include "absl/status/status_macros.h"
-#include "common/errors.h"
-#include "services/pieces.h"
-#include "services/rpc.h"
+#include "protocol/errors.h"
+#include "rpc/rpc.h"
+#include "services/server/pieces.h"
 #include "services/worker/credential.h"
 
 namespace farshore {
 
 absl::StatusOr<std::shared_ptr<WorkerSession>> WorkerService::CopyFor(
-    const grpc::ServerContext& context, const internal::v1::Copy& copy) {
+    const grpc::ServerContext& context, const internal::v1::ReplicaId& copy) {
   ABSL_RETURN_IF_ERROR(CheckCredential(context, secret_));
   if (std::shared_ptr<WorkerSession> session = worker_.FindCopy(copy)) {
     return session;
@@ -20,7 +20,7 @@ absl::StatusOr<std::shared_ptr<WorkerSession>> WorkerService::CopyFor(
 grpc::Status WorkerService::Ping(grpc::ServerContext* context,
                                  const internal::v1::PingRequest*,
                                  internal::v1::PingResponse*) {
-  FARSHORE_ADMIT(caller, gate_, *context, kSchedulerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context, kSchedulerRole);
   return ToGrpc(CheckCredential(*context, secret_));
 }
 
@@ -28,7 +28,7 @@ grpc::Status WorkerService::StartSession(
     grpc::ServerContext* context,
     const internal::v1::StartSessionRequest* request,
     internal::v1::StartSessionResponse*) {
-  FARSHORE_ADMIT(caller, gate_, *context, kSchedulerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context, kSchedulerRole);
   const absl::Status allowed = CheckCredential(*context, secret_);
   if (!allowed.ok()) return ToGrpc(allowed);
   return ToGrpc(worker_.StartSession(
@@ -40,26 +40,26 @@ grpc::Status WorkerService::SaveSession(
     grpc::ServerContext* context,
     const internal::v1::SaveSessionRequest* request,
     internal::v1::SaveSessionResponse* response) {
-  FARSHORE_ADMIT(caller, gate_, *context, kSchedulerRole);
-  const auto session = CopyFor(*context, request->copy());
+  FARSHORE_ADMIT(caller, authenticator_, *context, kSchedulerRole);
+  const auto session = CopyFor(*context, request->replica());
   if (!session.ok()) return ToGrpc(session.status());
   return Respond((*session)->Save(*request), *response->mutable_checkpoint());
 }
 
-grpc::Status WorkerService::SetProgress(
+grpc::Status WorkerService::SetSequenceState(
     grpc::ServerContext* context,
-    grpc::ServerReader<internal::v1::SetProgressRequest>* reader,
-    internal::v1::SetProgressResponse*) {
-  FARSHORE_ADMIT(caller, gate_, *context, kSchedulerRole);
-  internal::v1::SetProgressRequest all;
+    grpc::ServerReader<internal::v1::SetSequenceStateRequest>* reader,
+    internal::v1::SetSequenceStateResponse*) {
+  FARSHORE_ADMIT(caller, authenticator_, *context, kSchedulerRole);
+  internal::v1::SetSequenceStateRequest all;
   reader->Read(&all);
-  const auto session = CopyFor(*context, all.copy());
+  const auto session = CopyFor(*context, all.replica());
   if (!session.ok()) return ToGrpc(session.status());
-  for (internal::v1::SetProgressRequest part; reader->Read(&part);) {
+  for (internal::v1::SetSequenceStateRequest part; reader->Read(&part);) {
     all.MergeFrom(part);
   }
   if (context->IsCancelled()) return grpc::Status::CANCELLED;
-  (*session)->SetProgress(all.progress());
+  (*session)->SetSequenceState(all.state());
   return grpc::Status::OK;
 }
 
@@ -67,7 +67,7 @@ grpc::Status WorkerService::PullExport(
     grpc::ServerContext* context,
     const internal::v1::PullExportRequest* request,
     grpc::ServerWriter<internal::v1::PullExportResponse>* writer) {
-  FARSHORE_ADMIT(caller, gate_, *context, kWorkerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context, kWorkerRole);
   const absl::Status pulled =
       worker_.exports().Pull(request->tenant(), request->ticket(),
                              request->keep(), SendPiecesTo(writer));

@@ -6,17 +6,20 @@
 #include <utility>
 
 #include "farshore/internal/v1/cluster.grpc.pb.h"
-#include "services/security/gate.h"
+#include "services/security/authenticator.h"
 #include "worker/worker.h"
 
 namespace farshore {
 
-// What the scheduler and other workers call. `gate` and `worker` must outlive
-// it.
+// What the scheduler and other workers call. `authenticator` and `worker` must
+// outlive it.
 class WorkerService final : public internal::v1::WorkerService::Service {
  public:
-  WorkerService(Gate& gate, Worker& worker, std::string secret)
-      : gate_(gate), worker_(worker), secret_(std::move(secret)) {}
+  WorkerService(Authenticator& authenticator, Worker& worker,
+                std::string secret)
+      : authenticator_(authenticator),
+        worker_(worker),
+        secret_(std::move(secret)) {}
 
   grpc::Status Ping(grpc::ServerContext* context,
                     const internal::v1::PingRequest* request,
@@ -29,10 +32,10 @@ class WorkerService final : public internal::v1::WorkerService::Service {
       grpc::ServerContext* context,
       const internal::v1::SaveSessionRequest* request,
       internal::v1::SaveSessionResponse* response) override;
-  grpc::Status SetProgress(
+  grpc::Status SetSequenceState(
       grpc::ServerContext* context,
-      grpc::ServerReader<internal::v1::SetProgressRequest>* reader,
-      internal::v1::SetProgressResponse* response) override;
+      grpc::ServerReader<internal::v1::SetSequenceStateRequest>* reader,
+      internal::v1::SetSequenceStateResponse* response) override;
   grpc::Status PullExport(
       grpc::ServerContext* context,
       const internal::v1::PullExportRequest* request,
@@ -40,9 +43,9 @@ class WorkerService final : public internal::v1::WorkerService::Service {
 
  private:
   absl::StatusOr<std::shared_ptr<WorkerSession>> CopyFor(
-      const grpc::ServerContext& context, const internal::v1::Copy& copy);
+      const grpc::ServerContext& context, const internal::v1::ReplicaId& copy);
 
-  Gate& gate_;
+  Authenticator& authenticator_;
   Worker& worker_;
   const std::string secret_;
 };

@@ -11,6 +11,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
+#include "absl/time/clock.h"
 #include "storage/drivers/open.h"
 
 namespace farshore {
@@ -188,7 +189,18 @@ class Postgres final : public SharedDatabase {
     });
   }
 
-  absl::Status RenewLease() override { return UpdateOwn("renewed = now()"); }
+  absl::Status RenewLease() override {
+    const int64_t asked = absl::GetCurrentTimeNanos();
+    ABSL_RETURN_IF_ERROR(UpdateOwn("renewed = now()"));
+    renewed_nanos_ = asked;
+    return absl::OkStatus();
+  }
+
+  bool HoldsLease() const override {
+    return generation_ != 0 &&
+           absl::AbsDuration(absl::Now() -
+                             absl::FromUnixNanos(renewed_nanos_)) < kLease / 2;
+  }
 
   void Resign() override {
     UpdateOwn("leader = ''").IgnoreError();
@@ -263,6 +275,7 @@ class Postgres final : public SharedDatabase {
   double stall_ended_ = 0;
   // Under which it leads, or 0.
   std::atomic<uint32_t> generation_ = 0;
+  std::atomic<int64_t> renewed_nanos_ = 0;
 };
 
 }  // namespace

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "absl/status/status_macros.h"
-#include "common/checksum.h"
+#include "common/hash/checksum.h"
 #include "tests/cluster/cluster.h"
 
 namespace farshore {

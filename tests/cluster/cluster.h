@@ -14,7 +14,7 @@
 #include "bench/tcp_proxy.h"
 #include "client/cpp/client.h"
 #include "google/protobuf/json/json.h"
-#include "services/server_process.h"
+#include "services/server/server_process.h"
 #include "tests/support/raw_session.h"
 
 namespace farshore {

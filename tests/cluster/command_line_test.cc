@@ -4,8 +4,8 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "bench/process_tree.h"
-#include "client/cli/npy.h"
-#include "common/digest.h"
+#include "cli/jobfile/formats/npy.h"
+#include "common/hash/digest.h"
 #include "farshore/internal/v1/reports.pb.h"
 #include "tests/cluster/cluster.h"
 
@@ -93,7 +93,7 @@ TEST_F(CommandLine, RunNamesTheLineThatFailedAndKeepsOldOutputs) {
       run(ScaleWith("job.yaml", {{"shape: [4]", "shape: [1000000, 1000000]"}})),
       "job.yaml:6: out of memory");
   ExpectFailure(run(ScaleWith("job.yaml", {{", glsl: scale.comp", ""}})),
-                "no device matches the selector (api: cuda)");
+                "no device fits some of the tasks");
   ExpectFailure(run(data_.path() / "absent.yaml"), "absent.yaml");
   EXPECT_EQ(ReadFile(out_ / "y.npy").value(), "old");
   EXPECT_EQ(run(ScaleWith("scale.comp", {{"\n", "\r\n"},
@@ -104,19 +104,13 @@ TEST_F(CommandLine, RunNamesTheLineThatFailedAndKeepsOldOutputs) {
 
 TEST_F(CommandLine, RunTakesPlainNumbersAndRawBuffers) {
   AddWorker();
-  // With retries it is a job of the cluster's, and without it runs in a
-  // session.
-  for (const std::string start : {"programs:", "retries: 1\nprograms:"}) {
-    const fs::path job =
-        ScaleWith("job.yaml", {{"programs:", start},
-                               {"uint32", "float32"},
-                               {"y, {u32: 3}", "{buffer: y, raw: true}, 2.0"},
-                               {"y.npy", "y.bin"}});
-    ASSERT_EQ(Farshore({"run", job, "--out", out_}).code, 0);
-    EXPECT_EQ(ReadFile(out_ / "y.bin").value(),
-              std::string("\2\0\0\0\4\0\0\0\6\0\0\0\10\0\0\0", 16));
-    fs::remove(out_ / "y.bin");
-  }
+  const fs::path job =
+      ScaleWith("job.yaml", {{"uint32", "float32"},
+                             {"y, {u32: 3}", "{buffer: y, raw: true}, 2.0"},
+                             {"y.npy", "y.bin"}});
+  ASSERT_EQ(Farshore({"run", job, "--out", out_}).code, 0);
+  EXPECT_EQ(ReadFile(out_ / "y.bin").value(),
+            std::string("\2\0\0\0\4\0\0\0\6\0\0\0\10\0\0\0", 16));
 }
 
 TEST_F(CommandLine, InterruptingRunEndsItsKernel) {
@@ -140,20 +134,35 @@ TEST_F(CommandLine, InterruptingRunEndsItsKernel) {
   }));
   run.process().Signal(SIGINT);
   EXPECT_EQ(run.process().Wait().signal, SIGINT);
-  EXPECT_THAT(sessions(), IsEmpty());
+  EXPECT_TRUE(Eventually([&] { return sessions().empty(); }));
 }
 
-TEST_F(CommandLine, RunTakesAnInputLargerThanTheBlobStore) {
+TEST_F(CommandLine, RunRefusesAnInputLargerThanTheBlobStore) {
   StartScheduler("127.0.0.1:0", {"--blob-capacity", "5MiB"});
   AddWorker();
-  for (const uint64_t size : {3 * kMiB, 20 * kMiB}) {
-    const std::string data = RandomBytes(size);
-    ASSERT_OK(WriteFile(data_.path() / "in.bin", data));
-    ASSERT_OK(WriteFile(data_.path() / "copy.yaml",
+  const auto copy = [&](const std::string& data) {
+    EXPECT_OK(WriteFile(data_.path() / "in.bin", data));
+    EXPECT_OK(WriteFile(data_.path() / "copy.yaml",
                         "buffers: {x: {file: in.bin}}\noutputs: {x: out.bin}"));
-    EXPECT_EQ(Farshore({"run", data_.path() / "copy.yaml", "--out", out_}).err,
-              "");
-    EXPECT_TRUE(ReadFile(out_ / "out.bin").value() == data);
+    return Farshore({"run", data_.path() / "copy.yaml", "--out", out_});
+  };
+  const std::string fits = RandomBytes(3 * kMiB);
+  EXPECT_EQ(copy(fits).code, 0);
+  ExpectFailure(copy(RandomBytes(20 * kMiB)), "blob store");
+  EXPECT_TRUE(ReadFile(out_ / "out.bin").value() == fits);
+}
+
+TEST_F(CommandLine, AJobOfOneTaskIsTimedAndNeverCached) {
+  AddWorker();
+  for (int run = 0; run < 2; ++run) {
+    const auto report = JsonOf<internal::v1::RunReport>(Farshore(
+        {"run", ExamplesFolder() / "scale/job.yaml", "--out", out_, "--json"}));
+    EXPECT_EQ(report.succeeded(), 1);
+    EXPECT_EQ(report.cached(), 0);
+    EXPECT_THAT(report.device(), HasSubstr("vulkan"));
+    ASSERT_EQ(report.steps_size(), 1);
+    EXPECT_EQ(report.steps(0).program(), "scale");
+    EXPECT_GT(FromProto(report.steps(0).device_time()), absl::ZeroDuration());
   }
 }
 

@@ -3,12 +3,12 @@
 #include <thread>
 
 #include "absl/time/clock.h"
-#include "common/digest.h"
+#include "common/hash/digest.h"
 #include "farshore/v1/blob_service.grpc.pb.h"
 #include "farshore/v1/device_service.grpc.pb.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/support/validate_service_config.h"
-#include "services/rpc.h"
+#include "rpc/rpc.h"
 #include "tests/cluster/cluster.h"
 
 namespace farshore {

@@ -6,7 +6,7 @@
 #include <future>
 #include <thread>
 
-#include "common/digest.h"
+#include "common/hash/digest.h"
 #include "tests/cluster/cluster.h"
 
 namespace farshore {

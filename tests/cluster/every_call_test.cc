@@ -6,7 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
-#include "services/security/gate.h"
+#include "services/security/authenticator.h"
 #include "tests/cluster/secured.h"
 
 namespace farshore {

@@ -8,9 +8,9 @@
 #include <future>
 
 #include "absl/strings/str_split.h"
-#include "common/errors.h"
 #include "farshore/v1/device_service.grpc.pb.h"
-#include "services/rpc.h"
+#include "protocol/errors.h"
+#include "rpc/rpc.h"
 #include "tests/cluster/cluster.h"
 #include "tests/support/raw_session.h"
 

@@ -4,7 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
-#include "client/cli/npy.h"
+#include "cli/jobfile/formats/npy.h"
 #include "client/cpp/bytes.h"
 #include "farshore/internal/v1/reports.pb.h"
 #include "tests/cluster/cluster.h"

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "client/cpp/bytes.h"
-#include "common/digest.h"
+#include "common/hash/digest.h"
 #include "tests/cluster/cluster.h"
 #include "tests/cluster/large_job.h"
 #include "tests/support/tasks.h"

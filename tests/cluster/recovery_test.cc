@@ -9,7 +9,7 @@
 #include <list>
 #include <regex>
 
-#include "common/digest.h"
+#include "common/hash/digest.h"
 #include "tests/cluster/cluster.h"
 #include "tests/support/raw_session.h"
 

@@ -5,12 +5,12 @@
 
 #include <future>
 
-#include "common/manifest.h"
-#include "common/version.h"
 #include "farshore/internal/v1/cluster.grpc.pb.h"
 #include "farshore/v1/cluster_service.grpc.pb.h"
 #include "farshore/v1/device_service.grpc.pb.h"
-#include "services/rpc.h"
+#include "protocol/manifest.h"
+#include "protocol/version.h"
+#include "rpc/rpc.h"
 #include "tests/cluster/cluster.h"
 #include "tests/support/raw_session.h"
 
@@ -219,38 +219,16 @@ TEST_F(Cluster, AClientAndAServerThatCannotWorkTogetherNameBothReleases) {
       absl::StrCat("this client is release ", Version(), ", and the server at ",
                    address(), ", release ", Version())));
 
-  // All that the first release's scheduler had of this service.
-  struct FirstRelease final : v1::ClusterService::Service {
-    grpc::Status ListWorkers(grpc::ServerContext*,
-                             const v1::ListWorkersRequest*,
-                             v1::ListWorkersResponse*) override {
-      return grpc::Status::OK;
-    }
-  } service;
-  int port = 0;
-  const auto server =
-      grpc::ServerBuilder()
-          .AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(),
-                            &port)
-          .RegisterService(&service)
-          .BuildAndStart();
-  EXPECT_THAT(
-      RunProgram("farshore",
-                 {"drain", "w", "--address", absl::StrCat("127.0.0.1:", port)})
-          .err,
-      testing::AllOf(HasSubstr(absl::StrCat("client is release ", Version())),
-                     HasSubstr("release 0.1.0")));
-
   grpc::ClientContext context;
   internal::v1::RegisterResponse response;
   EXPECT_TRUE(Fails(
       FromGrpc(internal::v1::SchedulerService::Stub(Dial(address()))
                    .Register(&context,
                              Parse<internal::v1::RegisterRequest>(
-                                 "worker { version: '0.1.0' }"),
+                                 "protocol: 1 worker { version: '0.2.0' }"),
                              &response)),
       kFailedPrecondition,
-      absl::StrCat("release 0.1.0 cannot work with a scheduler of release ",
+      absl::StrCat("release 0.2.0 cannot work with a scheduler of release ",
                    Version())));
 }
 

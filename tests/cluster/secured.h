@@ -9,7 +9,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
-#include "common/digest.h"
+#include "common/hash/digest.h"
 #include "services/security/access_file.h"
 #include "tests/cluster/cluster.h"
 #include "tests/support/tasks.h"

@@ -8,7 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "farshore/internal/v1/reports.pb.h"
-#include "services/rpc.h"
+#include "rpc/rpc.h"
 #include "services/security/certificates.h"
 #include "services/security/key_pair.h"
 #include "tests/cluster/secured.h"

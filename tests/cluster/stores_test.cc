@@ -8,7 +8,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
-#include "common/parallel.h"
+#include "common/threads/parallel.h"
 #include "storage/bucket_store.h"
 #include "storage/sqlite_catalog.h"
 #include "tests/cluster/cluster.h"

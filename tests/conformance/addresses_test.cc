@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "common/limits.h"
-#include "common/random.h"
+#include "common/hash/random.h"
+#include "protocol/limits.h"
 #include "tests/conformance/conformance.h"
 #include "tests/support/kernels.h"
 

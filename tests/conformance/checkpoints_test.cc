@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "common/random.h"
+#include "common/hash/random.h"
 #include "tests/conformance/conformance.h"
 #include "tests/support/kernels.h"
 #include "worker/compile/compile.h"

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "client/cpp/client.h"
-#include "services/server_process.h"
+#include "services/server/server_process.h"
 #include "tests/support/raw_session.h"
 
 namespace farshore {

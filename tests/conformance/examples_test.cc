@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "client/cli/npy.h"
-#include "client/cli/png.h"
+#include "cli/jobfile/formats/npy.h"
+#include "cli/jobfile/formats/png.h"
 #include "tests/conformance/conformance.h"
 
 namespace farshore {

@@ -3,7 +3,7 @@
 #include <future>
 
 #include "absl/strings/str_format.h"
-#include "common/digest.h"
+#include "common/hash/digest.h"
 #include "google/protobuf/unknown_field_set.h"
 #include "tests/conformance/conformance.h"
 

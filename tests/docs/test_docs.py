@@ -68,7 +68,7 @@ CPP_PRELUDE = """
 #include <iostream>
 #include "absl/status/status_macros.h"
 #include "client/cpp/client.h"
-#include "common/errors.h"
+#include "protocol/errors.h"
 using namespace farshore::client;
 namespace v1 = farshore::v1;
 Source KernelFor(const v1::Device&);

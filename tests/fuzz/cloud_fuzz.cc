@@ -9,8 +9,8 @@
 #include "absl/log/absl_check.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "client/cloud/commands.h"
-#include "common/digest.h"
+#include "common/hash/digest.h"
+#include "services/cloud/commands.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace farshore::fuzz {

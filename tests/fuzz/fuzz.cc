@@ -6,8 +6,8 @@
 
 #include "absl/log/absl_check.h"
 #include "absl/strings/str_cat.h"
-#include "common/digest.h"
-#include "common/file.h"
+#include "common/hash/digest.h"
+#include "common/os/file.h"
 
 namespace farshore::fuzz {
 

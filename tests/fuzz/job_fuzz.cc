@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "absl/log/absl_check.h"
-#include "client/cli/job.h"
-#include "client/cli/npy.h"
-#include "client/cli/png.h"
+#include "cli/jobfile/formats/npy.h"
+#include "cli/jobfile/formats/png.h"
+#include "cli/jobfile/job.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace farshore::fuzz {
@@ -102,7 +102,6 @@ void Run(std::string_view input) {
   v1::TaskList list;
   // Text that is not UTF-8 is left for the server to refuse.
   if (!list.ParseFromString(job->tasks)) return;
-  if (job->plain) *list.add_tasks() = job->plain->task;
   std::set<std::string> files;
   for (const v1::Task& task : list.tasks()) {
     for (const v1::TaskBuffer& buffer : task.buffers()) {

@@ -1,5 +1,5 @@
 #include "absl/log/absl_check.h"
-#include "common/manifest.h"
+#include "protocol/manifest.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace farshore::fuzz {

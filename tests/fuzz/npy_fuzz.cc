@@ -1,6 +1,6 @@
 #include "absl/log/absl_check.h"
 #include "absl/strings/str_replace.h"
-#include "client/cli/npy.h"
+#include "cli/jobfile/formats/npy.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace farshore::fuzz {

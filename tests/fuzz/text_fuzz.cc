@@ -3,12 +3,12 @@
 
 #include "absl/log/absl_check.h"
 #include "absl/strings/str_cat.h"
-#include "common/digest.h"
+#include "common/hash/digest.h"
 #include "common/text.h"
-#include "services/address.h"
+#include "rpc/address.h"
 #include "tests/fuzz/fuzz.h"
 #include "utf8_validity.h"
-#include "worker/exports.h"
+#include "worker/session/exports.h"
 
 namespace farshore::fuzz {
 namespace {

@@ -3,7 +3,7 @@
 #include "absl/status/status_macros.h"
 #include "farshore/v1/device_service.grpc.pb.h"
 #include "grpcpp/create_channel.h"
-#include "services/rpc.h"
+#include "rpc/rpc.h"
 
 namespace farshore {
 

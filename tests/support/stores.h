@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "common/file.h"
-#include "common/subprocess.h"
+#include "common/os/file.h"
+#include "common/os/subprocess.h"
 
 namespace farshore {
 

@@ -12,8 +12,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/time/clock.h"
 #include "common/clock.h"
-#include "common/file.h"
-#include "common/subprocess.h"
+#include "common/os/file.h"
+#include "common/os/subprocess.h"
 #include "google/protobuf/text_format.h"
 
 namespace farshore {

@@ -9,11 +9,11 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "common/errors.h"
-#include "common/limits.h"
 #include "gmock/gmock.h"
 #include "google/protobuf/message.h"
 #include "gtest/gtest.h"
+#include "protocol/errors.h"
+#include "protocol/limits.h"
 
 #define ASSERT_OK(result) \
   ASSERT_EQ(::farshore::StatusOf(result), absl::OkStatus())

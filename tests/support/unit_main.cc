@@ -3,8 +3,8 @@
 
 #include "absl/log/absl_check.h"
 #include "absl/log/initialize.h"
-#include "common/digest.h"
-#include "common/random.h"
+#include "common/hash/digest.h"
+#include "common/hash/random.h"
 #include "gmock/gmock.h"
 #include "google/protobuf/descriptor.h"
 #include "google/protobuf/descriptor_database.h"

@@ -10,8 +10,8 @@
 #include "tests/support/compile.h"
 #include "tests/support/kernels.h"
 #include "tests/support/testing.h"
+#include "worker/compile/program_cache.h"
 #include "worker/device/address_space.h"
-#include "worker/program_cache.h"
 
 namespace farshore {
 

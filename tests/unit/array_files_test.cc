@@ -1,7 +1,7 @@
 #include "absl/strings/escaping.h"
-#include "client/cli/npy.h"
-#include "client/cli/png.h"
-#include "common/file.h"
+#include "cli/jobfile/formats/npy.h"
+#include "cli/jobfile/formats/png.h"
+#include "common/os/file.h"
 #include "tests/support/testing.h"
 
 namespace farshore {

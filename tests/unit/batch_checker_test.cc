@@ -9,13 +9,13 @@
 
 #include "absl/numeric/int128.h"
 #include "absl/strings/str_cat.h"
+#include "protocol/op_fields.h"
 #include "tests/support/testing.h"
-#include "worker/ops.h"
 
 namespace farshore::checker_test {
 namespace {
 
-using Kind = HandleTable::Kind;
+using Kind = ObjectKind;
 // The model's sums cannot wrap.
 using Wide = absl::uint128;
 
@@ -50,7 +50,7 @@ std::string Describe(const std::map<uint32_t, Region>& buffers,
 std::map<uint32_t, Region> BuffersIn(const HandleTable& table) {
   std::map<uint32_t, Region> buffers;
   for (uint32_t number = 0; number <= kMaxNumber; ++number) {
-    if (const auto object = table.Find(Kind::kBuffer, number); object.ok()) {
+    if (const auto object = table.Find({Kind::kBuffer, number}); object.ok()) {
       buffers[number] = std::get<Region>(**object);
     }
   }

@@ -1,7 +1,7 @@
 #include <string>
 #include <vector>
 
-#include "common/file.h"
+#include "common/os/file.h"
 #include "storage/sqlite_catalog.h"
 #include "tests/support/testing.h"
 

@@ -1,13 +1,13 @@
 #include <random>
 
 #include "absl/strings/ascii.h"
-#include "common/digest.h"
-#include "common/file.h"
-#include "common/manifest.h"
+#include "common/hash/digest.h"
 #include "common/names.h"
+#include "common/os/file.h"
 #include "common/text.h"
 #include "farshore/v1/job_service.pb.h"
-#include "services/address.h"
+#include "protocol/manifest.h"
+#include "rpc/address.h"
 #include "tests/support/testing.h"
 
 namespace farshore {

@@ -8,12 +8,12 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "common/file.h"
+#include "common/os/file.h"
 #include "tests/support/compile.h"
 #include "tests/support/kernels.h"
 #include "tests/support/testing.h"
-#include "worker/helper_process.h"
-#include "worker/program_cache.h"
+#include "worker/compile/program_cache.h"
+#include "worker/process/helper_process.h"
 
 namespace farshore {
 

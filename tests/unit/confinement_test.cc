@@ -8,9 +8,9 @@
 
 #include <cerrno>
 
-#include "common/file.h"
+#include "common/os/file.h"
 #include "tests/support/testing.h"
-#include "worker/helper_process.h"
+#include "worker/process/helper_process.h"
 
 namespace farshore {
 namespace {

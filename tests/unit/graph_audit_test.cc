@@ -1,4 +1,4 @@
-#include "worker/model/graph_audit.h"
+#include "worker/tensorflow/graph_audit.h"
 
 #include <string>
 

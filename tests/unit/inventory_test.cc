@@ -1,4 +1,4 @@
-#include "worker/inventory.h"
+#include "worker/process/inventory.h"
 
 #include <string>
 #include <string_view>

@@ -1,7 +1,7 @@
-#include "client/cli/job.h"
+#include "cli/jobfile/job.h"
 
 #include "absl/strings/str_replace.h"
-#include "common/file.h"
+#include "common/os/file.h"
 #include "tests/support/testing.h"
 
 namespace farshore {
@@ -12,6 +12,12 @@ class JobFile : public testing::Test {
  protected:
   JobFile() {
     std::filesystem::copy(ExamplesFolder() / "scale", folder_.path());
+  }
+
+  static v1::Task FirstTask(const cli::Job& job) {
+    v1::TaskList list;
+    EXPECT_TRUE(list.ParseFromString(job.tasks));
+    return list.tasks().at(0);
   }
 
   absl::StatusOr<cli::Job> Load(std::string_view text) const {
@@ -37,7 +43,7 @@ TEST_F(JobFile, MayBeJsonOrSavedOnWindows) {
       "\t\"outputs\": {\"y\": \"y.npy\"}\n}";
   for (const std::string& text :
        {example_, windows, json, "---\n" + example_ + "...\n"}) {
-    const v1::Task task = Load(text).value().plain->task;
+    const v1::Task task = FirstTask(Load(text).value());
     EXPECT_EQ(task.programs(0).sources(0).entry(), "scale");
     EXPECT_EQ(task.buffers(0).data().content().data(),
               std::string("\1\0\0\0\2\0\0\0\3\0\0\0\4\0\0\0", 16));
@@ -178,11 +184,12 @@ outputs: {y: "$${n}/${n}${c.b}"})")
   EXPECT_THAT(
       tasks, ElementsAre("n=5 c=a:1,b:x 5 ${n}/5x", "n=5 c=a:2,b:y 10 ${n}/5y",
                          "n=2 c=a:1,b:x 2 ${n}/2x", "n=2 c=a:2,b:y 4 ${n}/2y"));
-  EXPECT_EQ(Load(absl::StrReplaceAll(example_, {{"y.npy", "${n}.npy"}}))
-                .value()
-                .plain->task.outputs(0)
-                .name(),
-            "${n}.npy");
+  EXPECT_EQ(
+      FirstTask(
+          Load(absl::StrReplaceAll(example_, {{"y.npy", "${n}.npy"}})).value())
+          .outputs(0)
+          .name(),
+      "${n}.npy");
 }
 
 TEST_F(JobFile, AStrayCommaIsAnErrorAndNoEndlessRowOfDocuments) {
@@ -287,8 +294,8 @@ TEST_F(JobFile, AnAliasRepeatsAStep) {
                {{"- run", "- &step\n    run"},
                 {"outputs:", Repeated(999, "  - *step\n") + "outputs:"}}))
           .value();
-  ASSERT_EQ(job.plain->task.steps_size(), 1000);
-  EXPECT_EQ(job.plain->task.steps(999).run().args_size(), 3);
+  ASSERT_EQ(FirstTask(job).steps_size(), 1000);
+  EXPECT_EQ(FirstTask(job).steps(999).run().args_size(), 3);
 }
 
 }  // namespace

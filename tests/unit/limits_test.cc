@@ -2,7 +2,7 @@
 #include <set>
 #include <string>
 
-#include "common/file.h"
+#include "common/os/file.h"
 #include "tests/support/testing.h"
 
 namespace farshore {
@@ -16,7 +16,7 @@ std::set<std::string> NamesIn(const std::string& file, const std::regex& name) {
 
 TEST(Limits, TheManualListsThoseOfTheCode) {
   const std::set<std::string> defined =
-      NamesIn("common/limits.h", std::regex(R"( (k(?![KMG]iB)\w+) =)"));
+      NamesIn("protocol/limits.h", std::regex(R"( (k\w+) =)"));
   EXPECT_THAT(defined, testing::Contains("kMaxOpsPerBatch"));
   EXPECT_THAT(NamesIn("docs/limits.md", std::regex(R"(`(k[A-Z]\w+)`)")),
               testing::ContainerEq(defined));

@@ -1,11 +1,11 @@
-#include "scheduler/log_migration.h"
+#include "scheduler/recovery/log_migration.h"
 
 #include <memory>
 #include <string>
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
-#include "scheduler/replay_log.h"
+#include "scheduler/recovery/replay_log.h"
 #include "storage/directory_store.h"
 #include "tests/support/testing.h"
 

@@ -8,10 +8,10 @@
 #include <set>
 
 #include "absl/strings/match.h"
-#include "common/errors.h"
 #include "google/protobuf/text_format.h"
+#include "protocol/errors.h"
 #include "scheduler/jobs/jobs.h"
-#include "scheduler/keeper.h"
+#include "scheduler/recovery/session_reconciler.h"
 #include "storage/directory_store.h"
 #include "storage/sqlite_catalog.h"
 #include "tests/support/testing.h"
@@ -24,6 +24,8 @@ namespace {
 class Scheduling : public testing::Test {
  protected:
   using Opened = absl::StatusOr<v1::OpenSessionResponse>;
+
+  Scheduling() { scheduler_ = Restarted(); }
 
   // One piece of hardware with 100 bytes, as a device for each of `devices`.
   std::shared_ptr<SimulatedWorker> Join(
@@ -41,25 +43,27 @@ class Scheduling : public testing::Test {
       device.set_worker(id);
     }
     auto link = std::make_shared<SimulatedWorker>(id, *blobs_);
-    scheduler_->Register(request, link);
+    scheduler_->workers().Register(request, link);
     return link;
   }
 
   Opened Open(std::string_view text = "") {
-    return scheduler_->Open(kDefaultTenant, Parse<v1::OpenSessionRequest>(text),
-                            NeverStop);
+    return scheduler_->opener().Open(
+        kDefaultTenant, Parse<v1::OpenSessionRequest>(text), NeverStop);
   }
   std::string WorkerFor(std::string_view text = "") {
     return Open(text).value().device().worker();
   }
   std::unique_ptr<Scheduler> Restarted() {
-    return Scheduler::Create([this] { return absl::FromUnixSeconds(seconds_); },
-                             *catalog_, *blobs_)
+    if (scheduler_) EXPECT_OK(scheduler_->catalog().Flush());
+    return Scheduler::Create(
+               *catalog_, *blobs_,
+               {.clock = [this] { return absl::FromUnixSeconds(seconds_); }})
         .value();
   }
 
   uint32_t Queued() {
-    return scheduler_->ListSessions(kDefaultTenant, {}).queued();
+    return scheduler_->sessions().List(kDefaultTenant, {}).queued();
   }
 
   // Returns once the open is in the queue.
@@ -85,7 +89,7 @@ class Scheduling : public testing::Test {
       DirectoryStore::Open({.path = folder_.path(), .capacity = kGiB}).value();
   const std::unique_ptr<SqlCatalog> catalog_ =
       OpenSqliteCatalog(":memory:").value();
-  std::unique_ptr<Scheduler> scheduler_ = Restarted();
+  std::unique_ptr<Scheduler> scheduler_;
 };
 
 TEST_F(Scheduling, ASelectorPicksAndAMismatchListsWhatThereIs) {
@@ -125,9 +129,9 @@ TEST_F(Scheduling, AGangPassesOverAnEmptierIntegratedGpu) {
   Join("i", {"api: API_VULKAN integrated: true"});
   for (int gang = 0; gang < 2; ++gang) {
     const v1::OpenGangResponse opened =
-        scheduler_
-            ->OpenGang(kDefaultTenant, Parse<v1::OpenGangRequest>("count: 2"),
-                       NeverStop)
+        scheduler_->opener()
+            .OpenGang(kDefaultTenant, Parse<v1::OpenGangRequest>("count: 2"),
+                      NeverStop)
             .value();
     EXPECT_EQ(opened.sessions(0).device().worker(), "a");
     EXPECT_EQ(opened.sessions(1).device().worker(), "b");
@@ -168,12 +172,12 @@ constexpr const char* kFirstCublasOnLess =
 
 TEST_F(Scheduling, OnlyAReplayOfMatrixProductsWaitsForTheSameLibraries) {
   const auto first = Join("a", {kFirstCublas});
-  Keeper keeper(*scheduler_);
+  SessionReconciler reconciler(*scheduler_);
   const auto open_and_run = [&](std::string_view operation) {
     std::string id = Open("recoverable: true max_replay { seconds: 600 }")
                          .value()
                          .session_id();
-    EXPECT_OK(keeper.FindRecoverable(kDefaultTenant, id)
+    EXPECT_OK(reconciler.FindRecoverable(kDefaultTenant, id)
                   .value()
                   ->SubmitAndWait(
                       Parse<v1::SubmitRequest>(absl::StrCat(
@@ -186,16 +190,17 @@ TEST_F(Scheduling, OnlyAReplayOfMatrixProductsWaitsForTheSameLibraries) {
   const std::string sum = open_and_run("Add");
   const std::string product = open_and_run("BatchMatMulV2");
   const std::string saved = open_and_run("MatMul");
-  ASSERT_OK(
-      keeper.FindRecoverable(kDefaultTenant, saved).value()->Save(NeverStop));
+  ASSERT_OK(reconciler.FindRecoverable(kDefaultTenant, saved)
+                .value()
+                ->Save(NeverStop));
   Join("b", {kSecondCublas});
   Join("c", {kFirstCublasOnLess});
   Join("d");
   first->Kill();
   Pass(2);
   const auto state_of = [&](const std::string& id) {
-    keeper.Tick();
-    return scheduler_->Describe(kDefaultTenant, id).value();
+    reconciler.Tick();
+    return scheduler_->sessions().Describe(kDefaultTenant, id).value();
   };
   for (const std::string& id : {sum, saved}) {
     EXPECT_TRUE(Eventually([&] { return !state_of(id).worker().empty(); }));
@@ -212,12 +217,15 @@ TEST_F(Scheduling, AMoveChangesTheLibrariesThatAReplayNeeds) {
   Join("a", {kFirstCublas});
   const std::string id = Open("recoverable: true").value().session_id();
   Join("b", {kSecondCublas});
-  ASSERT_OK(scheduler_->Reserve(id, "a"));
-  ASSERT_OK(scheduler_->CommitMove(id));
+  ASSERT_OK(scheduler_->ownership().Reserve(id, "a"));
+  ASSERT_OK(scheduler_->ownership().CommitMove(id));
   scheduler_ = Restarted();
   Join("c", {kFirstCublas});
   Join("d", {kSecondCublas});
-  EXPECT_EQ(scheduler_->Reserve(id, "", /*same_numerics=*/true).value().worker,
+  EXPECT_EQ(scheduler_->ownership()
+                .Reserve(id, "", /*same_numerics=*/true)
+                .value()
+                .worker,
             "d");
 }
 
@@ -233,24 +241,26 @@ TEST_F(Scheduling, ACachedResultIsOnlyForTheSameLibraries) {
 TEST_F(Scheduling, ADrainSaysWhyASessionPinnedItself) {
   Join("a");
   const std::string id = Open().value().session_id();
-  ASSERT_OK(scheduler_->Heartbeat(Parse<internal::v1::HeartbeatRequest>(
-      absl::StrCat("worker: 'a' sessions { session_id: '", id,
-                   "' epoch: 1 pinned_reason: 'it calls malloc' }"))));
+  ASSERT_OK(
+      scheduler_->workers().Heartbeat(Parse<internal::v1::HeartbeatRequest>(
+          absl::StrCat("worker: 'a' sessions { session_id: '", id,
+                       "' epoch: 1 pinned_reason: 'it calls malloc' }"))));
   auto drain = Parse<v1::DrainWorkerRequest>("worker: 'a'");
-  EXPECT_THAT(scheduler_->Drain(drain).value().sessions(0).waiting_for(),
-              HasSubstr("it calls malloc"));
+  EXPECT_THAT(
+      scheduler_->workers().Drain(drain).value().sessions(0).waiting_for(),
+      HasSubstr("it calls malloc"));
   drain.set_end_pinned(true);
-  ASSERT_OK(scheduler_->Drain(drain));
-  EXPECT_TRUE(Fails(scheduler_->Find(kDefaultTenant, id), kFailedPrecondition,
-                    "it calls malloc"));
+  ASSERT_OK(scheduler_->workers().Drain(drain));
+  EXPECT_TRUE(Fails(scheduler_->sessions().Find(kDefaultTenant, id),
+                    kFailedPrecondition, "it calls malloc"));
 }
 
 TEST_F(Scheduling, AShutdownNamesTheSessionsThatItLoses) {
   Join("a");
   const std::string id = Open("recoverable: true").value().session_id();
-  ASSERT_OK(scheduler_->MarkAhead(id));
+  ASSERT_OK(scheduler_->ownership().SetAhead(id, true));
   EXPECT_OK(scheduler_->Shutdown());
-  scheduler_->Vacate(id, "its worker was lost", /*for_good=*/false);
+  scheduler_->ownership().Vacate(id, "its worker was lost", /*for_good=*/false);
   EXPECT_TRUE(Fails(scheduler_->Shutdown(), kDataLoss, id));
 }
 
@@ -263,7 +273,7 @@ TEST_F(Scheduling, BudgetsAndExclusivenessCoverBothApisOfOneGpu) {
   EXPECT_TRUE(Fails(Open("memory: 101 wait { seconds: 5 }"), kResourceExhausted,
                     "largest matching device"));
   EXPECT_TRUE(Fails(Open("exclusive: true"), kResourceExhausted));
-  scheduler_->End(first, "it was closed");
+  scheduler_->sessions().End(first, "it was closed");
   ASSERT_OK(Open("device { api: API_VULKAN } exclusive: true"));
   EXPECT_TRUE(Fails(Open("device { api: API_CUDA }"), kResourceExhausted));
 }
@@ -273,10 +283,10 @@ TEST_F(Scheduling, AWaitingOpenIsNotStarvedByLaterOnes) {
   const std::string first = Open().value().session_id();
   auto exclusive = Queue("exclusive: true");
   auto later = Queue("");
-  scheduler_->End(first, "it was closed");
+  scheduler_->sessions().End(first, "it was closed");
   const std::string second = exclusive.get().value().session_id();
   EXPECT_EQ(Queued(), 1);
-  scheduler_->End(second, "it was closed");
+  scheduler_->sessions().End(second, "it was closed");
   EXPECT_OK(later.get());
 }
 
@@ -296,23 +306,29 @@ TEST_F(Scheduling, ASilentWorkerIsLostWithItsSessions) {
   const auto beat = Parse<internal::v1::HeartbeatRequest>(
       absl::StrCat("worker: 'a' sessions { session_id: '", id, "' epoch: 1 }"));
   Pass(7);
-  ASSERT_OK(scheduler_->Heartbeat(beat));
+  ASSERT_OK(scheduler_->workers().Heartbeat(beat));
   Pass(7);
-  EXPECT_OK(scheduler_->Find(kDefaultTenant, id));
-  EXPECT_TRUE(Fails(scheduler_->Find("other", id), kNotFound));
+  EXPECT_OK(scheduler_->sessions().Find(kDefaultTenant, id));
+  EXPECT_TRUE(Fails(scheduler_->sessions().Find("other", id), kNotFound));
   Pass(2);
-  EXPECT_TRUE(Fails(scheduler_->Find(kDefaultTenant, id), kFailedPrecondition,
-                    "silent"));
+  EXPECT_TRUE(Fails(scheduler_->sessions().Find(kDefaultTenant, id),
+                    kFailedPrecondition, "silent"));
 
   // Clients may have heard that the session ended, so it does not come back.
-  EXPECT_TRUE(Fails(scheduler_->Heartbeat(beat), kNotFound));
+  EXPECT_TRUE(Fails(scheduler_->workers().Heartbeat(beat), kNotFound));
   Join("a", {"api: API_CUDA"},
        absl::StrCat("sessions { session_id: '", id,
                     "' tenant: 'default' device: 'a/1' epoch: 1 }"));
-  EXPECT_THAT(scheduler_->Heartbeat(beat).value().discard().at(0).end_reason(),
+  EXPECT_THAT(scheduler_->workers()
+                  .Heartbeat(beat)
+                  .value()
+                  .discard()
+                  .at(0)
+                  .end_reason(),
               HasSubstr("silent"));
   Pass(601);
-  EXPECT_TRUE(Fails(scheduler_->Find(kDefaultTenant, id), kNotFound));
+  EXPECT_TRUE(
+      Fails(scheduler_->sessions().Find(kDefaultTenant, id), kNotFound));
 }
 
 TEST_F(Scheduling, AnUnknownCopyIsTakenUpOnlyAfterARestartAndNeverFrozen) {
@@ -322,7 +338,7 @@ TEST_F(Scheduling, AnUnknownCopyIsTakenUpOnlyAfterARestartAndNeverFrozen) {
          absl::StrCat("sessions { session_id: '", worker,
                       "' tenant: 'default' device: '", worker,
                       "/1' epoch: 1 } ", more));
-    return scheduler_->Find(kDefaultTenant, worker).ok();
+    return scheduler_->sessions().Find(kDefaultTenant, worker).ok();
   };
   EXPECT_FALSE(joins_with("a", ""));
   scheduler_ = Restarted();
@@ -332,15 +348,16 @@ TEST_F(Scheduling, AnUnknownCopyIsTakenUpOnlyAfterARestartAndNeverFrozen) {
 
 TEST_F(Scheduling, ADrainOutlastsItsWorkersSilenceAndAShutdownIsNotUndone) {
   Join("a");
-  ASSERT_OK(scheduler_->Drain(Parse<v1::DrainWorkerRequest>("worker: 'a'")));
+  ASSERT_OK(scheduler_->workers().Drain(
+      Parse<v1::DrainWorkerRequest>("worker: 'a'")));
   Pass(20);
-  ASSERT_EQ(scheduler_->ListWorkers().workers_size(), 0);
+  ASSERT_EQ(scheduler_->workers().ListWorkers().workers_size(), 0);
   Join("a");
-  EXPECT_TRUE(scheduler_->ListWorkers().workers(0).draining());
+  EXPECT_TRUE(scheduler_->workers().ListWorkers().workers(0).draining());
 
-  ASSERT_OK(scheduler_->Heartbeat(
+  ASSERT_OK(scheduler_->workers().Heartbeat(
       Parse<internal::v1::HeartbeatRequest>("worker: 'a' draining: true")));
-  EXPECT_TRUE(Fails(scheduler_->Drain(Parse<v1::DrainWorkerRequest>(
+  EXPECT_TRUE(Fails(scheduler_->workers().Drain(Parse<v1::DrainWorkerRequest>(
                         "worker: 'a' undo: true")),
                     kFailedPrecondition, "shutting down"));
 }
@@ -350,12 +367,12 @@ TEST_F(Scheduling, ASessionThatLostItsDeviceGoesBeforeAnyOpen) {
   const std::string id =
       Open("exclusive: true recoverable: true").value().session_id();
   auto queued = Queue("");
-  scheduler_->Vacate(id, "its kernel faulted", /*for_good=*/false);
+  scheduler_->ownership().Vacate(id, "its kernel faulted", /*for_good=*/false);
   Pass(1);
   EXPECT_EQ(Queued(), 1);
   EXPECT_TRUE(Fails(Open(), kResourceExhausted));
-  EXPECT_OK(scheduler_->Reserve(id, ""));
-  scheduler_->End(id, "it was closed");
+  EXPECT_OK(scheduler_->ownership().Reserve(id, ""));
+  scheduler_->sessions().End(id, "it was closed");
   EXPECT_OK(queued.get());
 }
 
@@ -363,22 +380,25 @@ TEST_F(Scheduling, ItsOwnStallIsNoWorkersSilence) {
   Join("a");
   seconds_ += 100;
   Pass(5);
-  EXPECT_EQ(scheduler_->ListWorkers().workers_size(), 1);
+  EXPECT_EQ(scheduler_->workers().ListWorkers().workers_size(), 1);
   Pass(5);
-  EXPECT_EQ(scheduler_->ListWorkers().workers_size(), 0);
+  EXPECT_EQ(scheduler_->workers().ListWorkers().workers_size(), 0);
 }
 
 TEST_F(Scheduling, AfterARestartUnknownSessionsMayYetComeBack) {
   scheduler_ = Restarted();
   Scheduler& restarted = *scheduler_;
   EXPECT_TRUE(
-      Fails(restarted.Find(kDefaultTenant, "0123456789abcdef"), kUnavailable));
-  EXPECT_TRUE(
-      Fails(restarted.Open(kDefaultTenant, {}, NeverStop), kUnavailable));
-  EXPECT_TRUE(Fails(restarted.Find(kDefaultTenant, "never an id"), kNotFound));
+      Fails(restarted.sessions().Find(kDefaultTenant, "0123456789abcdef"),
+            kUnavailable));
+  EXPECT_TRUE(Fails(restarted.opener().Open(kDefaultTenant, {}, NeverStop),
+                    kUnavailable));
+  EXPECT_TRUE(Fails(restarted.sessions().Find(kDefaultTenant, "never an id"),
+                    kNotFound));
   seconds_ += 8;
   EXPECT_TRUE(
-      Fails(restarted.Find(kDefaultTenant, "0123456789abcdef"), kNotFound));
+      Fails(restarted.sessions().Find(kDefaultTenant, "0123456789abcdef"),
+            kNotFound));
 }
 
 TEST_F(Scheduling, ARestartKeepsSessionsTheirEndsAndDrains) {
@@ -391,14 +411,16 @@ TEST_F(Scheduling, ARestartKeepsSessionsTheirEndsAndDrains) {
   const std::string orphan =
       Open("device { worker: 'b' }").value().session_id();
   const internal::v1::SessionSpec spec =
-      scheduler_->Find(kDefaultTenant, kept).value().spec;
-  scheduler_->End(closed, "it was closed");
-  ASSERT_OK(scheduler_->Drain(Parse<v1::DrainWorkerRequest>("worker: 'a'")));
+      scheduler_->sessions().Find(kDefaultTenant, kept).value().spec;
+  scheduler_->sessions().End(closed, "it was closed");
+  ASSERT_OK(scheduler_->workers().Drain(
+      Parse<v1::DrainWorkerRequest>("worker: 'a'")));
 
   scheduler_ = Restarted();
-  EXPECT_EQ(scheduler_->ListSessions(kDefaultTenant, {}).sessions_size(), 2);
-  EXPECT_TRUE(IsMoved(scheduler_->Find(kDefaultTenant, kept).status()));
-  EXPECT_TRUE(Fails(scheduler_->Find(kDefaultTenant, closed),
+  EXPECT_EQ(scheduler_->sessions().List(kDefaultTenant, {}).sessions_size(), 2);
+  EXPECT_TRUE(
+      IsMoved(scheduler_->sessions().Find(kDefaultTenant, kept).status()));
+  EXPECT_TRUE(Fails(scheduler_->sessions().Find(kDefaultTenant, closed),
                     kFailedPrecondition, "closed"));
   std::string text;
   ASSERT_TRUE(google::protobuf::TextFormat::PrintToString(spec, &text));
@@ -407,10 +429,10 @@ TEST_F(Scheduling, ARestartKeepsSessionsTheirEndsAndDrains) {
                 .value()
                 .direct_credential(),
             spec.credential());
-  EXPECT_TRUE(scheduler_->ListWorkers().workers(0).draining());
+  EXPECT_TRUE(scheduler_->workers().ListWorkers().workers(0).draining());
   Pass(8);
-  EXPECT_OK(scheduler_->Find(kDefaultTenant, kept));
-  EXPECT_TRUE(Fails(scheduler_->Find(kDefaultTenant, orphan),
+  EXPECT_OK(scheduler_->sessions().Find(kDefaultTenant, kept));
+  EXPECT_TRUE(Fails(scheduler_->sessions().Find(kDefaultTenant, orphan),
                     kFailedPrecondition, "lost while the scheduler was away"));
 }
 
@@ -419,7 +441,7 @@ TEST_F(Scheduling, AnOpenPassesOverAWorkerThatIsGone) {
   Join("b");
   EXPECT_EQ(WorkerFor(), "b");
   Pass(2);
-  EXPECT_EQ(scheduler_->ListWorkers().workers_size(), 1);
+  EXPECT_EQ(scheduler_->workers().ListWorkers().workers_size(), 1);
 }
 
 TEST_F(Scheduling, RandomOpensAndClosesNeverOverbookAndPagesListAll) {
@@ -432,7 +454,7 @@ TEST_F(Scheduling, RandomOpensAndClosesNeverOverbookAndPagesListAll) {
   for (int step = 0; step < 2000; ++step) {
     if (random() % 5 < 2 && !living.empty()) {
       std::swap(living[random() % living.size()], living.back());
-      scheduler_->End(living.back(), "it was closed");
+      scheduler_->sessions().End(living.back(), "it was closed");
       living.pop_back();
     } else if (const Opened opened = Open(
                    absl::StrCat("memory: ", random() % 60,
@@ -448,7 +470,7 @@ TEST_F(Scheduling, RandomOpensAndClosesNeverOverbookAndPagesListAll) {
     auto request = Parse<v1::ListSessionsRequest>("page_size: 2");
     do {
       const v1::ListSessionsResponse page =
-          scheduler_->ListSessions(kDefaultTenant, request);
+          scheduler_->sessions().List(kDefaultTenant, request);
       for (const v1::Session& session : page.sessions()) {
         by_worker[session.worker()].push_back(session);
       }

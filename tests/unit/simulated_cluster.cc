@@ -4,7 +4,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "common/errors.h"
+#include "protocol/errors.h"
 #include "storage/contents.h"
 
 namespace farshore {
@@ -49,7 +49,7 @@ class SimulatedStream final : public SessionLink {
     broken_ = true;
   }
 
-  // The scheduler has the copy discarded at its next report.
+  // The scheduler has the replica discarded at its next report.
   absl::Status Close() override { return absl::OkStatus(); }
 
   // Bulk copies are left to the tests on real processes.
@@ -84,11 +84,11 @@ absl::Status SimulatedWorker::OverNetwork(
   return network_() ? status : absl::UnavailableError("the answer was lost");
 }
 
-SimulatedWorker::SessionCopy* SimulatedWorker::Find(const std::string& id,
-                                                    uint64_t epoch) {
-  const auto it = copies_.find(id);
-  return it != copies_.end() && it->second.spec.epoch() == epoch ? &it->second
-                                                                 : nullptr;
+SimulatedWorker::SimulatedReplica* SimulatedWorker::Find(const std::string& id,
+                                                         uint64_t epoch) {
+  const auto it = replicas_.find(id);
+  return it != replicas_.end() && it->second.spec.epoch() == epoch ? &it->second
+                                                                   : nullptr;
 }
 
 absl::Status SimulatedWorker::StartSession(
@@ -102,9 +102,9 @@ absl::Status SimulatedWorker::StartSession(
     ABSL_RETURN_IF_ERROR(
         contents.Parse(request.checkpoint().progress(), progress));
     const absl::MutexLock lock(mu_);
-    SessionCopy& copy = copies_[request.spec().session_id()];
-    if (copy.spec.epoch() < request.spec().epoch()) {
-      copy = {request.spec(), memory.answered(), progress.answered()};
+    SimulatedReplica& replica = replicas_[request.spec().session_id()];
+    if (replica.spec.epoch() < request.spec().epoch()) {
+      replica = {request.spec(), memory.answered(), progress.answered()};
     }
     return absl::OkStatus();
   });
@@ -116,32 +116,32 @@ absl::StatusOr<internal::v1::Checkpoint> SimulatedWorker::SaveSession(
   checkpoint.set_format(1);
   ABSL_RETURN_IF_ERROR(OverNetwork([&]() -> absl::Status {
     const absl::MutexLock lock(mu_);
-    SessionCopy* copy =
-        Find(request.copy().session_id(), request.copy().epoch());
-    if (!copy) return absl::NotFoundError("no such copy");
-    copy->frozen_for = std::max(copy->frozen_for, request.move());
+    SimulatedReplica* replica =
+        Find(request.replica().session_id(), request.replica().epoch());
+    if (!replica) return absl::NotFoundError("no such replica");
+    replica->frozen_for = std::max(replica->frozen_for, request.move());
     const auto store = [&](uint64_t number) {
       internal::v1::Progress holder;
       holder.set_answered(number);
-      return Contents(blobs_, copy->spec.tenant())
+      return Contents(blobs_, replica->spec.tenant())
           .Put(holder.SerializeAsCord());
     };
-    ABSL_ASSIGN_OR_RETURN(*checkpoint.mutable_memory(), store(copy->state));
+    ABSL_ASSIGN_OR_RETURN(*checkpoint.mutable_memory(), store(replica->state));
     ABSL_ASSIGN_OR_RETURN(*checkpoint.mutable_progress(),
-                          store(copy->answered));
+                          store(replica->answered));
     return absl::OkStatus();
   }));
   return checkpoint;
 }
 
-absl::Status SimulatedWorker::SetProgress(
-    const internal::v1::SetProgressRequest& request) {
+absl::Status SimulatedWorker::SetSequenceState(
+    const internal::v1::SetSequenceStateRequest& request) {
   return OverNetwork([&] {
     const absl::MutexLock lock(mu_);
-    const SessionCopy* copy =
-        Find(request.copy().session_id(), request.copy().epoch());
-    if (!copy) return absl::NotFoundError("no such copy");
-    return copy->answered == request.progress().answered()
+    const SimulatedReplica* replica =
+        Find(request.replica().session_id(), request.replica().epoch());
+    if (!replica) return absl::NotFoundError("no such replica");
+    return replica->answered == request.state().answered()
                ? absl::OkStatus()
                : absl::DataLossError("the replay left batches out");
   });
@@ -166,7 +166,8 @@ internal::v1::RegisterRequest SimulatedWorker::Registration() {
   device.set_id(id_ + "/0");
   device.set_worker(id_);
   const absl::MutexLock lock(mu_);
-  for (const auto& [id, copy] : copies_) *request.add_sessions() = copy.spec;
+  for (const auto& [id, replica] : replicas_)
+    *request.add_sessions() = replica.spec;
   return request;
 }
 
@@ -174,15 +175,15 @@ internal::v1::HeartbeatRequest SimulatedWorker::Report() {
   internal::v1::HeartbeatRequest report;
   report.set_worker(id_);
   const absl::MutexLock lock(mu_);
-  for (const auto& [id, copy] : copies_) {
+  for (const auto& [id, replica] : replicas_) {
     v1::Session& state = *report.add_sessions();
     state.set_session_id(id);
-    state.set_epoch(copy.spec.epoch());
-    if (copy.frozen_for == 0) continue;
+    state.set_epoch(replica.spec.epoch());
+    if (replica.frozen_for == 0) continue;
     internal::v1::Freeze& freeze = *report.add_frozen();
-    freeze.mutable_copy()->set_session_id(id);
-    freeze.mutable_copy()->set_epoch(copy.spec.epoch());
-    freeze.set_move(copy.frozen_for);
+    freeze.mutable_replica()->set_session_id(id);
+    freeze.mutable_replica()->set_epoch(replica.spec.epoch());
+    freeze.set_move(replica.frozen_for);
   }
   return report;
 }
@@ -190,40 +191,42 @@ internal::v1::HeartbeatRequest SimulatedWorker::Report() {
 void SimulatedWorker::Reported(const internal::v1::HeartbeatResponse& answer) {
   const absl::MutexLock lock(mu_);
   for (const internal::v1::Discard& discard : answer.discard()) {
-    if (Find(discard.copy().session_id(), discard.copy().epoch())) {
-      copies_.erase(discard.copy().session_id());
+    if (Find(discard.replica().session_id(), discard.replica().epoch())) {
+      replicas_.erase(discard.replica().session_id());
     }
   }
   for (const internal::v1::Freeze& freeze : answer.thaw()) {
-    SessionCopy* copy = Find(freeze.copy().session_id(), freeze.copy().epoch());
-    if (copy && copy->frozen_for == freeze.move()) copy->frozen_for = 0;
+    SimulatedReplica* replica =
+        Find(freeze.replica().session_id(), freeze.replica().epoch());
+    if (replica && replica->frozen_for == freeze.move())
+      replica->frozen_for = 0;
   }
 }
 
 absl::StatusOr<uint64_t> SimulatedWorker::Run(
     const internal::v1::SessionSpec& spec, uint64_t input, uint64_t sequence) {
   const absl::MutexLock lock(mu_);
-  SessionCopy* copy = Find(spec.session_id(), spec.epoch());
-  if (!copy || copy->frozen_for != 0) return Moved();
-  if (sequence != 0) copy->answered = sequence;
-  return copy->state = Mixed(copy->state, input);
+  SimulatedReplica* replica = Find(spec.session_id(), spec.epoch());
+  if (!replica || replica->frozen_for != 0) return Moved();
+  if (sequence != 0) replica->answered = sequence;
+  return replica->state = Mixed(replica->state, input);
 }
 
 bool SimulatedWorker::Serves(const internal::v1::SessionSpec& spec) {
   const absl::MutexLock lock(mu_);
-  const SessionCopy* copy = Find(spec.session_id(), spec.epoch());
-  return copy && copy->frozen_for == 0;
+  const SimulatedReplica* replica = Find(spec.session_id(), spec.epoch());
+  return replica && replica->frozen_for == 0;
 }
 
-size_t SimulatedWorker::copies() {
+size_t SimulatedWorker::replicas() {
   const absl::MutexLock lock(mu_);
-  return copies_.size();
+  return replicas_.size();
 }
 
 void SimulatedWorker::Kill() {
   const absl::MutexLock lock(mu_);
   dead_ = true;
-  copies_.clear();
+  replicas_.clear();
 }
 
 }  // namespace farshore

@@ -13,7 +13,7 @@
 
 #include "absl/base/thread_annotations.h"
 #include "absl/synchronization/mutex.h"
-#include "scheduler/worker_link.h"
+#include "scheduler/workers/worker_link.h"
 #include "storage/blob_store.h"
 
 namespace farshore {
@@ -37,8 +37,8 @@ class SimulatedWorker final : public WorkerLink {
       const internal::v1::StartSessionRequest& request) override;
   absl::StatusOr<internal::v1::Checkpoint> SaveSession(
       const internal::v1::SaveSessionRequest& request) override;
-  absl::Status SetProgress(
-      const internal::v1::SetProgressRequest& request) override;
+  absl::Status SetSequenceState(
+      const internal::v1::SetSequenceStateRequest& request) override;
   std::unique_ptr<SessionLink> Attach(
       const internal::v1::SessionSpec& spec) override;
   bool Refuses() override;
@@ -47,17 +47,17 @@ class SimulatedWorker final : public WorkerLink {
   internal::v1::HeartbeatRequest Report();
   void Reported(const internal::v1::HeartbeatResponse& answer);
 
-  // A batch on the direct path. Returns the new state, unless the copy takes no
-  // batches.
+  // A batch on the direct path. Returns the new state, unless the replica takes
+  // no batches.
   absl::StatusOr<uint64_t> Run(const internal::v1::SessionSpec& spec,
                                uint64_t input, uint64_t sequence = 0);
   // Whether Run would succeed.
   bool Serves(const internal::v1::SessionSpec& spec);
-  size_t copies();
+  size_t replicas();
   void Kill();
 
  private:
-  struct SessionCopy {
+  struct SimulatedReplica {
     internal::v1::SessionSpec spec;
     uint64_t state = 0;
     uint64_t answered = 0;
@@ -66,7 +66,7 @@ class SimulatedWorker final : public WorkerLink {
 
   absl::Status OverNetwork(absl::FunctionRef<absl::Status()> call)
       ABSL_LOCKS_EXCLUDED(mu_);
-  SessionCopy* Find(const std::string& id, uint64_t epoch)
+  SimulatedReplica* Find(const std::string& id, uint64_t epoch)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
 
   const std::string id_;
@@ -74,7 +74,7 @@ class SimulatedWorker final : public WorkerLink {
   const Network network_;
   absl::Mutex mu_;
   bool dead_ ABSL_GUARDED_BY(mu_) = false;
-  std::map<std::string, SessionCopy> copies_ ABSL_GUARDED_BY(mu_);
+  std::map<std::string, SimulatedReplica> replicas_ ABSL_GUARDED_BY(mu_);
 };
 
 }  // namespace farshore

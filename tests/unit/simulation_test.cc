@@ -12,9 +12,9 @@
 
 #include "absl/log/globals.h"
 #include "absl/strings/str_cat.h"
-#include "common/file.h"
-#include "common/ticker.h"
-#include "scheduler/keeper.h"
+#include "common/os/file.h"
+#include "common/threads/ticker.h"
+#include "scheduler/recovery/session_reconciler.h"
 #include "storage/directory_store.h"
 #include "storage/sqlite_catalog.h"
 #include "tests/support/testing.h"
@@ -34,10 +34,11 @@ std::unique_ptr<DirectoryStore> SimulatedStore(
 // Registers if need be, as a real worker does.
 internal::v1::HeartbeatResponse Beat(
     Scheduler& scheduler, const std::shared_ptr<SimulatedWorker>& worker) {
-  if (auto answer = scheduler.Heartbeat(worker->Report()); answer.ok()) {
+  if (auto answer = scheduler.workers().Heartbeat(worker->Report());
+      answer.ok()) {
     return *answer;
   }
-  scheduler.Register(worker->Registration(), worker);
+  scheduler.workers().Register(worker->Registration(), worker);
   return {};
 }
 
@@ -91,6 +92,7 @@ class World {
                   : absl::OkStatus();
     }
     absl::StatusOr<Snapshot> Start() override { return disk_.Start(); }
+    absl::Status Ping() override { return Alive(); }
     absl::Status PutSession(const internal::v1::StoredSession& row,
                             Survives survives) override {
       return dead ? Alive() : disk_.PutSession(row, survives);
@@ -114,7 +116,7 @@ class World {
     Catalog& disk_;
     bool dead = false;
     std::unique_ptr<Scheduler> scheduler;
-    std::unique_ptr<Keeper> keeper;
+    std::unique_ptr<SessionReconciler> reconciler;
   };
 
   Scheduler& scheduler() { return *process_->scheduler; }
@@ -123,10 +125,12 @@ class World {
   void Restart() {
     if (process_) process_->dead = true;
     process_ = std::make_shared<Process>(*catalog_);
-    process_->scheduler =
-        Scheduler::Create([this] { return now_; }, *process_, *blobs_).value();
-    process_->keeper =
-        std::make_unique<Keeper>(scheduler(), Keeper::Moves::kInline);
+    process_->scheduler = Scheduler::Create(*process_, *blobs_,
+                                            {.clock = [this] { return now_; },
+                                             .catalog_thread = false})
+                              .value();
+    process_->reconciler = std::make_unique<SessionReconciler>(
+        scheduler(), SessionReconciler::Moves::kInline);
   }
 
   void AddWorker() {
@@ -143,7 +147,8 @@ class World {
   // Enough for every session, whatever is dead or draining.
   void AddWorkers() {
     for (Machine& machine : machines_) machine.cut_off = false;
-    for (int i = scheduler().ListSessions(kDefaultTenant, {}).sessions_size();
+    for (int i =
+             scheduler().sessions().List(kDefaultTenant, {}).sessions_size();
          i > 0; i -= 3) {
       AddWorker();
     }
@@ -163,7 +168,9 @@ class World {
   void Tick() {
     calling_ = process_;
     calling_->scheduler->Tick();
-    calling_->keeper->Tick();
+    calling_->reconciler->Tick();
+    // The catalog lags behind, and a restart loses what it lacks.
+    if (!OneIn(2)) calling_->scheduler->catalog().Flush().IgnoreError();
     calling_ = nullptr;
   }
 
@@ -174,10 +181,11 @@ class World {
       Tick();
     } else if (OneIn(10) && clients_.size() < 9) {
       calling_ = process_;
-      const auto opened = calling_->scheduler->Open(
+      const auto opened = calling_->scheduler->opener().Open(
           kDefaultTenant,
           Parse<v1::OpenSessionRequest>("lease { seconds: 80000 }"), NeverStop);
-      if (opened.ok() && !calling_->dead) {
+      if (opened.ok() && calling_->scheduler->catalog().Flush().ok() &&
+          !calling_->dead) {
         clients_.emplace_back(opened->session_id(), Client());
       }
       calling_ = nullptr;
@@ -191,6 +199,7 @@ class World {
         machines_.begin(), static_cast<int>(random_() % machines_.size()));
     if (OneIn(8)) {
       scheduler()
+          .workers()
           .Drain(Parse<v1::DrainWorkerRequest>(
               absl::StrCat("worker: '", machine.id, "' undo: ", random_() % 2)))
           .IgnoreError();
@@ -208,7 +217,8 @@ class World {
   }
 
   void Work(const std::string& id, Client& client) {
-    if (const auto route = scheduler().Find(kDefaultTenant, id); route.ok()) {
+    if (const auto route = scheduler().sessions().Find(kDefaultTenant, id);
+        route.ok()) {
       const bool news =
           client.routes
               .try_emplace(route->spec.epoch(),
@@ -218,7 +228,7 @@ class World {
       moves_ += news && client.routes.size() > 1 ? 1 : 0;
     }
     const std::string host =
-        scheduler().Describe(kDefaultTenant, id).value().worker();
+        scheduler().sessions().Describe(kDefaultTenant, id).value().worker();
     for (const Machine& machine : machines_) {
       client.at_risk |=
           machine.id == host && (machine.cut_off || machine.worker->Refuses());
@@ -231,7 +241,7 @@ class World {
       const uint64_t input = random_();
       ASSERT_EQ(worker->Run(spec, input).value(),
                 client.state = Mixed(client.state, input))
-          << "a copy has lost a batch";
+          << "a replica has lost a batch";
     }
     ASSERT_LE(owners, 1);
   }
@@ -241,7 +251,7 @@ class World {
     for (auto& [id, client] : clients_) {
       Work(id, client);
       const v1::Session state =
-          scheduler().Describe(kDefaultTenant, id).value();
+          scheduler().sessions().Describe(kDefaultTenant, id).value();
       if (!state.end_reason().empty()) {
         EXPECT_TRUE(client.at_risk) << state.end_reason();
         continue;
@@ -253,17 +263,19 @@ class World {
     }
     // An open whose answer was lost leaves a session too.
     const size_t listed =
-        scheduler().ListSessions(kDefaultTenant, {}).sessions_size();
+        scheduler().sessions().List(kDefaultTenant, {}).sessions_size();
     EXPECT_GE(listed, living);
-    size_t copies = 0;
+    size_t replicas = 0;
     size_t booked = 0;
-    for (const Machine& machine : machines_) copies += machine.worker->copies();
-    for (const v1::ListWorkersResponse all = scheduler().ListWorkers();
+    for (const Machine& machine : machines_)
+      replicas += machine.worker->replicas();
+    for (const v1::ListWorkersResponse all =
+             scheduler().workers().ListWorkers();
          const v1::Worker& worker : all.workers()) {
       booked += worker.sessions();
       EXPECT_LE(worker.sessions(), worker.draining() ? 0 : 3);
     }
-    EXPECT_EQ(copies, booked);
+    EXPECT_EQ(replicas, booked);
     EXPECT_LE(booked, listed);
   }
 
@@ -318,28 +330,27 @@ TEST_F(Simulation, ARecoverableSessionRunsEachBatchOnceOverALossyNetwork) {
     const std::array workers = {
         std::make_shared<SimulatedWorker>("a", *blobs, network),
         std::make_shared<SimulatedWorker>("b", *blobs, network)};
-    const auto scheduler =
-        Scheduler::Create(MonotonicNow, *catalog, *blobs).value();
-    Keeper keeper(*scheduler);
+    const auto scheduler = Scheduler::Create(*catalog, *blobs, {}).value();
+    SessionReconciler reconciler(*scheduler);
     const auto tick = [&] {
       for (const auto& worker : workers) {
         worker->Reported(Beat(*scheduler, worker));
       }
       scheduler->Tick();
-      keeper.Tick();
+      reconciler.Tick();
     };
     tick();
     Ticker ticker;
     ticker.Start(absl::Milliseconds(1), tick);
     const std::string id =
-        scheduler
-            ->Open(kDefaultTenant,
-                   Parse<v1::OpenSessionRequest>(
-                       "recoverable: true max_replay { nanos: 2000000 }"),
-                   NeverStop)
+        scheduler->opener()
+            .Open(kDefaultTenant,
+                  Parse<v1::OpenSessionRequest>(
+                      "recoverable: true max_replay { nanos: 2000000 }"),
+                  NeverStop)
             .value()
             .session_id();
-    const auto session = keeper.FindRecoverable(kDefaultTenant, id).value();
+    const auto session = reconciler.FindRecoverable(kDefaultTenant, id).value();
 
     std::mt19937_64 random(seed);
     uint64_t state = 0;
@@ -371,7 +382,8 @@ TEST_F(Simulation, ARecoverableSessionRunsEachBatchOnceOverALossyNetwork) {
       }
       if (random() % 8 == 0) ASSERT_OK(session->Save(NeverStop));
     }
-    EXPECT_GT(scheduler->Describe(kDefaultTenant, id).value().epoch(), 10);
+    EXPECT_GT(
+        scheduler->sessions().Describe(kDefaultTenant, id).value().epoch(), 10);
   }
 }
 

@@ -2,7 +2,7 @@
 #include <functional>
 #include <future>
 
-#include "common/file.h"
+#include "common/os/file.h"
 #include "storage/caching_store.h"
 #include "storage/data_directory.h"
 #include "storage/directory_store.h"

@@ -114,7 +114,7 @@ TEST_F(ThreadedWorker, RunsEachBatchOnceThoughEveryThreadSendsIt) {
                    [&] { EXPECT_OK(*MakeCounter(*session).get()); });
     std::vector<FutureReply> replies;
     for (uint32_t n = 1; n <= kBatches; ++n) {
-      // An exclusive batch goes by the session's own thread, and pauses the
+      // An exclusive batch goes by the feeder thread, and pauses the
       // other session.
       replies.push_back(Send(
           *session, absl::StrCat("sequence: ", n,

@@ -15,7 +15,7 @@
 #include <system_error>
 #include <utility>
 
-#include "common/file.h"
+#include "common/os/file.h"
 
 namespace farshore {
 namespace {

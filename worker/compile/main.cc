@@ -8,11 +8,11 @@
 #include <string>
 #include <string_view>
 
-#include "common/file.h"
-#include "common/limits.h"
+#include "common/os/file.h"
 #include "common/text.h"
+#include "protocol/limits.h"
 #include "worker/compile/compile.h"
-#include "worker/model/inspect.h"
+#include "worker/tensorflow/inspect.h"
 
 namespace farshore {
 namespace {

@@ -16,7 +16,7 @@
 #include "worker/compile/compile.h"
 #include "worker/compile/cuda_parameters.h"
 #include "worker/compile/file_guard.h"
-#include "worker/cuda_library.h"
+#include "worker/device/cuda/library.h"
 
 namespace farshore {
 namespace {

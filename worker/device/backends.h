@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "farshore/v1/device.pb.h"
+#include "protocol/backends.h"
 #include "worker/device/device.h"
 
 namespace farshore {
@@ -19,6 +20,20 @@ absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(int index);
 
 absl::StatusOr<std::vector<v1::Device>> ListVulkanDevices();
 absl::StatusOr<std::unique_ptr<Device>> OpenVulkanDevice(int index);
+
+struct DeviceDriver {
+  absl::StatusOr<std::vector<v1::Device>> (*list)();
+  absl::StatusOr<std::unique_ptr<Device>> (*open)(int index);
+};
+
+// In the order of kBackends.
+inline constexpr auto kDeviceDrivers = std::to_array<DeviceDriver>(
+    {{ListCudaDevices, OpenCudaDevice}, {ListVulkanDevices, OpenVulkanDevice}});
+static_assert(kDeviceDrivers.size() == kBackends.size());
+
+inline const DeviceDriver& DriverOf(v1::Api api) {
+  return kDeviceDrivers[IndexOf(api)];
+}
 
 }  // namespace farshore
 

@@ -20,7 +20,7 @@
 #include "farshore/internal/v1/lowered.pb.h"
 #include "farshore/v1/kernel.pb.h"
 #include "farshore/v1/ops.pb.h"
-#include "worker/texture_format.h"
+#include "protocol/texture_format.h"
 
 namespace farshore {
 
@@ -159,7 +159,7 @@ class Timer {
 // One queue of work on one device, run in order: each piece sees all that came
 // before. One thread drives it, but any thread may call Reached and Wait.
 //
-// Errors carry a reason (common/errors.h). After ERROR_REASON_DEVICE_FAULT,
+// Errors carry a reason (protocol/errors.h). After ERROR_REASON_DEVICE_FAULT,
 // only Reached and Wait are of use.
 class Device {
  public:

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "common/errors.h"
+#include "protocol/errors.h"
 
 namespace farshore {
 

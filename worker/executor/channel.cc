@@ -9,7 +9,7 @@
 #include <cstring>
 #include <string_view>
 
-#include "common/polling.h"
+#include "common/threads/polling.h"
 
 namespace farshore {
 namespace {
@@ -19,20 +19,21 @@ using Length = uint32_t;
 
 }  // namespace
 
-size_t Pipe::Filled() const {
+size_t MessageRing::Filled() const {
   return std::min<uint64_t>(ring_.written.load() - position_, Ring::kBytes);
 }
 
-size_t Pipe::Room() const {
+size_t MessageRing::Room() const {
   return Ring::kBytes -
          std::min<uint64_t>(position_ - ring_.read.load(), Ring::kBytes);
 }
 
-bool Pipe::HasRoomFor(const google::protobuf::MessageLite& message) const {
+bool MessageRing::HasRoomFor(
+    const google::protobuf::MessageLite& message) const {
   return sizeof(Length) + message.ByteSizeLong() <= Room();
 }
 
-bool Pipe::Write(const google::protobuf::MessageLite& message) {
+bool MessageRing::Write(const google::protobuf::MessageLite& message) {
   buffer_.resize(sizeof(Length));
   if (!message.AppendToString(&buffer_)) return false;
   const auto length = static_cast<Length>(buffer_.size() - sizeof(Length));
@@ -49,7 +50,8 @@ bool Pipe::Write(const google::protobuf::MessageLite& message) {
   return true;
 }
 
-bool Pipe::Read(google::protobuf::MessageLite& message, size_t max_bytes) {
+bool MessageRing::Read(google::protobuf::MessageLite& message,
+                       size_t max_bytes) {
   Length length = 0;
   if (!ReadBytes({reinterpret_cast<char*>(&length), sizeof length}) ||
       length > max_bytes) {
@@ -59,7 +61,7 @@ bool Pipe::Read(google::protobuf::MessageLite& message, size_t max_bytes) {
   return ReadBytes(buffer_) && message.ParseFromString(buffer_);
 }
 
-bool Pipe::ReadBytes(std::span<char> into) {
+bool MessageRing::ReadBytes(std::span<char> into) {
   while (!into.empty()) {
     if (!Await(ring_.reader_asleep, [&] { return Readable(); })) return false;
     const size_t at = position_ % Ring::kBytes;
@@ -72,14 +74,14 @@ bool Pipe::ReadBytes(std::span<char> into) {
   return true;
 }
 
-bool Pipe::SleepUntilReadable(absl::Duration timeout) {
+bool MessageRing::SleepUntilReadable(absl::Duration timeout) {
   return Sleep(
              ring_.reader_asleep, [&] { return Readable(); }, timeout) !=
          Woken::kTimedOut;
 }
 
 template <typename Ready>
-bool Pipe::Await(std::atomic<bool>& asleep, const Ready& ready) {
+bool MessageRing::Await(std::atomic<bool>& asleep, const Ready& ready) {
   if (ready()) return true;
   for (PollWindow window(polling_); window.Continue();) {
     if (ready()) return true;
@@ -91,8 +93,9 @@ bool Pipe::Await(std::atomic<bool>& asleep, const Ready& ready) {
 // ring and then looks at the flag. Both are sequentially consistent, so one of
 // them sees the other.
 template <typename Ready>
-Pipe::Woken Pipe::Sleep(std::atomic<bool>& asleep, const Ready& ready,
-                        absl::Duration timeout) {
+MessageRing::Woken MessageRing::Sleep(std::atomic<bool>& asleep,
+                                      const Ready& ready,
+                                      absl::Duration timeout) {
   const int timeout_ms =
       timeout == absl::InfiniteDuration()
           ? -1
@@ -114,7 +117,7 @@ Pipe::Woken Pipe::Sleep(std::atomic<bool>& asleep, const Ready& ready,
   return woken;
 }
 
-void Pipe::Wake(std::atomic<bool>& asleep) {
+void MessageRing::Wake(std::atomic<bool>& asleep) {
   if (asleep.load() && asleep.exchange(false)) {
     send(bell_.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
   }

@@ -12,9 +12,9 @@
 #include <string>
 
 #include "absl/time/time.h"
-#include "common/file.h"
-#include "common/limits.h"
+#include "common/os/file.h"
 #include "google/protobuf/message_lite.h"
+#include "protocol/limits.h"
 
 namespace farshore {
 
@@ -50,9 +50,9 @@ inline constexpr int kReplyBellFd = 5;
 // One end of a ring, for either writing or reading messages of any size.
 // Whatever the other side does to the ring, this end stays inside it. Not
 // thread-safe.
-class Pipe {
+class MessageRing {
  public:
-  Pipe(Ring& ring, const std::atomic<bool>& polling, UniqueFd bell)
+  MessageRing(Ring& ring, const std::atomic<bool>& polling, UniqueFd bell)
       : ring_(ring), polling_(polling), bell_(std::move(bell)) {}
 
   // Blocks while the ring is full. False if the other side is gone.

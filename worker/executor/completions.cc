@@ -3,11 +3,11 @@
 #include <utility>
 
 #include "common/clock.h"
-#include "common/errors.h"
+#include "protocol/errors.h"
 
 namespace farshore {
 
-Completions::Completions(Device& device, Pipe& replies)
+Completions::Completions(Device& device, MessageRing& replies)
     : device_(device), replies_(replies) {
   std::thread(&Completions::Watch, this).detach();
 }

@@ -40,7 +40,7 @@ struct PendingReply {
 // It lasts as long as the process.
 class Completions {
  public:
-  Completions(Device& device, Pipe& replies);
+  Completions(Device& device, MessageRing& replies);
 
   void Add(PendingReply pending);
   // Sends the replies that are due. True if there were any.
@@ -57,7 +57,7 @@ class Completions {
 
   Device& device_;
   absl::Mutex mu_;
-  Pipe& replies_ ABSL_GUARDED_BY(mu_);
+  MessageRing& replies_ ABSL_GUARDED_BY(mu_);
   std::deque<PendingReply> pending_ ABSL_GUARDED_BY(mu_);
   // Implies that something is pending.
   bool handed_off_ ABSL_GUARDED_BY(mu_) = false;

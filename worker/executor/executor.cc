@@ -9,9 +9,9 @@
 
 #include "absl/log/absl_check.h"
 #include "absl/status/status_macros.h"
-#include "common/errors.h"
-#include "common/polling.h"
+#include "common/threads/polling.h"
 #include "google/protobuf/arena.h"
+#include "protocol/errors.h"
 #include "worker/executor/channel.h"
 #include "worker/executor/completions.h"
 #include "worker/executor/interpreter.h"
@@ -24,7 +24,8 @@ constexpr absl::Duration kReclaimAfter = absl::Seconds(1);
 
 class Executor {
  public:
-  Executor(Device& device, SharedMemory& shared, Pipe& commands, Pipe& replies)
+  Executor(Device& device, SharedMemory& shared, MessageRing& commands,
+           MessageRing& replies)
       : device_(device),
         shared_(shared),
         commands_(commands),
@@ -99,7 +100,7 @@ class Executor {
 
   Device& device_;
   SharedMemory& shared_;
-  Pipe& commands_;
+  MessageRing& commands_;
   Timeline timeline_;
   Completions completions_;
   Interpreter interpreter_;
@@ -119,8 +120,9 @@ void ServeWorker(
   ABSL_CHECK_EQ(mapping->bytes().size(), sizeof(SharedMemory))
       << "the worker is of another release";
   auto& shared = *reinterpret_cast<SharedMemory*>(mapping->bytes().data());
-  Pipe commands(shared.commands, shared.polling, UniqueFd(kCommandBellFd));
-  Pipe replies(shared.replies, shared.polling, UniqueFd(kReplyBellFd));
+  MessageRing commands(shared.commands, shared.polling,
+                       UniqueFd(kCommandBellFd));
+  MessageRing replies(shared.replies, shared.polling, UniqueFd(kReplyBellFd));
 
   const absl::StatusOr<std::unique_ptr<Device>> device = open();
   std::optional<Executor> executor;

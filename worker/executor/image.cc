@@ -8,9 +8,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/overload.h"
 #include "absl/status/status_macros.h"
-#include "common/errors.h"
-#include "common/limits.h"
 #include "common/text.h"
+#include "protocol/errors.h"
+#include "protocol/limits.h"
 
 namespace farshore {
 

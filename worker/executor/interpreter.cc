@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "common/errors.h"
-#include "worker/ops.h"
+#include "protocol/errors.h"
+#include "protocol/op_fields.h"
 
 namespace farshore {
 namespace {
@@ -181,10 +181,24 @@ absl::Status Interpreter::RunOp(const v1::Op& op, PendingReply::Result& result,
     case v1::Op::kGraphFree:
       graphs_.erase(op.graph_free().graph());
       break;
-    default:
-      return Failure(v1::ERROR_REASON_INVALID_REQUEST,
-                     "the executor does not run operation ",
-                     static_cast<int>(op.kind_case()));
+    case v1::Op::kProgramAlloc:
+    case v1::Op::kBufferExport:
+    case v1::Op::kBufferImport:
+    case v1::Op::kModelLoad:
+    case v1::Op::kModelFree:
+    case v1::Op::kTensorCreate:
+    case v1::Op::kTensorView:
+    case v1::Op::kTensorBuffer:
+    case v1::Op::kTensorOp:
+    case v1::Op::kTensorRead:
+    case v1::Op::kTensorRetain:
+    case v1::Op::kTensorRelease:
+    case v1::Op::kTensorList:
+    case v1::Op::kMemoryRead:
+    case v1::Op::kReduce:
+    case v1::Op::kModelDescribe:
+    case v1::Op::kModelRun:
+      return absl::InternalError("the operation is not the executor's to run");
   }
   return absl::OkStatus();
 }

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "common/clock.h"
-#include "common/errors.h"
+#include "protocol/errors.h"
 
 namespace farshore {
 

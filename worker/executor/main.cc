@@ -13,7 +13,7 @@
 
 #include "absl/log/initialize.h"
 #include "absl/strings/numbers.h"
-#include "common/file.h"
+#include "common/os/file.h"
 #include "common/text.h"
 #include "farshore/internal/v1/executor.pb.h"
 #include "worker/device/backends.h"
@@ -25,9 +25,7 @@ namespace {
 int Probe(v1::Api api) {
   const UniqueFd answer = TakeStandardOutput();
   internal::v1::ProbeResult result;
-  if (const auto devices =
-          api == v1::API_CUDA ? ListCudaDevices() : ListVulkanDevices();
-      devices.ok()) {
+  if (const auto devices = DriverOf(api).list(); devices.ok()) {
     result.mutable_devices()->Add(devices->begin(), devices->end());
   } else {
     result.set_problem(CleanText(devices.status().message(), 4096));
@@ -63,10 +61,7 @@ int Main(const std::vector<std::string_view>& args) {
     DelayCrashes();
     // Short sleeps on the device should not be stretched by 50 µs.
     prctl(PR_SET_TIMERSLACK, 1000);
-    ServeWorker([&] {
-      return api == v1::API_CUDA ? OpenCudaDevice(index)
-                                 : OpenVulkanDevice(index);
-    });
+    ServeWorker([&] { return DriverOf(api).open(index); });
   }
   std::cerr
       << "farshore-executor is started by `farshore worker`, not by hand\n";

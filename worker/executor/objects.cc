@@ -6,10 +6,10 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
-#include "common/errors.h"
-#include "common/limits.h"
 #include "common/text.h"
-#include "worker/ops.h"
+#include "protocol/errors.h"
+#include "protocol/limits.h"
+#include "protocol/op_fields.h"
 
 namespace farshore {
 namespace {

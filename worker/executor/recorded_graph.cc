@@ -6,8 +6,8 @@
 #include "absl/memory/memory.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "common/errors.h"
-#include "worker/ops.h"
+#include "protocol/errors.h"
+#include "protocol/op_fields.h"
 
 namespace farshore {
 absl::StatusOr<std::unique_ptr<RecordedGraph>> RecordedGraph::Record(

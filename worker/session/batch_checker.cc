@@ -9,18 +9,18 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "common/clock.h"
-#include "common/errors.h"
-#include "common/limits.h"
 #include "common/names.h"
 #include "common/text.h"
-#include "worker/exports.h"
-#include "worker/ops.h"
+#include "protocol/backends.h"
+#include "protocol/errors.h"
+#include "protocol/limits.h"
+#include "protocol/op_fields.h"
+#include "protocol/requests.h"
+#include "worker/session/exports.h"
 #include "worker/session/graph_checker.h"
 
 namespace farshore {
 namespace {
-
-using Kind = HandleTable::Kind;
 
 // Upper bounds on what a result takes in a reply, apart from its data.
 constexpr uint64_t kSmallResultBytes = 32;
@@ -81,17 +81,20 @@ class BatchChecker {
 
   absl::Status CheckOp(const v1::Op& op) {
     ABSL_RETURN_IF_ERROR(CheckKnown(op));
-    if (IsHostCall(op)) {
-      const absl::Status status = CheckHostCall(op);
-      return InContext(ContextOfCall(op), status);
+    const OpDescription description = Describe(op);
+    if (const auto& object =
+            description.frees ? description.frees : description.retains;
+        object && batch_.ignore_unknown_frees() && !handles_.Has(*object)) {
+      return absl::OkStatus();
     }
-    if (IsLowered(op)) return Lower(op);
-    tensors_.Interrupt();
+    tensors_.Begin(at_, description.place == OpDescription::Place::kLowering);
     switch (op.kind_case()) {
+      case v1::Op::KIND_NOT_SET:
+        break;
       case v1::Op::kBufferAlloc:
         return Check(op.buffer_alloc());
       case v1::Op::kBufferFree:
-        return Free(op.buffer_free(), Kind::kBuffer, op.buffer_free().buffer());
+        return CheckHandles(op.buffer_free(), description);
       case v1::Op::kBufferView:
         return Check(op.buffer_view());
       case v1::Op::kBufferFill:
@@ -105,44 +108,92 @@ class BatchChecker {
       case v1::Op::kProgramAlloc:
         return Check(op.program_alloc());
       case v1::Op::kProgramFree:
-        return Free(op.program_free(), Kind::kProgram,
-                    op.program_free().program());
+        return CheckHandles(op.program_free(), description);
       case v1::Op::kProgramExec:
         return Check(op.program_exec());
       case v1::Op::kGraphRecord:
-        return Check(op.graph_record());
+        ABSL_RETURN_IF_ERROR(Check(op.graph_record()));
+        return description.place == OpDescription::Place::kLowering
+                   ? tensors_.Check(op.graph_record())
+                   : absl::OkStatus();
       case v1::Op::kGraphRun:
         return Check(op.graph_run());
       case v1::Op::kGraphFree:
-        return Free(op.graph_free(), Kind::kGraph, op.graph_free().graph());
+        return CheckHandles(op.graph_free(), description);
       case v1::Op::kBufferExport:
         return Check(op.buffer_export());
       case v1::Op::kBufferImport:
         return Check(op.buffer_import());
+      case v1::Op::kTensorCreate:
+        return Check(op.tensor_create());
+      case v1::Op::kTensorView:
+        return CheckTensorOp("tensorView", op.tensor_view());
+      case v1::Op::kTensorBuffer:
+        return CheckTensorOp("tensorBuffer", op.tensor_buffer());
+      case v1::Op::kTensorRetain:
+        return CheckTensorOp("tensorRetain", op.tensor_retain());
+      case v1::Op::kTensorRelease:
+        return CheckTensorOp("tensorRelease", op.tensor_release());
+      case v1::Op::kTensorOp:
+        if (!IsHostCall(op)) return tensors_.Check(op.tensor_op());
+        [[fallthrough]];
+      case v1::Op::kModelDescribe:
+      case v1::Op::kModelRun: {
+        const absl::Status status = CheckHostCall(op);
+        return InContext(ContextOfCall(op), status);
+      }
+      case v1::Op::kTensorRead:
+        return CheckTensorQuery(op.tensor_read());
+      case v1::Op::kTensorList:
+        return CheckTensorQuery(op.tensor_list());
+      case v1::Op::kMemoryRead:
+        return CheckTensorQuery(op.memory_read());
+      case v1::Op::kReduce:
+        return tensors_.Check(op.reduce());
       case v1::Op::kTimerStart:
-        ABSL_RETURN_IF_ERROR(CheckKnown(op.timer_start()));
-        return handles_.Add(at_, op.timer_start().timer(), RunningTimer{});
+        return CheckHandles(op.timer_start(), description);
       case v1::Op::kTimerStop:
-        ABSL_RETURN_IF_ERROR(AddResult(kSmallResultBytes));
-        return Free(op.timer_stop(), Kind::kTimer, op.timer_stop().timer());
+        return CheckHandles(op.timer_stop(), description, kSmallResultBytes);
       case v1::Op::kModelLoad:
         return InContext(ContextOfCall(op), Check(op.model_load()));
       case v1::Op::kModelFree:
-        return Free(op.model_free(), Kind::kModel, op.model_free().model());
-      default:
-        return Failure(v1::ERROR_REASON_INVALID_REQUEST,
-                       "the operation is empty");
+        return CheckHandles(op.model_free(), description);
     }
+    return Failure(v1::ERROR_REASON_INVALID_REQUEST, "the operation is empty");
   }
 
-  absl::Status Lower(const v1::Op& op) {
-    if (op.has_graph_record()) ABSL_RETURN_IF_ERROR(Check(op.graph_record()));
-    uint64_t size = 0;
-    if (op.tensor_create().has_content()) {
-      ABSL_ASSIGN_OR_RETURN(size, SizeOf(op.tensor_create().content()));
+  // For an operation that has no more to check than its description says.
+  template <typename Message>
+  absl::Status CheckHandles(const Message& op, const OpDescription& description,
+                            uint64_t result_bytes = 0) {
+    ABSL_RETURN_IF_ERROR(CheckKnown(op));
+    ABSL_RETURN_IF_ERROR(AddResult(result_bytes));
+    for (const ObjectId& object : description.creates) {
+      ABSL_RETURN_IF_ERROR(handles_.Add(at_, object));
     }
-    ABSL_ASSIGN_OR_RETURN(const uint64_t result, tensors_.Check(op, at_, size));
-    return AddResult(result);
+    return description.frees ? handles_.Remove(at_, *description.frees)
+                             : absl::OkStatus();
+  }
+
+  template <typename Message, typename... More>
+  absl::Status CheckTensorOp(std::string_view name, const Message& op,
+                             More... more) {
+    ABSL_RETURN_IF_ERROR(CheckKnown(op));
+    return InContext(name, tensors_.Check(op, more...));
+  }
+
+  template <typename Message>
+  absl::Status CheckTensorQuery(const Message& op) {
+    ABSL_RETURN_IF_ERROR(CheckKnown(op));
+    ABSL_ASSIGN_OR_RETURN(const uint64_t result_bytes, tensors_.Check(op));
+    return AddResult(result_bytes);
+  }
+
+  absl::Status Check(const v1::TensorCreate& op) {
+    ABSL_ASSIGN_OR_RETURN(
+        const uint64_t size,
+        op.has_content() ? SizeOf(op.content()) : absl::StatusOr<uint64_t>(0));
+    return CheckTensorOp("tensorCreate", op, size);
   }
 
   absl::Status CheckHostCall(const v1::Op& op) {
@@ -161,13 +212,7 @@ class BatchChecker {
     for (const auto& [path, file] : op.files()) {
       ABSL_RETURN_IF_ERROR(SizeOf(file).status());
     }
-    return handles_.Add(at_, op.model(), LoadedModel{});
-  }
-
-  template <typename FreeOp>
-  absl::Status Free(const FreeOp& op, Kind kind, uint32_t number) {
-    ABSL_RETURN_IF_ERROR(CheckKnown(op));
-    return handles_.Remove(at_, kind, number);
+    return handles_.Add(at_, {ObjectKind::kModel, op.model()});
   }
 
   absl::Status Check(const v1::BufferAlloc& op) {
@@ -181,7 +226,7 @@ class BatchChecker {
                      FormatBytes(limit), ")");
     }
     return handles_.Add(
-        at_, op.buffer(),
+        at_, {ObjectKind::kBuffer, op.buffer()},
         Region{.allocation = handles_.NewAllocation(), .size = op.size()});
   }
 
@@ -189,7 +234,7 @@ class BatchChecker {
     ABSL_RETURN_IF_ERROR(CheckKnown(op));
     ABSL_ASSIGN_OR_RETURN(const Region region,
                           work_.Resolve(op.parent(), op.offset(), SizeIn(op)));
-    return handles_.Add(at_, op.buffer(), region);
+    return handles_.Add(at_, {ObjectKind::kBuffer, op.buffer()}, region);
   }
 
   absl::Status Check(const v1::CopyIn& op) {
@@ -200,7 +245,7 @@ class BatchChecker {
                        "a copy has content or a bulk id, not both");
       }
       ABSL_RETURN_IF_ERROR(UseBulkId(op.bulk()));
-      return Move(op.buffer(), op.offset(), SizeIn(op));
+      return CheckTransfer(op.buffer(), op.offset(), SizeIn(op));
     }
     ABSL_ASSIGN_OR_RETURN(const uint64_t size, SizeOf(op.content()));
     if (op.has_size() && op.size() != size) {
@@ -208,7 +253,7 @@ class BatchChecker {
                      ", and the content has ", size, " bytes");
     }
     return IsBlob(op.content())
-               ? Move(op.buffer(), op.offset(), size)
+               ? CheckTransfer(op.buffer(), op.offset(), size)
                : work_.Resolve(op.buffer(), op.offset(), size).status();
   }
 
@@ -221,7 +266,7 @@ class BatchChecker {
     if (op.to_blob() || op.bulk() != 0) {
       ABSL_RETURN_IF_ERROR(op.to_blob() ? AddResult(kNamedResultBytes)
                                         : UseBulkId(op.bulk()));
-      return Move(op.buffer(), op.offset(), SizeIn(op));
+      return CheckTransfer(op.buffer(), op.offset(), SizeIn(op));
     }
     ABSL_ASSIGN_OR_RETURN(const Region region,
                           work_.Resolve(op.buffer(), op.offset(), SizeIn(op)));
@@ -244,7 +289,7 @@ class BatchChecker {
     }
     for (const auto& [name, value] : op.defines()) {
       // A shader's constants also go by ids, and WGSL's by names in Unicode.
-      if (context_.device.api() == v1::API_CUDA
+      if (!BackendOf(op.language()).has_specialization_constants
               ? !IsMacroName(name)
               : name.empty() ||
                     name.find_first_of("= \n") != std::string::npos) {
@@ -254,7 +299,7 @@ class BatchChecker {
     }
     ABSL_RETURN_IF_ERROR(
         AddResult(op.describe() ? kMaxSignatureBytes + kSmallResultBytes : 0));
-    return handles_.Add(at_, op.program(), LoadedProgram{});
+    return handles_.Add(at_, {ObjectKind::kProgram, op.program()});
   }
 
   absl::Status CheckLanguage(const v1::ProgramAlloc& op) const {
@@ -267,7 +312,7 @@ class BatchChecker {
                      absl::StrJoin(device.languages(), ", ", name), ", not ",
                      NameOf(op.language()));
     }
-    if (device.api() == v1::API_CUDA && op.entry().empty()) {
+    if (op.entry().empty() && BackendOf(op.language()).default_entry.empty()) {
       return Failure(v1::ERROR_REASON_INVALID_REQUEST,
                      "entry must name the kernel");
     }
@@ -277,8 +322,8 @@ class BatchChecker {
       return Failure(v1::ERROR_REASON_INVALID_REQUEST, NameOf(op.language()),
                      " takes no options or headers");
     }
-    const bool is_source = op.language() == v1::LANGUAGE_CUDA ||
-                           op.language() == v1::LANGUAGE_GLSL;
+    const bool is_source =
+        op.language() == BackendOf(op.language()).source_language();
     if (!is_source && !(op.options().empty() && op.defines().empty() &&
                         op.headers().empty())) {
       return Failure(v1::ERROR_REASON_INVALID_REQUEST, NameOf(op.language()),
@@ -295,14 +340,14 @@ class BatchChecker {
   absl::Status Check(const v1::GraphRecord& op) {
     ABSL_ASSIGN_OR_RETURN(GraphShape shape, CheckGraphRecord(work_, op));
     return handles_.Add(
-        at_, op.graph(),
+        at_, {ObjectKind::kGraph, op.graph()},
         GraphEntry{static_cast<size_t>(op.ops_size()),
                    std::make_shared<GraphShape>(std::move(shape))});
   }
 
   absl::Status Check(const v1::GraphRun& op) {
     ABSL_ASSIGN_OR_RETURN(const HandleTable::Object* graph,
-                          handles_.Find(Kind::kGraph, op.graph()));
+                          handles_.Find({ObjectKind::kGraph, op.graph()}));
     ABSL_RETURN_IF_ERROR(
         CheckGraphRun(work_, *std::get<GraphEntry>(*graph).shape, op));
     return AddResult(op.timed() ? kSmallResultBytes : 0);
@@ -311,7 +356,7 @@ class BatchChecker {
   absl::Status Check(const v1::BufferExport& op) {
     ABSL_RETURN_IF_ERROR(CheckKnown(op));
     ABSL_RETURN_IF_ERROR(AddResult(kNamedResultBytes));
-    return Move(op.buffer(), op.offset(), SizeIn(op));
+    return CheckTransfer(op.buffer(), op.offset(), SizeIn(op));
   }
 
   absl::Status Check(const v1::BufferImport& op) {
@@ -319,7 +364,7 @@ class BatchChecker {
     ABSL_ASSIGN_OR_RETURN(const Ticket ticket, Ticket::Parse(op.ticket()));
     ABSL_RETURN_IF_ERROR(
         AddResult(context_.recoverable ? kNamedResultBytes : 0));
-    return Move(op.buffer(), op.offset(), ticket.size);
+    return CheckTransfer(op.buffer(), op.offset(), ticket.size);
   }
 
   absl::StatusOr<uint64_t> SizeOf(const v1::Content& content) const {
@@ -331,9 +376,9 @@ class BatchChecker {
     return context_.contents.SizeOf(content);
   }
 
-  // Checks a range that the worker moves, and notes its size.
-  absl::Status Move(uint32_t buffer, uint64_t offset,
-                    std::optional<uint64_t> size) {
+  // Checks a range that the worker copies, and notes its size.
+  absl::Status CheckTransfer(uint32_t buffer, uint64_t offset,
+                             std::optional<uint64_t> size) {
     ABSL_ASSIGN_OR_RETURN(const Region region,
                           work_.Resolve(buffer, offset, size));
     verdict_.sizes[at_.op] = region.size;
@@ -390,10 +435,10 @@ Verdict CheckRest(const v1::SubmitRequest& batch, const BatchContext& context,
   };
   Verdict whole = check(batch.ops_size());
   if (!whole.refusal) return whole;
-  Verdict innocent = check(static_cast<int>(whole.refusal->op()));
-  innocent.stop = std::move(whole.refusal);
-  innocent.stop->set_completed_ops(innocent.end);
-  return innocent;
+  Verdict prefix = check(static_cast<int>(whole.refusal->op()));
+  prefix.stop = std::move(whole.refusal);
+  prefix.stop->set_completed_ops(prefix.end);
+  return prefix;
 }
 
 }  // namespace farshore

@@ -4,9 +4,9 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
-#include "common/errors.h"
-#include "common/limits.h"
-#include "worker/ops.h"
+#include "protocol/errors.h"
+#include "protocol/limits.h"
+#include "protocol/op_fields.h"
 
 namespace farshore {
 namespace {
@@ -34,9 +34,9 @@ std::optional<v1::BatchError> BatchContents::Find(
   tenant_ = tenant;
   std::vector<Use> uses;
   for (int i = 0; i < batch.ops_size(); ++i) {
-    ForEachBlob(batch.ops(i), [&](const v1::Content& content) {
-      uses.push_back({i, &content});
-    });
+    for (const v1::Content* blob : Describe(batch.ops(i)).blobs) {
+      uses.push_back({i, blob});
+    }
   }
 
   // First the blobs that are named, manifests among them; then what those list.

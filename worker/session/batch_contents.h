@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "common/manifest.h"
 #include "farshore/v1/batch.pb.h"
+#include "protocol/manifest.h"
 #include "storage/blob_store.h"
 
 namespace farshore {

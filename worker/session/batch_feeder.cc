@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
-#include "common/errors.h"
 #include "common/text.h"
+#include "protocol/errors.h"
+#include "protocol/op_fields.h"
 #include "storage/patient_store.h"
-#include "worker/ops.h"
 
 namespace farshore {
 namespace {
@@ -40,15 +40,42 @@ class OpFeeder {
         batch_.models.Free(op.model_free().model(),
                            [&] { return batch_.sink.stopped(); });
         return absl::OkStatus();
-      default:
+      case v1::Op::kBufferImport:
         return Import(op.buffer_import());
+      case v1::Op::KIND_NOT_SET:
+      case v1::Op::kBufferAlloc:
+      case v1::Op::kBufferFree:
+      case v1::Op::kBufferView:
+      case v1::Op::kBufferFill:
+      case v1::Op::kBufferCopy:
+      case v1::Op::kProgramFree:
+      case v1::Op::kProgramExec:
+      case v1::Op::kGraphRecord:
+      case v1::Op::kGraphRun:
+      case v1::Op::kGraphFree:
+      case v1::Op::kTimerStart:
+      case v1::Op::kTimerStop:
+      case v1::Op::kTensorCreate:
+      case v1::Op::kTensorView:
+      case v1::Op::kTensorBuffer:
+      case v1::Op::kTensorOp:
+      case v1::Op::kTensorRead:
+      case v1::Op::kTensorRetain:
+      case v1::Op::kTensorRelease:
+      case v1::Op::kTensorList:
+      case v1::Op::kMemoryRead:
+      case v1::Op::kReduce:
+      case v1::Op::kModelDescribe:
+      case v1::Op::kModelRun:
+        break;
     }
+    return absl::InternalError("the operation is not the worker's to run");
   }
 
   absl::StatusOr<HostAnswer> CallHost(const v1::Op& op,
                                       const HostCall& call) const {
     ABSL_RETURN_IF_ERROR(AwaitEarlierOps());
-    model::Host::Values inputs;
+    model::Values inputs;
     for (const auto& held : call.inputs) {
       ABSL_ASSIGN_OR_RETURN(inputs.emplace_back(), ReadValue(*held));
     }
@@ -71,7 +98,7 @@ class OpFeeder {
 
   // These three follow a provisional step, and settle it.
   absl::Status WriteOutputs(const internal::v1::LoweredStep& step,
-                            model::Host::Values outputs) const {
+                            model::Values outputs) const {
     for (int i = 0; model::Value& value : outputs) {
       const StagedRange range(batch_.sink, index_, step.allocations(i++).key(),
                               0, value.bytes.size());
@@ -332,11 +359,11 @@ class PartFeeder {
       ABSL_RETURN_IF_ERROR(Flush());
       Finding finding;
       if (key) {
-        ABSL_ASSIGN_OR_RETURN(finding.count, Own().ReadCount(*key));
+        ABSL_ASSIGN_OR_RETURN(finding.count, CurrentOp().ReadCount(*key));
       } else if (verdict.host_call) {
         const v1::Op& op = request_.ops(next_);
         absl::StatusOr<HostAnswer> answer =
-            Own().CallHost(op, *verdict.host_call);
+            CurrentOp().CallHost(op, *verdict.host_call);
         ABSL_RETURN_IF_ERROR(InContext(ContextOfCall(op), answer.status()));
         finding.answer = &answer_.emplace(*std::move(answer));
       } else {
@@ -348,25 +375,28 @@ class PartFeeder {
 
   absl::Status FeedOp(v1::Op& op) {
     if (command_.ops_size() >= kOpsPerCommand) ABSL_RETURN_IF_ERROR(Flush());
-    if (!NeedsFeeder(op)) {
-      AddOp() = std::move(op);
-      return absl::OkStatus();
-    }
-    if (!IsLowered(op)) {
-      ABSL_RETURN_IF_ERROR(Flush());
-      return Own().Feed(op);
+    switch (Describe(op).place) {
+      case OpDescription::Place::kExecutor:
+        AddOp() = std::move(op);
+        return absl::OkStatus();
+      case OpDescription::Place::kWorker:
+        ABSL_RETURN_IF_ERROR(Flush());
+        return CurrentOp().Feed(op);
+      case OpDescription::Place::kLowering:
+        break;
     }
     ABSL_RETURN_IF_ERROR(AddLowered());
     if (answer_) {
       const internal::v1::LoweredStep step = *command_.lowered().rbegin();
       ABSL_RETURN_IF_ERROR(Flush());
-      return Own().WriteOutputs(step, std::exchange(answer_, {})->outputs);
+      return CurrentOp().WriteOutputs(step,
+                                      std::exchange(answer_, {})->outputs);
     }
     const v1::Content& content = op.tensor_create().content();
     if (!IsBlob(content)) return absl::OkStatus();
     const uint64_t key = command_.lowered().rbegin()->allocations(0).key();
     ABSL_RETURN_IF_ERROR(Flush());
-    return Own().WriteTensor(content, key);
+    return CurrentOp().WriteTensor(content, key);
   }
 
   // An operation that was fused into an earlier one has no step.
@@ -394,7 +424,7 @@ class PartFeeder {
     return batch_.sink.Send(std::exchange(command_, {}), nullptr);
   }
 
-  OpFeeder Own() { return {batch_, next_, lost_blob_}; }
+  OpFeeder CurrentOp() { return {batch_, next_, lost_blob_}; }
   KernelLoader Loader() const {
     return {batch_.resources.programs,      batch_.device,  batch_.tenant,
             batch_.verdict.lowered.kernels, batch_.kernels, batch_.sink};
@@ -411,23 +441,6 @@ class PartFeeder {
 };
 
 }  // namespace
-
-bool NeedsFeeder(const v1::Op& op) {
-  switch (op.kind_case()) {
-    case v1::Op::kCopyIn:
-      return op.copy_in().bulk() != 0 || IsBlob(op.copy_in().content());
-    case v1::Op::kCopyOut:
-      return op.copy_out().bulk() != 0 || op.copy_out().to_blob();
-    case v1::Op::kProgramAlloc:
-    case v1::Op::kBufferExport:
-    case v1::Op::kBufferImport:
-    case v1::Op::kModelLoad:
-    case v1::Op::kModelFree:
-      return true;
-    default:
-      return IsLowered(op);
-  }
-}
 
 std::optional<v1::BatchError> BatchFeeder::Feed(
     v1::SubmitRequest& batch) const {

@@ -5,10 +5,10 @@
 #include <optional>
 #include <string>
 
-#include "worker/exports.h"
-#include "worker/program_cache.h"
+#include "worker/compile/program_cache.h"
 #include "worker/session/batch_checker.h"
 #include "worker/session/bulk_copies.h"
+#include "worker/session/exports.h"
 #include "worker/session/kernel_loader.h"
 
 namespace farshore {
@@ -27,12 +27,8 @@ struct WorkerResources {
   const std::atomic<bool>& closing;
 };
 
-// Whether an operation needs more than the executor has: a blob, a compiler,
-// TensorFlow or another connection.
-bool NeedsFeeder(const v1::Op& op);
-
 // Turns one checked batch into commands, doing the worker's own share of its
-// operations on the way. It blocks, so it runs on the session's own thread.
+// operations on the way. It blocks, so it runs on the feeder thread.
 struct BatchFeeder {
   // Adds a result that the worker made, after those of the commands so far,
   // which have all been answered.

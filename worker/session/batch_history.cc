@@ -28,12 +28,14 @@ v1::TraceEvent& AddTraceEvent(v1::GetTraceResponse& trace,
 
 }  // namespace
 
-void BatchHistory::Span::Count(const v1::Op& op) {
+void BatchHistory::Span::Count(const v1::Op& op,
+                               OpDescription::Category category) {
+  using enum OpDescription::Category;
   ++ops;
-  launches += op.has_program_exec() || op.has_graph_run();
-  tensor_ops += op.has_tensor_op() || op.has_reduce() || op.has_model_run();
-  copies += op.has_copy_in() || op.has_copy_out() || op.has_tensor_read();
-  programs += op.has_program_alloc();
+  launches += category == kLaunch;
+  tensor_ops += category == kTensor;
+  copies += category == kCopy;
+  programs += category == kCompile;
   if (!op.reduce().label().empty() && labels.size() < kMaxLabels) {
     labels.insert(CleanText(op.reduce().label(), kMaxLabelBytes));
   }

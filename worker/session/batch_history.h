@@ -11,6 +11,7 @@
 #include "common/clock.h"
 #include "farshore/v1/batch.pb.h"
 #include "farshore/v1/trace_service.pb.h"
+#include "protocol/op_table.h"
 
 namespace farshore {
 
@@ -18,7 +19,7 @@ namespace farshore {
 class BatchHistory {
  public:
   struct Span {
-    void Count(const v1::Op& op);
+    void Count(const v1::Op& op, OpDescription::Category category);
 
     absl::Time came;
     absl::Time answered;

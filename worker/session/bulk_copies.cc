@@ -6,8 +6,8 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "common/batch.h"
-#include "common/errors.h"
+#include "protocol/batch.h"
+#include "protocol/errors.h"
 
 namespace farshore {
 

@@ -7,7 +7,7 @@
 #include "absl/container/btree_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/synchronization/mutex.h"
-#include "common/wait.h"
+#include "common/threads/wait.h"
 #include "worker/session/staged_range.h"
 
 namespace farshore {

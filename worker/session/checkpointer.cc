@@ -7,9 +7,9 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "common/limits.h"
 #include "common/text.h"
-#include "common/version.h"
+#include "protocol/limits.h"
+#include "protocol/version.h"
 #include "worker/session/restored_handles.h"
 
 namespace farshore {
@@ -35,36 +35,6 @@ std::vector<uint64_t> MemoryCuts(const internal::v1::Objects& objects) {
   }
   cuts.push_back(end);
   return cuts;
-}
-
-v1::Checkpoint Summary(const v1::Device& device,
-                       const internal::v1::Objects& objects) {
-  v1::Checkpoint summary;
-  summary.set_api(device.api());
-  summary.set_architecture(device.architecture());
-  for (const v1::BufferAlloc& allocation : objects.allocations()) {
-    summary.set_memory(summary.memory() + allocation.size());
-  }
-  for (const v1::BufferView& view : objects.buffers()) {
-    summary.set_highest_buffer(
-        std::max(summary.highest_buffer(), view.buffer()));
-  }
-  for (const auto& program : objects.programs()) {
-    summary.set_highest_program(
-        std::max(summary.highest_program(), program.number()));
-  }
-  for (const v1::GraphRecord& record : objects.graphs()) {
-    summary.set_highest_graph(
-        std::max(summary.highest_graph(), record.graph()));
-  }
-  // These two are in order.
-  if (!objects.tensors().empty()) {
-    summary.set_highest_tensor(objects.tensors().rbegin()->info().tensor());
-  }
-  if (!objects.timers().empty()) {
-    summary.set_highest_timer(*objects.timers().rbegin());
-  }
-  return summary;
 }
 
 absl::StatusOr<absl::Cord> ReadDescription(CommandSink& sink) {
@@ -93,7 +63,7 @@ absl::StatusOr<absl::Cord> ReadDescription(CommandSink& sink) {
 }  // namespace
 
 absl::StatusOr<internal::v1::Checkpoint> Checkpointer::SaveObjects(
-    internal::v1::Objects own) const {
+    DescribedHandles handles) const {
   ABSL_ASSIGN_OR_RETURN(const absl::Cord description, ReadDescription(sink));
   internal::v1::Objects objects;
   const bool parsed = objects.ParseFromString(description);
@@ -102,10 +72,15 @@ absl::StatusOr<internal::v1::Checkpoint> Checkpointer::SaveObjects(
       !std::ranges::is_sorted(cuts)) {
     return absl::InternalError("the executor's description makes no sense");
   }
-  AddHandles(std::move(own), objects);
+  AddHandles(std::move(handles.objects), objects);
   internal::v1::Checkpoint checkpoint;
   checkpoint.set_format(kCheckpointFormat);
-  *checkpoint.mutable_summary() = Summary(device, objects);
+  v1::Checkpoint& summary = *checkpoint.mutable_summary() = handles.summary;
+  summary.set_api(device.api());
+  summary.set_architecture(device.architecture());
+  for (const v1::BufferAlloc& allocation : objects.allocations()) {
+    summary.set_memory(summary.memory() + allocation.size());
+  }
   ABSL_ASSIGN_OR_RETURN(
       *checkpoint.mutable_memory(),
       StagedRange(sink, internal::v1::SPACE_MEMORY, 0, cuts.back())
@@ -144,7 +119,8 @@ absl::StatusOr<HandleTable> Checkpointer::Restore(
   ABSL_RETURN_IF_ERROR(sink.Run(std::move(command)));
   ABSL_RETURN_IF_ERROR(memory.Load(contents, checkpoint.memory()));
   for (const auto& saved : checkpoint.models()) {
-    ABSL_RETURN_IF_ERROR(handles.Add({}, saved.load().model(), LoadedModel{}));
+    ABSL_RETURN_IF_ERROR(
+        handles.Add({}, {ObjectKind::kModel, saved.load().model()}));
   }
   handles.Commit(0);
   ABSL_RETURN_IF_ERROR(

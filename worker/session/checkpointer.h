@@ -4,18 +4,19 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "common/tenant.h"
 #include "farshore/internal/v1/stored.pb.h"
+#include "protocol/tenant.h"
 #include "storage/contents.h"
-#include "worker/exports.h"
-#include "worker/model/host.h"
+#include "worker/session/exports.h"
 #include "worker/session/handle_table.h"
+#include "worker/session/restored_handles.h"
 #include "worker/session/staged_range.h"
+#include "worker/tensorflow/host.h"
 
 namespace farshore {
 
 // Moves what a session has on its device, its models and its exports to blobs
-// and back. It blocks, so it runs on the session's own thread.
+// and back. It blocks, so it runs on the feeder thread.
 struct Checkpointer {
   const v1::Device& device;
   const Tenant& tenant;
@@ -24,9 +25,8 @@ struct Checkpointer {
   model::Host& models;
   CommandSink& sink;
 
-  // `own` is from DescribeHandles.
   absl::StatusOr<internal::v1::Checkpoint> SaveObjects(
-      internal::v1::Objects own) const;
+      DescribedHandles handles) const;
   absl::Status SaveExports(const std::string& session_id,
                            internal::v1::Checkpoint& checkpoint) const;
 

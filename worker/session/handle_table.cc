@@ -4,16 +4,11 @@
 #include <string_view>
 
 #include "absl/status/status_macros.h"
-#include "common/errors.h"
-#include "common/limits.h"
+#include "protocol/errors.h"
+#include "protocol/limits.h"
 
 namespace farshore {
 namespace {
-
-constexpr auto kKindNames = std::to_array<std::string_view>(
-    {"buffer", "program", "graph", "tensor", "timer", "model"});
-constexpr std::array kKindLimits = {kMaxBuffers, kMaxPrograms, kMaxGraphs,
-                                    kMaxTensors, kMaxTimers,   kMaxModels};
 
 size_t GraphOps(const HandleTable::Object& object) {
   const auto* graph = std::get_if<GraphEntry>(&object);
@@ -29,56 +24,51 @@ absl::Status TooMany(size_t limit, std::string_view what) {
 
 }  // namespace
 
-absl::Status HandleTable::Add(Position at, uint32_t number, Object object) {
-  const size_t kind = object.index();
-  const Key key(static_cast<Kind>(kind), number);
-  if (number == 0) {
-    return Failure(v1::ERROR_REASON_INVALID_REQUEST, "the new ",
-                   kKindNames[kind], " has no number; numbers start at 1");
+absl::Status HandleTable::Add(Position at, ObjectId id, Object object) {
+  const ObjectKindTraits& kind = TraitsOf(id.first);
+  if (id.second == 0) {
+    return Failure(v1::ERROR_REASON_INVALID_REQUEST, "the new ", kind.name,
+                   " has no number; numbers start at 1");
   }
-  if (objects_.contains(key)) {
-    return Failure(v1::ERROR_REASON_HANDLE_IN_USE, kKindNames[kind], " ",
-                   number, " exists already; free it, or use another number");
+  if (Has(id)) {
+    return Failure(v1::ERROR_REASON_HANDLE_IN_USE, kind.name, " ", id.second,
+                   " exists already; free it, or use another number");
   }
-  if (counts_[kind] >= kKindLimits[kind]) {
-    return TooMany(kKindLimits[kind], kKindNames[kind]);
-  }
+  if (Count(id.first) >= kind.limit) return TooMany(kind.limit, kind.name);
   if (graph_ops_ + GraphOps(object) > kMaxGraphOps) {
     return TooMany(kMaxGraphOps, "recorded operation");
   }
-  changes_.push_back({at, key, Set(key, std::move(object))});
+  changes_.push_back({at, id, Set(id, std::move(object))});
   return absl::OkStatus();
 }
 
-absl::Status HandleTable::Remove(Position at, Kind kind, uint32_t number) {
-  ABSL_RETURN_IF_ERROR(Find(kind, number).status());
-  changes_.push_back({at, {kind, number}, Set({kind, number}, std::nullopt)});
+absl::Status HandleTable::Remove(Position at, ObjectId id) {
+  ABSL_RETURN_IF_ERROR(Find(id).status());
+  changes_.push_back({at, id, Set(id, std::nullopt)});
   return absl::OkStatus();
 }
 
 absl::StatusOr<const HandleTable::Object*> HandleTable::Find(
-    Kind kind, uint32_t number) const {
-  const auto it = objects_.find(Key(kind, number));
+    ObjectId id) const {
+  const auto it = objects_.find(id);
   if (it != objects_.end()) return &it->second;
   return Failure(v1::ERROR_REASON_UNKNOWN_HANDLE, "there is no ",
-                 kKindNames[static_cast<size_t>(kind)], " ", number,
+                 TraitsOf(id.first).name, " ", id.second,
                  ": it was never made, or it was ",
-                 kind == Kind::kTensor ? "released" : "freed");
+                 id.first == ObjectKind::kTensor ? "released" : "freed");
 }
 
-std::vector<uint32_t> HandleTable::Numbers(Kind kind) const {
-  std::vector<uint32_t> numbers;
-  if (Count(kind) == 0) return numbers;
-  for (const auto& [key, object] : objects_) {
-    if (key.first == kind) numbers.push_back(key.second);
-  }
-  std::ranges::sort(numbers);
-  return numbers;
+std::vector<ObjectId> HandleTable::Ids() const {
+  std::vector<ObjectId> ids;
+  ids.reserve(objects_.size());
+  for (const auto& [id, object] : objects_) ids.push_back(id);
+  std::ranges::sort(ids);
+  return ids;
 }
 
 void HandleTable::RollBack(Position from) {
   for (; !changes_.empty() && changes_.back().at >= from; changes_.pop_back()) {
-    Set(changes_.back().key, std::move(changes_.back().before));
+    Set(changes_.back().id, std::move(changes_.back().before));
   }
 }
 
@@ -89,17 +79,18 @@ void HandleTable::Commit(uint64_t batch) {
 }
 
 std::optional<HandleTable::Object> HandleTable::Set(
-    Key key, std::optional<Object> object) {
+    ObjectId id, std::optional<Object> object) {
+  size_t& count = counts_[static_cast<size_t>(id.first)];
   std::optional<Object> before;
-  if (auto node = objects_.extract(key)) {
+  if (auto node = objects_.extract(id)) {
     before = std::move(node.mapped());
-    --counts_[before->index()];
+    --count;
     graph_ops_ -= GraphOps(*before);
   }
   if (object) {
-    ++counts_[object->index()];
+    ++count;
     graph_ops_ += GraphOps(*object);
-    objects_.emplace(key, *std::move(object));
+    objects_.emplace(id, *std::move(object));
   }
   return before;
 }

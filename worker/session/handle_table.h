@@ -14,6 +14,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "protocol/op_table.h"
 
 namespace farshore {
 
@@ -24,8 +25,6 @@ struct Region {
   uint64_t size = 0;
 };
 
-struct LoadedProgram {};
-
 // Defined in graph_checker.h.
 struct GraphShape;
 
@@ -34,17 +33,13 @@ struct GraphEntry {
   std::shared_ptr<const GraphShape> shape;
 };
 
-// Defined in tensor_checker.h.
+// Defined in held_tensor.h.
 struct HeldTensor;
 
 struct TensorEntry {
   std::shared_ptr<const HeldTensor> held;
   uint64_t references = 1;
 };
-
-struct RunningTimer {};
-
-struct LoadedModel {};
 
 // What the numbers of a session stand for, as of the end of the last batch that
 // was checked. Batches are checked before those ahead of them have run, so
@@ -58,25 +53,20 @@ class HandleTable {
     friend auto operator<=>(const Position&, const Position&) = default;
   };
 
-  // In the order of Object's alternatives.
-  enum class Kind : uint8_t {
-    kBuffer,
-    kProgram,
-    kGraph,
-    kTensor,
-    kTimer,
-    kModel
-  };
-  using Object = std::variant<Region, LoadedProgram, GraphEntry, TensorEntry,
-                              RunningTimer, LoadedModel>;
+  // What the checks have to know of an object. Most kinds need nothing.
+  using Object = std::variant<std::monostate, Region, GraphEntry, TensorEntry>;
 
-  absl::Status Add(Position at, uint32_t number, Object object);
-  absl::Status Remove(Position at, Kind kind, uint32_t number);
+  absl::Status Add(Position at, ObjectId id, Object object = {});
+  absl::Status Remove(Position at, ObjectId id);
+
+  bool Has(ObjectId id) const { return objects_.contains(id); }
   // The pointer is good until the next change.
-  absl::StatusOr<const Object*> Find(Kind kind, uint32_t number) const;
-  size_t Count(Kind kind) const { return counts_[static_cast<size_t>(kind)]; }
-  // In rising order.
-  std::vector<uint32_t> Numbers(Kind kind) const;
+  absl::StatusOr<const Object*> Find(ObjectId id) const;
+  size_t Count(ObjectKind kind) const {
+    return counts_[static_cast<size_t>(kind)];
+  }
+  // By kind, and then by number.
+  std::vector<ObjectId> Ids() const;
 
   uint64_t NewAllocation() { return ++allocations_; }
 
@@ -86,18 +76,17 @@ class HandleTable {
   void Commit(uint64_t batch);
 
  private:
-  using Key = std::pair<Kind, uint32_t>;
   struct Change {
     Position at;
-    Key key;
+    ObjectId id;
     std::optional<Object> before;
   };
 
   // Returns what was there.
-  std::optional<Object> Set(Key key, std::optional<Object> object);
+  std::optional<Object> Set(ObjectId id, std::optional<Object> object);
 
-  absl::flat_hash_map<Key, Object> objects_;
-  std::array<size_t, std::variant_size_v<Object>> counts_{};
+  absl::flat_hash_map<ObjectId, Object> objects_;
+  std::array<size_t, kObjectKinds.size()> counts_{};
   size_t graph_ops_ = 0;
   uint64_t allocations_ = 0;
   std::deque<Change> changes_;

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
-#include "common/errors.h"
-#include "common/parallel.h"
+#include "common/threads/parallel.h"
+#include "protocol/errors.h"
 #include "worker/tensor/dialect.h"
 
 namespace farshore {

@@ -5,7 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "farshore/internal/v1/lowered.pb.h"
-#include "worker/program_cache.h"
+#include "worker/compile/program_cache.h"
 #include "worker/session/staged_range.h"
 #include "worker/tensor/step.h"
 

@@ -5,15 +5,17 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "common/errors.h"
+#include "protocol/errors.h"
 #include "worker/session/graph_checker.h"
-#include "worker/session/tensor_checker.h"
+#include "worker/session/held_tensor.h"
 #include "worker/session/work_checker.h"
+#include "worker/tensor/step.h"
 
 namespace farshore {
 
 absl::StatusOr<HandleTable> RestoredHandles(const v1::Device& device,
                                             internal::v1::Objects& objects) {
+  using enum ObjectKind;
   HandleTable handles;
   // The numbers by which the objects name each other.
   HandleTable inner;
@@ -23,7 +25,7 @@ absl::StatusOr<HandleTable> RestoredHandles(const v1::Device& device,
       return Failure(v1::ERROR_REASON_OUT_OF_MEMORY, "a buffer of ",
                      allocation.size(), " bytes is past this device's limit");
     }
-    ABSL_RETURN_IF_ERROR(inner.Add({}, allocation.buffer(),
+    ABSL_RETURN_IF_ERROR(inner.Add({}, {kBuffer, allocation.buffer()},
                                    Region{.allocation = handles.NewAllocation(),
                                           .size = allocation.size()}));
   }
@@ -31,18 +33,18 @@ absl::StatusOr<HandleTable> RestoredHandles(const v1::Device& device,
     ABSL_ASSIGN_OR_RETURN(
         const Region region,
         work.Resolve(view.parent(), view.offset(), view.size()));
-    ABSL_RETURN_IF_ERROR(handles.Add({}, view.buffer(), region));
+    ABSL_RETURN_IF_ERROR(handles.Add({}, {kBuffer, view.buffer()}, region));
   }
   for (uint32_t place = 0; const auto& program : objects.programs()) {
-    ABSL_RETURN_IF_ERROR(inner.Add({}, ++place, LoadedProgram{}));
+    ABSL_RETURN_IF_ERROR(inner.Add({}, {kProgram, ++place}));
     if (program.number() != 0) {
-      ABSL_RETURN_IF_ERROR(handles.Add({}, program.number(), LoadedProgram{}));
+      ABSL_RETURN_IF_ERROR(handles.Add({}, {kProgram, program.number()}));
     }
   }
   for (const v1::GraphRecord& record : objects.graphs()) {
     ABSL_ASSIGN_OR_RETURN(GraphShape shape, CheckGraphRecord(work, record));
     ABSL_RETURN_IF_ERROR(handles.Add(
-        {}, record.graph(),
+        {}, {kGraph, record.graph()},
         GraphEntry{static_cast<size_t>(record.ops_size()),
                    std::make_shared<GraphShape>(std::move(shape))}));
   }
@@ -64,30 +66,57 @@ absl::StatusOr<HandleTable> RestoredHandles(const v1::Device& device,
                        std::max(info.size(), held.tensor.bytes())));
     }
     ABSL_RETURN_IF_ERROR(
-        handles.Add({}, info.tensor(),
+        handles.Add({}, {kTensor, info.tensor()},
                     TensorEntry{std::make_shared<HeldTensor>(std::move(held)),
                                 info.references()}));
   }
   for (const uint32_t timer : objects.timers()) {
-    ABSL_RETURN_IF_ERROR(handles.Add({}, timer, RunningTimer{}));
+    ABSL_RETURN_IF_ERROR(handles.Add({}, {kTimer, timer}));
+  }
+  for (const internal::v1::Objects::Number& saved : objects.numbers()) {
+    const auto* kind =
+        std::ranges::find(kObjectKinds, saved.kind(), &ObjectKindTraits::name);
+    if (kind == kObjectKinds.end()) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("the checkpoint has a ", saved.kind(),
+                       ", which takes a later release"));
+    }
+    ABSL_RETURN_IF_ERROR(
+        handles.Add({}, {static_cast<ObjectKind>(kind - kObjectKinds.begin()),
+                         saved.number()}));
   }
   handles.Commit(0);
   return handles;
 }
 
-internal::v1::Objects DescribeHandles(const HandleTable& handles) {
-  using enum HandleTable::Kind;
-  internal::v1::Objects objects;
-  for (const uint32_t number : handles.Numbers(kTensor)) {
-    const auto& entry = std::get<TensorEntry>(**handles.Find(kTensor, number));
-    internal::v1::Objects::Tensor& saved = *objects.add_tensors();
-    *saved.mutable_info() = entry.held->Describe(number, entry.references);
-    saved.set_key(entry.held->tensor.key);
+DescribedHandles DescribeHandles(const HandleTable& handles) {
+  DescribedHandles described;
+  std::array<uint32_t, kObjectKinds.size()> highest{};
+  for (const auto& [kind, number] : handles.Ids()) {
+    highest[static_cast<size_t>(kind)] = number;
+    if (const auto* entry =
+            std::get_if<TensorEntry>(*handles.Find({kind, number}))) {
+      internal::v1::Objects::Tensor& saved = *described.objects.add_tensors();
+      *saved.mutable_info() = entry->held->Describe(number, entry->references);
+      saved.set_key(entry->held->tensor.key);
+    } else if (!TraitsOf(kind).has_saver) {
+      internal::v1::Objects::Number& saved = *described.objects.add_numbers();
+      saved.set_kind(TraitsOf(kind).name);
+      saved.set_number(number);
+    }
   }
-  for (const uint32_t number : handles.Numbers(kTimer)) {
-    objects.add_timers(number);
-  }
-  return objects;
+  const auto of = [&](ObjectKind kind) {
+    return highest[static_cast<size_t>(kind)];
+  };
+  v1::Checkpoint& summary = described.summary;
+  summary.set_highest_buffer(of(ObjectKind::kBuffer));
+  summary.set_highest_program(of(ObjectKind::kProgram));
+  summary.set_highest_graph(of(ObjectKind::kGraph));
+  summary.set_highest_tensor(of(ObjectKind::kTensor));
+  summary.set_highest_timer(of(ObjectKind::kTimer));
+  summary.set_highest_model(of(ObjectKind::kModel));
+  summary.set_highest_number(std::ranges::max(highest));
+  return described;
 }
 
 void AddHandles(internal::v1::Objects own, internal::v1::Objects& objects) {
@@ -101,7 +130,7 @@ void AddHandles(internal::v1::Objects own, internal::v1::Objects& objects) {
     saved.clear_key();
   }
   objects.mutable_tensors()->Swap(own.mutable_tensors());
-  objects.mutable_timers()->Swap(own.mutable_timers());
+  objects.mutable_numbers()->Swap(own.mutable_numbers());
 }
 
 }  // namespace farshore

@@ -15,8 +15,14 @@ namespace farshore {
 absl::StatusOr<HandleTable> RestoredHandles(const v1::Device& device,
                                             internal::v1::Objects& objects);
 
-// What only the worker knows of a session's objects: tensors and timers.
-internal::v1::Objects DescribeHandles(const HandleTable& handles);
+// What only the worker knows of a session's objects, and not its executor.
+struct DescribedHandles {
+  internal::v1::Objects objects;
+  // With the highest numbers alone.
+  v1::Checkpoint summary;
+};
+
+DescribedHandles DescribeHandles(const HandleTable& handles);
 // Joins that with the executor's description, which has the tensors' memory.
 void AddHandles(internal::v1::Objects own, internal::v1::Objects& objects);
 

@@ -7,8 +7,8 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "common/parallel.h"
 #include "common/text.h"
+#include "common/threads/parallel.h"
 
 namespace farshore {
 

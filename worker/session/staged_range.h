@@ -9,7 +9,7 @@
 #include "farshore/internal/v1/executor.pb.h"
 #include "storage/blob_store.h"
 #include "storage/contents.h"
-#include "worker/staging.h"
+#include "worker/process/staging.h"
 
 namespace farshore {
 

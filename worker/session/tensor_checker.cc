@@ -5,43 +5,24 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "common/limits.h"
 #include "common/names.h"
 #include "common/text.h"
-#include "worker/ops.h"
+#include "protocol/limits.h"
+#include "protocol/op_fields.h"
 #include "worker/tensor/reducer.h"
 
 namespace farshore {
 namespace {
 
 using internal::v1::LoweredStep;
-using tensor::Unfit;
+using tensor::InvalidOp;
 
-// Set in a key, and in no buffer's number.
-constexpr uint64_t kTensorKeyBit = uint64_t{1} << 63;
 // An upper bound on a result that describes a tensor or the memory.
 constexpr uint64_t kDescriptionBytes = 192;
-// These bound a fused kernel's time to compile, and its arguments.
-constexpr size_t kMostFusedOps = 64;
-constexpr size_t kMostFusedInputs = 16;
-
-std::shared_ptr<HeldTensor> OwningItsMemory(const tensor::Tensor& tensor,
-                                            uint64_t size) {
-  return std::make_shared<HeldTensor>(
-      tensor, Region{.allocation = tensor.key & ~kTensorKeyBit, .size = size});
-}
-
-void SetPlace(uint64_t key, uint64_t offset, uint64_t size,
-              internal::v1::Place& place) {
-  place.set_key(key);
-  place.set_offset(offset);
-  place.set_size(size);
-}
-
 absl::Status CheckOutputCount(const v1::TensorOp& op, size_t count) {
   if (std::cmp_equal(op.outputs_size(), count)) return absl::OkStatus();
-  return Unfit("it has ", count, " outputs, and is given numbers for ",
-               op.outputs_size());
+  return InvalidOp("it has ", count, " outputs, and is given numbers for ",
+                   op.outputs_size());
 }
 
 // Puts `context` before the errors of the step's checks.
@@ -60,7 +41,7 @@ absl::StatusOr<tensor::Texels> SourceOf(const WorkChecker& work,
     return tensor::Texels{texture.buffer(), texture.offset(), format,
                           texture.width(), texture.height()};
   }
-  if (!op.has_elements()) return Unfit("it needs a texture, or elements");
+  if (!op.has_elements()) return InvalidOp("it needs a texture, or elements");
   const v1::Reduce::Elements& elements = op.elements();
   ABSL_RETURN_IF_ERROR(CheckKnown(elements));
   ABSL_ASSIGN_OR_RETURN(const TextureFormat format,
@@ -76,145 +57,39 @@ absl::StatusOr<tensor::Texels> SourceOf(const WorkChecker& work,
 
 }  // namespace
 
-v1::TensorInfo HeldTensor::Describe(uint32_t number,
-                                    uint64_t references) const {
-  v1::TensorInfo info;
-  info.set_tensor(number);
-  info.set_dtype(tensor.dtype);
-  info.mutable_shape()->Add(tensor.shape.begin(), tensor.shape.end());
-  info.set_size(region.size);
-  info.set_references(references);
-  return info;
-}
-
-uint64_t NewTensorKey(HandleTable& handles) {
-  return handles.NewAllocation() | kTensorKeyBit;
-}
-
-bool IsLowered(const v1::Op& op) {
-  switch (op.kind_case()) {
-    case v1::Op::kTensorCreate:
-    case v1::Op::kTensorView:
-    case v1::Op::kTensorBuffer:
-    case v1::Op::kTensorOp:
-    case v1::Op::kTensorRead:
-    case v1::Op::kTensorRetain:
-    case v1::Op::kTensorRelease:
-    case v1::Op::kTensorList:
-    case v1::Op::kMemoryRead:
-    case v1::Op::kReduce:
-    case v1::Op::kModelDescribe:
-    case v1::Op::kModelRun:
-      return true;
-    case v1::Op::kGraphRecord:
-      return std::ranges::any_of(op.graph_record().ops(), &v1::Op::has_reduce);
-    default:
-      return false;
-  }
-}
-
-TensorChecker::TensorChecker(const v1::Device& device, HandleTable& handles,
-                             const model::Library* library,
-                             std::optional<int64_t> count)
-    : handles_(handles),
-      library_(library),
-      work_(device, handles),
-      count_(count),
-      lowering_{device, [&handles] { return NewTensorKey(handles); }} {}
-
-absl::StatusOr<uint64_t> TensorChecker::Check(const v1::Op& op,
-                                              HandleTable::Position at,
-                                              uint64_t content_size) {
-  at_ = at;
-  const auto run = [&](std::string_view name, const auto& message,
-                       auto check) -> absl::StatusOr<uint64_t> {
-    ABSL_RETURN_IF_ERROR(CheckKnown(message));
-    ABSL_RETURN_IF_ERROR(InContext(name, check(message)));
-    return 0;
-  };
-  switch (op.kind_case()) {
-    case v1::Op::kTensorCreate:
-      return run("tensorCreate", op.tensor_create(),
-                 [&](const auto& m) { return Create(m, content_size); });
-    case v1::Op::kTensorView:
-      return run("tensorView", op.tensor_view(),
-                 [&](const auto& m) { return View(m); });
-    case v1::Op::kTensorBuffer:
-      return run("tensorBuffer", op.tensor_buffer(),
-                 [&](const auto& m) { return Expose(m); });
-    case v1::Op::kTensorRetain:
-      return run("tensorRetain", op.tensor_retain(),
-                 [&](const auto& m) { return Count(m.tensor(), 1, false); });
-    case v1::Op::kTensorRelease:
-      return run("tensorRelease", op.tensor_release(), [&](const auto& m) {
-        return Count(m.tensor(), -1, m.force());
-      });
-    case v1::Op::kTensorOp:
-      ABSL_RETURN_IF_ERROR(Apply(op.tensor_op()));
-      return 0;
-    case v1::Op::kTensorRead:
-      return Read(op.tensor_read());
-    case v1::Op::kTensorList: {
-      ABSL_RETURN_IF_ERROR(CheckKnown(op.tensor_list()));
-      v1::OpResult& result = *NewStep().mutable_result();
-      *result.mutable_abilities() = tensor::AbilitiesOf(lowering_.device);
-      if (op.tensor_list().tensorflow()) {
-        *result.mutable_abilities()->mutable_tensorflow() = library_->info;
-      }
-      return kDescriptionBytes + result.ByteSizeLong();
-    }
-    case v1::Op::kMemoryRead: {
-      ABSL_RETURN_IF_ERROR(CheckKnown(op.memory_read()));
-      LoweredStep& step = NewStep();
-      step.set_reset_peak(op.memory_read().reset_peak());
-      step.mutable_result()->mutable_memory()->set_tensors(
-          handles_.Count(HandleTable::Kind::kTensor));
-      return kDescriptionBytes;
-    }
-    case v1::Op::kReduce:
-      NewStep();
-      ABSL_RETURN_IF_ERROR(Reduce(op.reduce(), /*in_graph=*/false));
-      return 0;
-    default:
-      ABSL_RETURN_IF_ERROR(Record(op.graph_record()));
-      return 0;
-  }
-}
-
-absl::Status TensorChecker::Create(const v1::TensorCreate& op,
-                                   uint64_t content_size) {
+absl::Status TensorChecker::Check(const v1::TensorCreate& op,
+                                  uint64_t content_size) {
   const tensor::Tensor made{op.dtype(),
                             {op.shape().begin(), op.shape().end()},
                             NewTensorKey(handles_)};
   ABSL_RETURN_IF_ERROR(
-      tensor::CheckTensor(lowering_.device, made.dtype, made.shape));
+      tensor::CheckTensor(steps_.device(), made.dtype, made.shape));
   const bool from_blob = IsBlob(op.content());
   uint64_t size = made.bytes();
   if (made.dtype == v1::DTYPE_STRING) {
-    if (from_blob) return Unfit("strings cannot come from blobs");
+    if (from_blob) return InvalidOp("strings cannot come from blobs");
     // An empty string takes what an int32 does.
     ABSL_RETURN_IF_ERROR(
         op.has_content()
             ? tensor::CheckStrings(InlineBytes(op.content()), made.elements())
-            : tensor::CheckTensor(lowering_.device, v1::DTYPE_INT32,
+            : tensor::CheckTensor(steps_.device(), v1::DTYPE_INT32,
                                   made.shape));
     size = op.has_content() ? content_size : sizeof(int32_t) * made.elements();
   }
   if (op.has_content() && content_size != size) {
-    return Unfit(made.ToString(), " takes ", size,
-                 " bytes, and the content has ", content_size);
+    return InvalidOp(made.ToString(), " takes ", size,
+                     " bytes, and the content has ", content_size);
   }
   // An operand that is given in the middle of a chain does not break it.
-  const bool joins = op.has_content() && !from_blob && run_open_ &&
-                     !runs_.back().nodes.empty();
-  LoweredStep& step = joins ? *runs_.back().step : NewStep();
+  LoweredStep* open =
+      op.has_content() && !from_blob ? fusion_.open_step() : nullptr;
+  LoweredStep& step = open ? *open : steps_.Add();
   step.set_provisional(from_blob);
-  LoweredStep::Allocation& allocation = *step.add_allocations();
-  allocation.set_key(made.key);
-  allocation.set_size(size);
+  LoweredStep::Allocation& allocation =
+      StepEmitter::Allocate(step, made.key, size);
   allocation.set_zeroed(!op.has_content());
   allocation.set_data(InlineBytes(op.content()));
-  return Add(op.tensor(), OwningItsMemory(made, size));
+  return Add(op.tensor(), HeldTensor::Owning(made, size));
 }
 
 absl::StatusOr<v1::TensorInfo> TensorChecker::Allocate(
@@ -223,44 +98,41 @@ absl::StatusOr<v1::TensorInfo> TensorChecker::Allocate(
   ABSL_RETURN_IF_ERROR(
       made.dtype == v1::DTYPE_RESOURCE
           ? absl::OkStatus()
-          : tensor::CheckTensor(lowering_.device, made.dtype, made.shape));
+          : tensor::CheckTensor(steps_.device(), made.dtype, made.shape));
   if (made.dtype != v1::DTYPE_STRING && value.bytes.size() != made.bytes()) {
-    return Unfit(made.ToString(), " came with ", value.bytes.size(), " bytes");
+    return InvalidOp(made.ToString(), " came with ", value.bytes.size(),
+                     " bytes");
   }
   made.key = NewTensorKey(handles_);
-  LoweredStep::Allocation& allocation =
-      *lowered_.steps.back().add_allocations();
-  allocation.set_key(made.key);
-  allocation.set_size(value.bytes.size());
-  const auto held = OwningItsMemory(made, value.bytes.size());
+  StepEmitter::Allocate(steps_.last(), made.key, value.bytes.size());
+  const auto held = HeldTensor::Owning(made, value.bytes.size());
   held->resource = value.resource;
   ABSL_RETURN_IF_ERROR(Add(number, held));
   return held->Describe(number, 1);
 }
 
-absl::Status TensorChecker::View(const v1::TensorView& op) {
+absl::Status TensorChecker::Check(const v1::TensorView& op) {
   const tensor::Tensor made{op.dtype(), {op.shape().begin(), op.shape().end()}};
   ABSL_RETURN_IF_ERROR(
-      tensor::CheckTensor(lowering_.device, made.dtype, made.shape));
-  if (made.dtype == v1::DTYPE_STRING) return Unfit("a view has no strings");
+      tensor::CheckTensor(steps_.device(), made.dtype, made.shape));
+  if (made.dtype == v1::DTYPE_STRING) return InvalidOp("a view has no strings");
   ABSL_ASSIGN_OR_RETURN(const Region region,
                         work_.Resolve(op.buffer(), op.offset(), made.bytes()));
   ABSL_RETURN_IF_ERROR(
       WorkChecker::CheckWhole(region, tensor::TraitsOf(made.dtype).size));
-  NewStep();
+  steps_.Add();
   return AddAlias(op.tensor(), made, op.buffer(), op.offset(), region);
 }
 
-absl::Status TensorChecker::Expose(const v1::TensorBuffer& op) {
+absl::Status TensorChecker::Check(const v1::TensorBuffer& op) {
   ABSL_ASSIGN_OR_RETURN(const TensorEntry entry, Use(op.tensor()));
-  LoweredStep::Alias& alias = *NewStep().add_aliases();
-  alias.set_key(op.buffer());
-  SetPlace(entry.held->tensor.key, 0, entry.held->region.size,
-           *alias.mutable_place());
-  return handles_.Add(at_, op.buffer(), entry.held->region);
+  steps_.Add();
+  steps_.Alias(op.buffer(), entry.held->tensor.key, 0, entry.held->region.size);
+  return handles_.Add(at_, {ObjectKind::kBuffer, op.buffer()},
+                      entry.held->region);
 }
 
-absl::Status TensorChecker::Apply(const v1::TensorOp& op) {
+absl::Status TensorChecker::Check(const v1::TensorOp& op) {
   ABSL_RETURN_IF_ERROR(CheckKnown(op));
   const auto named = [&](const absl::Status& status) {
     return InContext(CleanText(op.name(), 100), status);
@@ -276,7 +148,7 @@ absl::Status TensorChecker::Apply(const v1::TensorOp& op) {
     inputs.push_back(entry->held->tensor);
   }
   LoweredStep planned;
-  tensor::Step step(lowering_, planned);
+  tensor::Step step = steps_.BuilderFor(planned);
   tensor::Call call(op, std::move(inputs), step);
   call.count().known = std::exchange(count_, std::nullopt);
   const auto plan = [&]() -> absl::Status {
@@ -290,10 +162,15 @@ absl::Status TensorChecker::Apply(const v1::TensorOp& op) {
     }
     ABSL_RETURN_IF_ERROR(step.Finish());
     if (!planned.checks().empty()) NameChecks(tensor::Show(call), planned);
-    if (node) return ApplyElementwise(*std::move(node), call, planned);
-    for (const tensor::Tensor& input : call.inputs()) Store(input.key);
-    planned.set_op(at_.op);
-    NewStep() = std::move(planned);
+    if (node) {
+      ABSL_RETURN_IF_ERROR(CheckOutputCount(op, 1));
+      node->output.key = NewTensorKey(handles_);
+      return Add(op.outputs(0),
+                 fusion_.Add(*std::move(node), call.inputs(), planned));
+    }
+    for (const tensor::Tensor& input : call.inputs())
+      fusion_.NoteRead(input.key);
+    steps_.Add(std::move(planned));
     return AdoptOutputs(call);
   };
   return tensor::InCall(call, plan());
@@ -302,8 +179,7 @@ absl::Status TensorChecker::Apply(const v1::TensorOp& op) {
 absl::Status TensorChecker::AdoptOutputs(tensor::Call& call) {
   const v1::TensorOp& op = call.op();
   if (call.count().wanted) {
-    lowered_.steps.back().set_provisional(true);
-    lowered_.count_key = call.count().wanted->key;
+    steps_.AwaitCount(call.count().wanted->key);
     return CheckOutputCount(op, 1);
   }
   ABSL_RETURN_IF_ERROR(CheckOutputCount(op, call.outputs().size()));
@@ -313,78 +189,58 @@ absl::Status TensorChecker::AdoptOutputs(tensor::Call& call) {
     ABSL_RETURN_IF_ERROR(
         shares ? AddAlias(number, output, output.key, 0,
                           Find(op.inputs(0))->held->region)
-               : Add(number, OwningItsMemory(output, output.bytes())));
+               : Add(number, HeldTensor::Owning(output, output.bytes())));
   }
   return absl::OkStatus();
 }
 
-absl::Status TensorChecker::ApplyElementwise(tensor::Node node,
-                                             const tensor::Call& call,
-                                             const LoweredStep& checks) {
-  ABSL_RETURN_IF_ERROR(CheckOutputCount(call.op(), 1));
-  // A step fails at its first operation, and a check reads from memory.
-  const bool checked = !checks.checks().empty();
-  if (checked) run_open_ = false;
-  // A step frees last, so releases that come before all its work get their own.
-  if (run_open_) {
-    const Run& run = runs_.back();
-    run_open_ = !run.nodes.empty() && run.nodes.size() < kMostFusedOps &&
-                run.leaves.size() < kMostFusedInputs;
-  }
-  Run& run = OpenRun();
-  if (checked) run.step->MergeFrom(checks);
-  for (const tensor::Tensor& input : call.inputs()) {
-    if (const auto fate = fates_.find(input.key);
-        fate == fates_.end() || fate->second.run != runs_.size() - 1) {
-      Store(input.key);
-      run.leaves.insert(input.key);
-    }
-  }
-  node.output.key = NewTensorKey(handles_);
-  auto held = OwningItsMemory(node.output, node.output.bytes());
-  fates_[node.output.key] = {held, runs_.size() - 1};
-  run.nodes.push_back(std::move(node));
-  return Add(call.op().outputs(0), std::move(held));
-}
-
-absl::StatusOr<uint64_t> TensorChecker::Read(const v1::TensorRead& op) {
-  ABSL_RETURN_IF_ERROR(CheckKnown(op));
+absl::StatusOr<uint64_t> TensorChecker::Check(const v1::TensorRead& op) {
   const absl::StatusOr<TensorEntry> entry = Find(op.tensor());
   if (!entry.ok()) return InContext("tensorRead", entry.status());
   const HeldTensor& held = *entry->held;
-  LoweredStep& step = NewStep();
+  LoweredStep& step = steps_.Add();
   *step.mutable_result()->add_tensors() =
       held.Describe(op.tensor(), entry->references);
   if (op.has_max_size() && held.region.size > op.max_size()) {
     return kDescriptionBytes;
   }
-  Store(held.tensor.key);
-  SetPlace(held.tensor.key, 0, held.region.size, *step.mutable_read());
+  fusion_.NoteRead(held.tensor.key);
+  step.mutable_read()->set_key(held.tensor.key);
+  step.mutable_read()->set_size(held.region.size);
   return kDescriptionBytes + held.region.size;
 }
 
-absl::Status TensorChecker::Count(uint32_t number, int change, bool force) {
-  constexpr auto kKind = HandleTable::Kind::kTensor;
-  ABSL_ASSIGN_OR_RETURN(const HandleTable::Object* object,
-                        handles_.Find(kKind, number));
-  TensorEntry entry = std::get<TensorEntry>(*object);
-  ABSL_RETURN_IF_ERROR(handles_.Remove(at_, kKind, number));
-  // Even a change of the count joins a run, which runs whole or not at all.
-  Run& run = OpenRun();
-  entry.references += change;
-  if (entry.references > 0 && !force) {
-    return handles_.Add(at_, number, std::move(entry));
+absl::StatusOr<uint64_t> TensorChecker::Check(const v1::TensorList& op) {
+  v1::OpResult& result = *steps_.Add().mutable_result();
+  *result.mutable_abilities() = tensor::AbilitiesOf(steps_.device());
+  if (op.tensorflow()) {
+    *result.mutable_abilities()->mutable_tensorflow() = library_->info;
   }
-  const uint64_t key = entry.held->tensor.key;
-  if (const auto fate = fates_.find(key); fate != fates_.end()) {
-    fate->second.released = true;
-  }
-  run.step->add_frees(key);
-  return absl::OkStatus();
+  return kDescriptionBytes + result.ByteSizeLong();
 }
 
-absl::Status TensorChecker::Reduce(const v1::Reduce& op, bool in_graph) {
-  LoweredStep& lowered = lowered_.steps.back();
+absl::StatusOr<uint64_t> TensorChecker::Check(const v1::MemoryRead& op) {
+  LoweredStep& step = steps_.Add();
+  step.set_reset_peak(op.reset_peak());
+  step.mutable_result()->mutable_memory()->set_tensors(
+      handles_.Count(ObjectKind::kTensor));
+  return kDescriptionBytes;
+}
+
+absl::Status TensorChecker::ChangeReferences(uint32_t number, int change,
+                                             bool force) {
+  const ObjectId id(ObjectKind::kTensor, number);
+  ABSL_ASSIGN_OR_RETURN(const HandleTable::Object* object, handles_.Find(id));
+  TensorEntry entry = std::get<TensorEntry>(*object);
+  ABSL_RETURN_IF_ERROR(handles_.Remove(at_, id));
+  entry.references += change;
+  const bool last = entry.references == 0 || force;
+  fusion_.ChangeReferences(entry.held->tensor.key, last);
+  return last ? absl::OkStatus() : handles_.Add(at_, id, std::move(entry));
+}
+
+absl::Status TensorChecker::Reduce(const v1::Reduce& op, LoweredStep& lowered,
+                                   bool in_graph) {
   const std::string label =
       CleanText(op.label().empty() ? "reduce" : op.label(), kMaxTaskNameBytes);
   const auto plan = [&]() -> absl::Status {
@@ -392,13 +248,13 @@ absl::Status TensorChecker::Reduce(const v1::Reduce& op, bool in_graph) {
     ABSL_RETURN_IF_ERROR(CheckKnown(op.histogram()));
     ABSL_RETURN_IF_ERROR(CheckKnown(op.custom()));
     ABSL_ASSIGN_OR_RETURN(const tensor::Texels source, SourceOf(work_, op));
-    tensor::Step step(lowering_, lowered);
+    tensor::Step step = steps_.BuilderFor(lowered);
     const int before = lowered.launches_size();
     ABSL_ASSIGN_OR_RETURN(const uint64_t size,
                           tensor::PlanReduce(op, source, step));
     lowered.mutable_launches(before)->set_label(label);
     if (in_graph && !lowered.checks().empty()) {
-      return Unfit(
+      return InvalidOp(
           "this sum may not fit 32 bits, which a graph cannot report; ",
           "ask for the dtype int64");
     }
@@ -421,18 +277,19 @@ absl::Status TensorChecker::Reduce(const v1::Reduce& op, bool in_graph) {
   return InContext(label, plan());
 }
 
-absl::Status TensorChecker::Record(const v1::GraphRecord& op) {
-  *NewStep().mutable_record() = op;
+absl::Status TensorChecker::Check(const v1::GraphRecord& op) {
+  *steps_.Add().mutable_record() = op;
   for (const v1::Op& recorded : op.ops()) {
     if (!recorded.has_reduce()) continue;
-    ABSL_RETURN_IF_ERROR(Reduce(recorded.reduce(), /*in_graph=*/true));
+    ABSL_RETURN_IF_ERROR(
+        Reduce(recorded.reduce(), steps_.last(), /*in_graph=*/true));
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<TensorEntry> TensorChecker::Find(uint32_t number) const {
   ABSL_ASSIGN_OR_RETURN(const HandleTable::Object* object,
-                        handles_.Find(HandleTable::Kind::kTensor, number));
+                        handles_.Find({ObjectKind::kTensor, number}));
   const auto& entry = std::get<TensorEntry>(*object);
   if (!entry.held->fused_away) return entry;
   return Failure(v1::ERROR_REASON_UNKNOWN_HANDLE, "tensor ", number,
@@ -442,68 +299,16 @@ absl::StatusOr<TensorEntry> TensorChecker::Find(uint32_t number) const {
 
 absl::StatusOr<TensorEntry> TensorChecker::Use(uint32_t number) {
   ABSL_ASSIGN_OR_RETURN(TensorEntry entry, Find(number));
-  Store(entry.held->tensor.key);
+  fusion_.NoteRead(entry.held->tensor.key);
   return entry;
-}
-
-void TensorChecker::Store(uint64_t key) {
-  if (const auto fate = fates_.find(key); fate != fates_.end()) {
-    fate->second.used_elsewhere = true;
-  }
-}
-
-absl::Status TensorChecker::Add(uint32_t number,
-                                std::shared_ptr<HeldTensor> held) {
-  return handles_.Add(at_, number, TensorEntry{std::move(held)});
 }
 
 absl::Status TensorChecker::AddAlias(uint32_t number, tensor::Tensor tensor,
                                      uint64_t key, uint64_t offset,
                                      const Region& region) {
   tensor.key = NewTensorKey(handles_);
-  LoweredStep::Alias& alias = *lowered_.steps.back().add_aliases();
-  alias.set_key(tensor.key);
-  SetPlace(key, offset, region.size, *alias.mutable_place());
+  steps_.Alias(tensor.key, key, offset, region.size);
   return Add(number, std::make_shared<HeldTensor>(std::move(tensor), region));
-}
-
-LoweredStep& TensorChecker::NewStep() {
-  run_open_ = false;
-  LoweredStep& step = lowered_.steps.emplace_back();
-  step.set_op(at_.op);
-  return step;
-}
-
-LoweredStep& TensorChecker::NewStepAt(HandleTable::Position at) {
-  at_ = at;
-  return NewStep();
-}
-
-TensorChecker::Run& TensorChecker::OpenRun() {
-  if (!run_open_) runs_.push_back({&NewStep()});
-  run_open_ = true;
-  return runs_.back();
-}
-
-LoweredOps TensorChecker::Finish() && {
-  for (const auto& [key, fate] : fates_) {
-    fate.held->fused_away = fate.released && !fate.used_elsewhere;
-  }
-  const auto stored = [&](const tensor::Tensor& tensor) {
-    return !fates_.at(tensor.key).held->fused_away;
-  };
-  for (const Run& run : runs_) {
-    for (const tensor::Node& node : run.nodes) {
-      if (!stored(node.output)) continue;
-      LoweredStep::Allocation& allocation = *run.step->add_allocations();
-      allocation.set_key(node.output.key);
-      allocation.set_size(node.output.bytes());
-    }
-    tensor::Step step(lowering_, *run.step);
-    tensor::Fuse(run.nodes, stored, step);
-  }
-  lowered_.kernels = std::move(lowering_.kernels);
-  return std::move(lowered_);
 }
 
 }  // namespace farshore

@@ -5,30 +5,21 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/status/status_macros.h"
-#include "common/limits.h"
 #include "common/text.h"
+#include "protocol/limits.h"
 
 namespace farshore {
 namespace {
 
-using tensor::Unfit;
+using tensor::InvalidOp;
 
-struct Operands {
-  std::vector<uint32_t> inputs;
-  std::vector<uint32_t> outputs;
-};
-
-Operands OperandsOf(const v1::Op& op) {
-  const v1::TensorOp& named = op.tensor_op();
-  Operands operands{{named.inputs().begin(), named.inputs().end()},
-                    {named.outputs().begin(), named.outputs().end()}};
+std::vector<uint32_t> InputsOf(const v1::Op& op) {
+  std::vector inputs(op.tensor_op().inputs().begin(),
+                     op.tensor_op().inputs().end());
   for (const v1::NamedTensor& input : op.model_run().inputs()) {
-    operands.inputs.push_back(input.tensor());
+    inputs.push_back(input.tensor());
   }
-  for (const v1::NamedTensor& output : op.model_run().outputs()) {
-    operands.outputs.push_back(output.tensor());
-  }
-  return operands;
+  return inputs;
 }
 
 absl::Status CheckRun(const v1::ModelRun& op, const HandleTable& handles) {
@@ -38,8 +29,8 @@ absl::Status CheckRun(const v1::ModelRun& op, const HandleTable& handles) {
       ABSL_RETURN_IF_ERROR(CheckKnown(each));
     }
   }
-  if (op.outputs().empty()) return Unfit("it needs at least one output");
-  return handles.Find(HandleTable::Kind::kModel, op.model()).status();
+  if (op.outputs().empty()) return InvalidOp("it needs at least one output");
+  return handles.Find({ObjectKind::kModel, op.model()}).status();
 }
 
 absl::Status CheckOperation(const v1::TensorOp& op,
@@ -48,13 +39,13 @@ absl::Status CheckOperation(const v1::TensorOp& op,
   const absl::Status present = library.Check();
   const auto declared = library.operations.find(op.name());
   if (declared == library.operations.end() && !op.on_tensorflow()) {
-    return Unfit(tensor::NoSuchOperation(op.name()).message(),
-                 present.ok() ? "" : ", and ", present.message());
+    return InvalidOp(tensor::NoSuchOperation(op.name()).message(),
+                     present.ok() ? "" : ", and ", present.message());
   }
   ABSL_RETURN_IF_ERROR(present);
   if (declared == library.operations.end()) {
-    return Unfit("TensorFlow ", library.info.version(),
-                 " has no such operation");
+    return InvalidOp("TensorFlow ", library.info.version(),
+                     " has no such operation");
   }
   std::vector<v1::Dtype> dtypes;
   dtypes.reserve(call.inputs.size());
@@ -85,7 +76,8 @@ std::string ContextOfCall(const v1::Op& op) {
 }
 
 absl::StatusOr<HostCall> TensorFlowChecker::Prepare(const v1::Op& op) const {
-  const auto [inputs, outputs] = OperandsOf(op);
+  const std::vector<uint32_t> inputs = InputsOf(op);
+  const auto outputs = Describe(op).creates;
   if (std::cmp_greater(std::max(inputs.size(), outputs.size()), kMaxOperands)) {
     return Failure(v1::ERROR_REASON_LIMIT_EXCEEDED, "it has more than ",
                    kMaxOperands, " inputs or outputs");
@@ -103,7 +95,7 @@ absl::StatusOr<HostCall> TensorFlowChecker::Prepare(const v1::Op& op) const {
   } else {
     ABSL_RETURN_IF_ERROR(CheckKnown(op.model_describe()));
     ABSL_RETURN_IF_ERROR(
-        handles.Find(HandleTable::Kind::kModel, op.model_describe().model())
+        handles.Find({ObjectKind::kModel, op.model_describe().model()})
             .status());
   }
   if (bytes > kMaxTensorFlowBytes) {
@@ -113,20 +105,20 @@ absl::StatusOr<HostCall> TensorFlowChecker::Prepare(const v1::Op& op) const {
   }
   // It may change a variable, so its numbers are tried before it runs.
   const absl::Cleanup undo = [&] { handles.RollBack(at); };
-  for (const uint32_t number : outputs) {
-    ABSL_RETURN_IF_ERROR(handles.Add(at, number, TensorEntry{}));
+  for (const ObjectId& output : outputs) {
+    ABSL_RETURN_IF_ERROR(handles.Add(at, output));
   }
   return call;
 }
 
 absl::StatusOr<uint64_t> TensorFlowChecker::Accept(
     const v1::Op& op, const HostAnswer& answer) const {
-  const std::vector<uint32_t> numbers = OperandsOf(op).outputs;
+  const auto numbers = Describe(op).creates;
   if (numbers.size() != answer.outputs.size()) {
-    return Unfit("it has ", answer.outputs.size(),
-                 " outputs, and is given numbers for ", numbers.size());
+    return InvalidOp("it has ", answer.outputs.size(),
+                     " outputs, and is given numbers for ", numbers.size());
   }
-  internal::v1::LoweredStep& step = tensors.NewStepAt(at);
+  internal::v1::LoweredStep& step = tensors.NewStep();
   step.set_provisional(true);
   v1::OpResult& result = *step.mutable_result() = answer.result;
   if (!op.has_model_describe()) {
@@ -134,8 +126,9 @@ absl::StatusOr<uint64_t> TensorFlowChecker::Accept(
                                           : "tensorflow:cpu");
   }
   for (size_t i = 0; i < numbers.size(); ++i) {
-    ABSL_ASSIGN_OR_RETURN(*result.add_tensors(),
-                          tensors.Allocate(numbers[i], answer.outputs[i]));
+    ABSL_ASSIGN_OR_RETURN(
+        *result.add_tensors(),
+        tensors.Allocate(numbers[i].second, answer.outputs[i]));
   }
   constexpr uint64_t kEnvelopeBytes = 32;
   return kEnvelopeBytes + result.ByteSizeLong();

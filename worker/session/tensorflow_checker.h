@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "worker/model/host.h"
 #include "worker/session/tensor_checker.h"
+#include "worker/tensorflow/host.h"
 
 namespace farshore {
 
@@ -20,7 +20,7 @@ struct HostCall {
 
 struct HostAnswer {
   v1::OpResult result;
-  model::Host::Values outputs;
+  model::Values outputs;
 };
 
 // Whether an operation is checked in two parts, around a HostCall.

@@ -4,11 +4,12 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_join.h"
-#include "common/errors.h"
-#include "common/limits.h"
 #include "common/text.h"
-#include "common/version.h"
-#include "worker/ops.h"
+#include "protocol/backends.h"
+#include "protocol/errors.h"
+#include "protocol/limits.h"
+#include "protocol/op_fields.h"
+#include "protocol/version.h"
 
 namespace farshore {
 namespace {
@@ -41,7 +42,7 @@ absl::Status UnknownField(const google::protobuf::Message& message) {
 absl::StatusOr<Region> WorkChecker::Resolve(
     uint32_t buffer, uint64_t offset, std::optional<uint64_t> size) const {
   ABSL_ASSIGN_OR_RETURN(const HandleTable::Object* object,
-                        handles_.Find(HandleTable::Kind::kBuffer, buffer));
+                        handles_.Find({ObjectKind::kBuffer, buffer}));
   const auto& whole = std::get<Region>(*object);
   if (offset > whole.size || size.value_or(0) > whole.size - offset) {
     return Failure(v1::ERROR_REASON_OUT_OF_RANGE,
@@ -141,11 +142,12 @@ absl::StatusOr<TextureFormat> WorkChecker::CheckTexture(
 absl::Status WorkChecker::CheckLaunch(const v1::ProgramExec& launch) const {
   ABSL_RETURN_IF_ERROR(CheckKnown(launch));
   ABSL_RETURN_IF_ERROR(
-      handles_.Find(HandleTable::Kind::kProgram, launch.program()).status());
+      handles_.Find({ObjectKind::kProgram, launch.program()}).status());
   ABSL_RETURN_IF_ERROR(CheckGroups(launch.groups()));
   ABSL_RETURN_IF_ERROR(CheckThreads(launch.threads()));
   const v1::DeviceLimits& limits = device_.limits();
-  if (launch.shared_memory() > 0 && device_.api() != v1::API_CUDA) {
+  if (launch.shared_memory() > 0 &&
+      !BackendOf(device_.api()).has_dynamic_shared_memory) {
     return Failure(v1::ERROR_REASON_INVALID_REQUEST,
                    "shared_memory is for CUDA; a shader declares its own");
   }

@@ -8,8 +8,8 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "farshore/v1/ops.pb.h"
+#include "protocol/texture_format.h"
 #include "worker/session/handle_table.h"
-#include "worker/texture_format.h"
 
 namespace farshore {
 

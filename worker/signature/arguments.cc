@@ -7,10 +7,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "common/errors.h"
 #include "common/names.h"
 #include "common/text.h"
-#include "worker/ops.h"
+#include "protocol/errors.h"
+#include "protocol/op_fields.h"
 #include "worker/signature/numbers.h"
 
 namespace farshore {

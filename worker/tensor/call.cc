@@ -64,8 +64,8 @@ absl::StatusOr<Tensor> Call::NewOutput(Dtype dtype, Shape shape, bool zeroed) {
 absl::Status Call::ShareInput(Shape shape) {
   ABSL_RETURN_IF_ERROR(CheckShape(shape));
   if (Elements(shape) != input().elements()) {
-    return Unfit("the shape ", Show(shape), " has ", Elements(shape),
-                 " elements, and not ", input().elements());
+    return InvalidOp("the shape ", Show(shape), " has ", Elements(shape),
+                     " elements, and not ", input().elements());
   }
   outputs_.push_back(input().Reshaped(std::move(shape)));
   return absl::OkStatus();

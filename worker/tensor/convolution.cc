@@ -44,16 +44,17 @@ absl::StatusOr<Convolution> PrepareConvolution(Call& call, Wanted wanted,
   const Shape& filter = c.w.shape;
   ABSL_RETURN_IF_ERROR(CheckShape(filter));
   if (filter.size() != 4 || (c.x.rank() == 4 && filter[2] != c.x.shape[3])) {
-    return Unfit("the filter is ", Show(filter), ", and for the images ",
-                 Show(c.x.shape), " it has to be [height, width, channels, ",
-                 depthwise ? "multiplier]" : "filters]");
+    return InvalidOp("the filter is ", Show(filter), ", and for the images ",
+                     Show(c.x.shape),
+                     " it has to be [height, width, channels, ",
+                     depthwise ? "multiplier]" : "filters]");
   }
   ABSL_ASSIGN_OR_RETURN(c.window,
                         Window::Of(call, c.x.shape, Before(filter, 2)));
   const Shape shape = c.window.Outputs(filter[3] * (depthwise ? filter[2] : 1));
   if (wanted == Wanted::kOutput) c.y.shape = shape;
   if (c.y.shape != shape) {
-    return Unfit("the gradient needs the shape ", Show(shape));
+    return InvalidOp("the gradient needs the shape ", Show(shape));
   }
   Tensor& made = wanted == Wanted::kOutput   ? c.y
                  : wanted == Wanted::kImages ? c.x

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "absl/status/status_macros.h"
-#include "common/limits.h"
+#include "protocol/limits.h"
 #include "worker/tensor/operation.h"
 #include "worker/tensor/patterns.h"
 
@@ -34,8 +34,8 @@ absl::StatusOr<Shape> SizesIn(const Call& call, std::string_view name,
       })) {
     return sizes;
   }
-  return Unfit(name, " is ", Show(sizes), ", and needs ", count,
-               " numbers from ", least, " to ", kMaxElements);
+  return InvalidOp(name, " is ", Show(sizes), ", and needs ", count,
+                   " numbers from ", least, " to ", kMaxElements);
 }
 
 absl::Status PlanTranspose(Call& call) {
@@ -55,7 +55,7 @@ absl::Status PlanBroadcastTo(Call& call) {
   const Tensor& x = call.input();
   const Shape shape = call.Ints("shape");
   ABSL_ASSIGN_OR_RETURN(const Shape both, Broadcast(x.shape, shape));
-  if (both != shape) return Unfit("it does not broadcast to ", Show(shape));
+  if (both != shape) return InvalidOp("it does not broadcast to ", Show(shape));
   return CopyToOutput(call, shape, {x, BroadcastStrides(x.shape, shape)});
 }
 
@@ -102,8 +102,8 @@ absl::Status PlanSlice(Call& call) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     const int64_t rest = x.shape[axis] - begin[axis];
     if (std::max<int64_t>(shape[axis], 0) > rest) {
-      return Unfit("the size ", Show(call.Ints("size")), " from ", Show(begin),
-                   " leaves axis ", axis);
+      return InvalidOp("the size ", Show(call.Ints("size")), " from ",
+                       Show(begin), " leaves axis ", axis);
     }
     if (shape[axis] == -1) shape[axis] = rest;
     from.offset += begin[axis] * from.strides[axis];
@@ -122,8 +122,9 @@ absl::Status PlanStridedSlice(Call& call) {
   };
   if (end.size() != begin.size() || steps.size() != begin.size() ||
       begin.size() > 3 * kMaxRank || std::ranges::count(steps, 0) > 0) {
-    return Unfit("begin ", Show(begin), ", end ", Show(end), " and strides ",
-                 Show(steps), " need one length, and no stride of 0");
+    return InvalidOp("begin ", Show(begin), ", end ", Show(end),
+                     " and strides ", Show(steps),
+                     " need one length, and no stride of 0");
   }
   int named = 0;
   int ellipses = 0;
@@ -132,7 +133,8 @@ absl::Status PlanStridedSlice(Call& call) {
     named += !has("ellipsis_mask", i) && !has("new_axis_mask", i);
   }
   if (named > x.rank() || ellipses > 1) {
-    return Unfit("it names ", named, " axes, and has ", ellipses, " ellipses");
+    return InvalidOp("it names ", named, " axes, and has ", ellipses,
+                     " ellipses");
   }
 
   const Shape strides = StridesOf(x.shape);
@@ -160,7 +162,7 @@ absl::Status PlanStridedSlice(Call& call) {
     const auto absolute = [&](int64_t at) { return at < 0 ? at + size : at; };
     if (has("shrink_axis_mask", i)) {
       if (begin[i] < -size || begin[i] >= size) {
-        return Unfit("the index ", begin[i], " is outside axis ", axis - 1);
+        return InvalidOp("the index ", begin[i], " is outside axis ", axis - 1);
       }
       from.offset += absolute(begin[i]) * stride;
       continue;
@@ -210,9 +212,9 @@ absl::Status PlanJoin(Call& call) {
   Shape shape;
   for (Tensor& part : parts) {
     const auto unfit = [&] {
-      return Unfit(Show(call.input(&part - parts.data()).shape),
-                   " does not go with ", Show(call.input().shape), " on axis ",
-                   axis);
+      return InvalidOp(Show(call.input(&part - parts.data()).shape),
+                       " does not go with ", Show(call.input().shape),
+                       " on axis ", axis);
     };
     if (part.rank() != call.input().rank()) return unfit();
     if (kNewAxis) part.shape.insert(part.shape.begin() + axis, 1);
@@ -247,7 +249,7 @@ absl::Status PlanSplit(Call& call) {
   if (std::ranges::count(sizes, -1) == 1 && rest > 0) {
     *std::ranges::find(sizes, -1) += rest;
   } else if (rest != 0 || std::ranges::count(sizes, -1) > 0) {
-    return Unfit("the parts ", Show(sizes), " do not make up axis ", axis);
+    return InvalidOp("the parts ", Show(sizes), " do not make up axis ", axis);
   }
   for (Strided from = Strided::Whole(x); const int64_t size : sizes) {
     Shape walked = x.shape;

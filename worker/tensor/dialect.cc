@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
+#include "protocol/backends.h"
 #include "worker/tensor/dtype.h"
 
 namespace farshore::tensor {
@@ -252,19 +253,60 @@ DTYPE(complex64, vec2, uint64_t, to_complex(v),
       uint64_t(floatBitsToUint(v.x)) | uint64_t(floatBitsToUint(v.y)) << 32, v)
 )";
 
+// What differs between the languages in which kernels are emitted.
+struct Dialect {
+  std::string_view first_line;
+  std::string_view prelude;
+  std::string_view entry;
+  std::string_view double_suffix;
+  // Defines `m_exp` and so on.
+  std::string (*math)(bool doubles);
+  // What stands before the kernel's body.
+  std::string (*head)(std::span<const std::string> parameters,
+                      std::string_view declarations);
+  // For a kernel that says EXACT, if the language has no such qualifier.
+  std::string_view exact_option;
+};
+
+std::string CudaMath(bool /*doubles*/) {
+  std::string text;
+  for (const std::string_view name : kCudaMath) {
+    absl::StrAppend(&text, "#define m_", name, " ", name, "\n");
+  }
+  return text;
+}
+
+std::string CudaHead(std::span<const std::string> parameters,
+                     std::string_view declarations) {
+  return absl::StrCat(declarations,
+                      "__global__ void __launch_bounds__(THREADS) run(",
+                      absl::StrJoin(parameters, ", "), ")");
+}
+
+std::string GlslHead(std::span<const std::string> parameters,
+                     std::string_view declarations) {
+  return absl::StrCat(
+      "layout(local_size_x = THREADS) in;\nlayout(",
+      parameters.size() <= kPushedWords ? "push_constant" : "binding = 0",
+      ") uniform Arguments { ", absl::StrJoin(parameters, "; "), "; };\n",
+      declarations, "void main()");
+}
+
+// In the order of kBackends.
+constexpr auto kDialects = std::to_array<Dialect>(
+    {{"", kCudaPrelude, "run", "", CudaMath, CudaHead, "--fmad=false"},
+     {"#version 460\n", kGlslPrelude, "main", "lf", GlslMath, GlslHead}});
+static_assert(kDialects.size() == kBackends.size());
+
+const Dialect& DialectOf(const v1::Device& device) {
+  return kDialects[IndexOf(device.api())];
+}
+
 std::string PreludeFor(const v1::Device& device) {
-  const bool cuda = device.api() == v1::API_CUDA;
+  const Dialect& dialect = DialectOf(device);
   const bool doubles = HasFeature(device, "float64");
   std::string text =
-      absl::StrCat(cuda ? kCudaPrelude : kGlslPrelude, kBothPrelude);
-  if (cuda) {
-    for (const std::string_view name : kCudaMath) {
-      absl::StrAppend(&text, "#define m_", name, " ", name, "\n");
-    }
-  } else {
-    absl::StrAppend(&text, "#define HAS_DOUBLES ", doubles ? 1 : 0, "\n",
-                    GlslMath());
-  }
+      absl::StrCat(dialect.prelude, kBothPrelude, dialect.math(doubles));
   absl::StrAppend(
       &text,
       absl::StrReplaceAll(kForEachInteger,
@@ -288,8 +330,12 @@ std::string PreludeFor(const v1::Device& device) {
 
 }  // namespace
 
+std::string_view DoubleSuffix(const v1::Device& device) {
+  return DialectOf(device).double_suffix;
+}
+
 std::string WholeSource(const v1::Device& device, const KernelParts& parts) {
-  const bool cuda = device.api() == v1::API_CUDA;
+  const Dialect& dialect = DialectOf(device);
   std::vector<std::string> parameters;
   parameters.reserve(parts.addresses + parts.words);
   for (int i = 0; i < parts.addresses + parts.words; ++i) {
@@ -297,35 +343,22 @@ std::string WholeSource(const v1::Device& device, const KernelParts& parts) {
                              ? absl::StrCat("uint64_t p", i)
                              : absl::StrCat("uint64_t w", i - parts.addresses));
   }
-  std::string source =
-      absl::StrCat(cuda ? "" : "#version 460\n", "#define idx ",
-                   parts.wide ? "int64_t" : "int", "\n#define THREADS ",
-                   parts.threads, "\n#include \"farshore\"\n");
-  if (cuda) {
-    absl::StrAppend(&source, parts.declarations,
-                    "__global__ void __launch_bounds__(THREADS) run(",
-                    absl::StrJoin(parameters, ", "), ")");
-  } else {
-    absl::StrAppend(
-        &source, "layout(local_size_x = THREADS) in;\nlayout(",
-        parameters.size() <= kPushedWords ? "push_constant" : "binding = 0",
-        ") uniform Arguments { ", absl::StrJoin(parameters, "; "), "; };\n",
-        parts.declarations, "void main()");
-  }
-  absl::StrAppend(&source, " {\n", parts.body, "\n}\n");
-  return source;
+  return absl::StrCat(dialect.first_line, "#define idx ",
+                      parts.wide ? "int64_t" : "int", "\n#define THREADS ",
+                      parts.threads, "\n#include \"farshore\"\n",
+                      dialect.head(parameters, parts.declarations), " {\n",
+                      parts.body, "\n}\n");
 }
 
 internal::v1::CompileRequest CompileRequestFor(const v1::Device& device,
                                                std::string_view source) {
-  const bool cuda = device.api() == v1::API_CUDA;
+  const Dialect& dialect = DialectOf(device);
   internal::v1::CompileRequest request;
-  request.set_language(cuda ? v1::LANGUAGE_CUDA : v1::LANGUAGE_GLSL);
-  request.set_entry(cuda ? "run" : "main");
+  request.set_language(BackendOf(device.api()).source_language());
+  request.set_entry(dialect.entry);
   request.set_source(source);
-  // CUDA has no such qualifier, so it holds for the whole kernel.
-  if (cuda && absl::StrContains(source, "EXACT")) {
-    request.add_options("--fmad=false");
+  if (!dialect.exact_option.empty() && absl::StrContains(source, "EXACT")) {
+    request.add_options(dialect.exact_option);
   }
   internal::v1::Header& prelude = *request.add_headers();
   prelude.set_name("farshore");

@@ -31,6 +31,9 @@ struct KernelParts {
   std::string_view body;
 };
 
+// What ends a literal of double precision.
+std::string_view DoubleSuffix(const v1::Device& device);
+
 // All but the prelude, which it includes.
 std::string WholeSource(const v1::Device& device, const KernelParts& parts);
 
@@ -39,7 +42,7 @@ internal::v1::CompileRequest CompileRequestFor(const v1::Device& device,
 
 // The functions `m_exp` and so on. GLSL's own are too coarse, leave their
 // special cases open, and have no form for doubles.
-std::string GlslMath();
+std::string GlslMath(bool doubles);
 
 }  // namespace farshore::tensor
 

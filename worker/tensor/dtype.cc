@@ -7,7 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "common/errors.h"
+#include "protocol/errors.h"
 
 namespace farshore::tensor {
 namespace {

@@ -150,7 +150,7 @@ absl::StatusOr<Operands> OperandsOf(const Formula& formula, const Call& call) {
   }
   if (formula.form != kBinary && formula.form != kSelect) return operands;
   if (call.inputs().end() - input + call.Has("x") + call.Has("y") != 2) {
-    return Unfit("x and y each come from an input, or from an attribute");
+    return InvalidOp("x and y each come from an input, or from an attribute");
   }
   for (const std::string_view name : {"x", "y"}) {
     operands.push_back(call.Has(name) ? Node::Operand{call.Num(name)}
@@ -218,9 +218,11 @@ absl::StatusOr<Dtype> OperandDtype(std::span<const Node::Operand> operands,
     dtype = v1::DTYPE_INT32;
   }
   if (dtype == v1::DTYPE_BOOL && formula.bools == kRefused) {
-    return Unfit("it takes no bools; cast them, or use a bitwise operation");
+    return InvalidOp(
+        "it takes no bools; cast them, or use a bitwise operation");
   }
-  if (ExpressionFor(formula, dtype).empty()) return Unfit("it takes no floats");
+  if (ExpressionFor(formula, dtype).empty())
+    return InvalidOp("it takes no floats");
   ABSL_RETURN_IF_ERROR(CheckDtype(call.device(), dtype));
   // A comparison is made in at least 32 bits, which hold the number.
   if (formula.result == kTruth) return dtype;
@@ -250,14 +252,14 @@ absl::Status ApplyRulesOfPow(Node& node, Step& step) {
     return absl::OkStatus();
   }
   const int64_t power = std::get<int64_t>(*number);
-  return power < 0 ? Unfit(kWhy, power) : absl::OkStatus();
+  return power < 0 ? InvalidOp(kWhy, power) : absl::OkStatus();
 }
 
 absl::StatusOr<Node> NodeOver(Operands operands, const Formula& formula,
                               const Call& call) {
   Node node{.operands = std::move(operands)};
   if (formula.names == "Cast" && !call.Has("dtype")) {
-    return Unfit("it needs the attribute dtype");
+    return InvalidOp("it needs the attribute dtype");
   }
   node.operands[0].dtype = v1::DTYPE_BOOL;
   const auto promoted =

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "protocol/backends.h"
 
 namespace farshore::tensor {
 namespace {
@@ -90,18 +91,28 @@ std::string WithRemainderCalls(std::string_view expression) {
   return code;
 }
 
+struct ExpressionDialect {
+  std::string_view prelude;
+  std::string (*rewrite)(std::string_view expression);
+};
+
+// In the order of kBackends.
+constexpr auto kExpressionDialects = std::to_array<ExpressionDialect>(
+    {{kCudaExpressions,
+      [](std::string_view text) { return std::string(text); }},
+     {kGlslExpressions, WithRemainderCalls}});
+static_assert(kExpressionDialects.size() == kBackends.size());
+
 }  // namespace
 
 std::string_view ExpressionPrelude(v1::Api api) {
-  return api == v1::API_CUDA ? kCudaExpressions : kGlslExpressions;
+  return kExpressionDialects[IndexOf(api)].prelude;
 }
 
 std::string Portable(v1::Api api, std::string_view expression) {
   // The line break ends a comment.
-  return absl::StrCat("(",
-                      api == v1::API_CUDA ? std::string(expression)
-                                          : WithRemainderCalls(expression),
-                      "\n)");
+  return absl::StrCat(
+      "(", kExpressionDialects[IndexOf(api)].rewrite(expression), "\n)");
 }
 
 std::string PortableInteger(v1::Api api, std::string_view expression) {

@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
+#include "worker/tensor/dialect.h"
 #include "worker/tensor/patterns.h"
 
 namespace farshore::tensor {
@@ -55,8 +56,7 @@ class FusedKernel {
         "round_$0($1)", TraitsOf(node.dtype).name,
         absl::StrReplaceAll(
             node.expression,
-            {{"$T", type},
-             {"$L", kernel_.device().api() == v1::API_CUDA ? "" : "lf"}}));
+            {{"$T", type}, {"$L", DoubleSuffix(kernel_.device())}}));
     std::string variable = absl::StrCat("v", computed_++);
     absl::SubstituteAndAppend(&code_, "EXACT $0 $1; { $2$1 = $3; }\n",
                               TraitsOf(node.output.dtype).type, variable,

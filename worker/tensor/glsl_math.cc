@@ -239,8 +239,9 @@ $T m_pow($T x, $T y) {
 
 }  // namespace
 
-std::string GlslMath() {
-  return absl::StrCat(kMathBasics, "#if HAS_DOUBLES\n",
+std::string GlslMath(bool doubles) {
+  return absl::StrCat("#define HAS_DOUBLES ", doubles ? 1 : 0, "\n",
+                      kMathBasics, "#if HAS_DOUBLES\n",
                       absl::StrReplaceAll(kMathFunctions, {{"$T", "double"},
                                                            {"$L", "lf"},
                                                            {"$N", "11"},

@@ -18,7 +18,7 @@ absl::StatusOr<Window> PoolingWindow(const Call& call, const Shape& images) {
     const int64_t last = (window.positions[axis] - 1) * window.strides[axis];
     if (window.padding[axis] >= size[axis] ||
         last >= window.padding[axis] + images[axis + 1]) {
-      return Unfit("a window of ", Show(size), " would hold only padding");
+      return InvalidOp("a window of ", Show(size), " would hold only padding");
     }
   }
   return window;
@@ -111,8 +111,8 @@ absl::Status PlanPoolGradient(Call& call) {
   ABSL_ASSIGN_OR_RETURN(const Window window, PoolingWindow(call, images));
   const Tensor& given = call.inputs().back();
   if (given.shape != window.Outputs(images[3])) {
-    return Unfit("the gradient needs the shape ",
-                 Show(window.Outputs(images[3])));
+    return InvalidOp("the gradient needs the shape ",
+                     Show(window.Outputs(images[3])));
   }
   const Tensor dy = Converted(step, given, Floating(given.dtype));
   ABSL_ASSIGN_OR_RETURN(const Tensor dx, call.NewOutput(dy.dtype, images));
@@ -156,11 +156,12 @@ absl::Status PlanResize(Call& call) {
   if (x.rank() != 4 || size.size() != 2 ||
       std::min({size[0], size[1], x.shape[1], x.shape[2]}) < 1 ||
       std::max({size[0], size[1], x.shape[1], x.shape[2]}) > 1 << 30) {
-    return Unfit("it takes [batch, height, width, channels] to a new height ",
-                 "and width, all from 1 to 2^30, and size is ", Show(size));
+    return InvalidOp(
+        "it takes [batch, height, width, channels] to a new height ",
+        "and width, all from 1 to 2^30, and size is ", Show(size));
   }
   if (corners && centres) {
-    return Unfit("align_corners and half_pixel_centers exclude each other");
+    return InvalidOp("align_corners and half_pixel_centers exclude each other");
   }
   ABSL_ASSIGN_OR_RETURN(
       const Tensor y,

@@ -24,11 +24,11 @@ bool IgnoresBadIndices(const Call& call) {
 
 absl::Status CheckIndices(const Call& call, const Tensor& indices) {
   if (!IgnoresBadIndices(call) && call.Text(kPolicy, "ERROR") != "ERROR") {
-    return Unfit(kPolicy, " is ERROR or IGNORE, and not ",
-                 Quoted(call.Text(kPolicy)));
+    return InvalidOp(kPolicy, " is ERROR or IGNORE, and not ",
+                     Quoted(call.Text(kPolicy)));
   }
   if (CategoryOf(indices.dtype) == Category::kInteger) return absl::OkStatus();
-  return Unfit("indices are integers, and not ", NameOf(indices.dtype));
+  return InvalidOp("indices are integers, and not ", NameOf(indices.dtype));
 }
 
 // Checks one of the indices' `columns` against an axis of `size`. Returns what
@@ -56,8 +56,9 @@ absl::Status PlanGather(Call& call) {
   if (batch < 0 || batch > std::min(axis, indices.rank()) ||
       !std::ranges::equal(Before(x.shape, batch),
                           Before(indices.shape, batch))) {
-    return Unfit("the first ", batch, " dimensions have to be the same, and ",
-                 "come before axis ", axis);
+    return InvalidOp("the first ", batch,
+                     " dimensions have to be the same, and ",
+                     "come before axis ", axis);
   }
   ABSL_ASSIGN_OR_RETURN(
       const Tensor y,
@@ -98,8 +99,8 @@ absl::StatusOr<Slices> SlicesOf(Call& call, const Tensor& indices,
   ABSL_RETURN_IF_ERROR(CheckShape(whole));
   if (indices.rank() == 0 ||
       std::cmp_greater(indices.shape.back(), whole.size())) {
-    return Unfit("the indices' last axis has to hold coordinates in ",
-                 Show(whole));
+    return InvalidOp("the indices' last axis has to hold coordinates in ",
+                     Show(whole));
   }
   const int64_t depth = indices.shape.back();
   const Dimensions rows = Before(indices.shape, indices.rank() - 1);
@@ -172,8 +173,8 @@ absl::Status Scatter(Call& call, const Tensor& y, const Tensor& indices,
   ABSL_ASSIGN_OR_RETURN(const Slices slices, SlicesOf(call, indices, y.shape));
   const int64_t rows = slices.targets.elements();
   if (given.shape != slices.shape || rows > kMaxSorted) {
-    return Unfit("the updates need the shape ", Show(slices.shape),
-                 ", with at most ", kMaxSorted, " slices");
+    return InvalidOp("the updates need the shape ", Show(slices.shape),
+                     ", with at most ", kMaxSorted, " slices");
   }
   const Tensor updates = Converted(step, given, y.dtype);
   const Tensor order = SortingOrder(step, slices.targets, rows, rows, false);

@@ -55,8 +55,9 @@ absl::Status CheckFits(Dtype dtype, Number value) {
         if (whole >= range.least && whole <= range.most) {
           return absl::OkStatus();
         }
-        return Unfit("the number ", number, " does not fit ", NameOf(dtype),
-                     ", which holds from ", range.least, " to ", range.most);
+        return InvalidOp("the number ", number, " does not fit ", NameOf(dtype),
+                         ", which holds from ", range.least, " to ",
+                         range.most);
       },
       value);
 }

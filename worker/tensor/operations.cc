@@ -10,11 +10,11 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "common/limits.h"
 #include "common/names.h"
 #include "common/text.h"
-#include "common/version.h"
 #include "google/protobuf/text_format.h"
+#include "protocol/limits.h"
+#include "protocol/version.h"
 #include "worker/tensor/fusion.h"
 #include "worker/tensor/operation.h"
 
@@ -87,17 +87,18 @@ absl::Status CheckAttrs(const Declared& declared, const v1::TensorOp& op) {
     const auto attr =
         std::ranges::find(declared.attrs, name, &DeclaredAttr::name);
     if (attr == declared.attrs.end()) {
-      return Unfit("there is no attribute ", Quoted(name), "; it has ",
-                   declared.attrs.empty() ? "none" : declared.operation.attrs);
+      return InvalidOp(
+          "there is no attribute ", Quoted(name), "; it has ",
+          declared.attrs.empty() ? "none" : declared.operation.attrs);
     }
     if (!IsOfType(value, attr->type)) {
-      return Unfit("the attribute ", name, " takes the type ", attr->type,
-                   ", and is ", Show(value));
+      return InvalidOp("the attribute ", name, " takes the type ", attr->type,
+                       ", and is ", Show(value));
     }
   }
   for (const auto& [name, type, required] : declared.attrs) {
     if (required && !op.attrs().contains(name)) {
-      return Unfit("it needs the attribute ", name);
+      return InvalidOp("it needs the attribute ", name);
     }
   }
   return absl::OkStatus();
@@ -107,15 +108,16 @@ absl::Status CheckInputs(const Declared& declared,
                          const std::vector<Tensor>& inputs) {
   if (inputs.size() < declared.least_inputs ||
       inputs.size() > declared.most_inputs) {
-    return Unfit("it takes the inputs (", declared.operation.inputs,
-                 "), and has ", inputs.size());
+    return InvalidOp("it takes the inputs (", declared.operation.inputs,
+                     "), and has ", inputs.size());
   }
   for (const Tensor& input : inputs) {
     if (CategoryOf(input.dtype) > declared.operation.takes) {
-      return Unfit("it takes no ", NameOf(input.dtype),
-                   declared.operation.takes < Category::kFloat
-                       ? ""
-                       : " on a device; a session can send it to TensorFlow");
+      return InvalidOp(
+          "it takes no ", NameOf(input.dtype),
+          declared.operation.takes < Category::kFloat
+              ? ""
+              : " on a device; a session can send it to TensorFlow");
     }
   }
   return absl::OkStatus();
@@ -138,10 +140,10 @@ absl::Status NoSuchOperation(std::string_view name) {
   const auto similar = std::ranges::find_if(Table(), [&](const auto& entry) {
     return absl::EqualsIgnoreCase(entry.first, name);
   });
-  return Unfit("Farshore ", Version(), " has no such operation; ",
-               similar == Table().end()
-                   ? "tensorList tells which there are"
-                   : absl::StrCat("there is ", similar->first));
+  return InvalidOp("Farshore ", Version(), " has no such operation; ",
+                   similar == Table().end()
+                       ? "tensorList tells which there are"
+                       : absl::StrCat("there is ", similar->first));
 }
 
 absl::StatusOr<const Operation*> OperationOf(const Call& call) {
@@ -152,7 +154,7 @@ absl::StatusOr<const Operation*> OperationOf(const Call& call) {
   if (call.Has("dtype")) {
     const Dtype dtype = call.DtypeOr({});
     ABSL_RETURN_IF_ERROR(CheckDtype(call.device(), dtype));
-    if (dtype == v1::DTYPE_STRING) return Unfit("it gives no strings");
+    if (dtype == v1::DTYPE_STRING) return InvalidOp("it gives no strings");
   }
   return &found->second.operation;
 }
@@ -209,7 +211,7 @@ absl::StatusOr<std::vector<Tensor>> InferOutputs(const v1::TensorOp& op,
       return std::vector{node.output};
     }
     ABSL_RETURN_IF_ERROR(operation->plan(call));
-    if (call.count().wanted) return Unfit("its shape depends on its data");
+    if (call.count().wanted) return InvalidOp("its shape depends on its data");
     return call.outputs();
   };
   absl::StatusOr<std::vector<Tensor>> outputs = infer();

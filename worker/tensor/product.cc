@@ -141,15 +141,15 @@ absl::Status PlanMatMul(Call& call) {
   const Tensor& b = call.input(1);
   const Dtype dtype = Promote(a.dtype, b.dtype);
   if (a.rank() < 2 || b.rank() < 2) {
-    return Unfit("a factor has at least 2 dimensions");
+    return InvalidOp("a factor has at least 2 dimensions");
   }
   const bool turn_a = call.Int("transpose_a") || call.Int("adj_x");
   const bool turn_b = call.Int("transpose_b") || call.Int("adj_y");
   const Dimensions a_sides = From(a.shape, a.rank() - 2);
   const Dimensions b_sides = From(b.shape, b.rank() - 2);
   if (a_sides[!turn_a] != b_sides[turn_b]) {
-    return Unfit("the inner sizes ", a_sides[!turn_a], " and ", b_sides[turn_b],
-                 " differ");
+    return InvalidOp("the inner sizes ", a_sides[!turn_a], " and ",
+                     b_sides[turn_b], " differ");
   }
   ABSL_ASSIGN_OR_RETURN(
       const Shape batch,

@@ -9,9 +9,9 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
-#include "common/limits.h"
 #include "common/names.h"
 #include "common/text.h"
+#include "protocol/limits.h"
 #include "worker/tensor/expression.h"
 #include "worker/tensor/kernel.h"
 
@@ -140,8 +140,8 @@ absl::StatusOr<ValueType> ValueTypeOf(Dtype asked, TexelKind kind) {
     return ValueType{"float", "-INFINITE", "INFINITE", "floatBitsToUint",
                      "low_float"};
   }
-  return Unfit("dtype is float32, uint32, int32 or int64, and not ",
-               NameOf(asked));
+  return InvalidOp("dtype is float32, uint32, int32 or int64, and not ",
+                   NameOf(asked));
 }
 
 absl::StatusOr<Operator> OperatorOf(const v1::Reduce& op,
@@ -161,8 +161,9 @@ absl::StatusOr<Operator> OperatorOf(const v1::Reduce& op,
                     {"lesser(a[0], b[0])", "greater(a[1], b[1])"}};
   }
   if (!op.has_custom()) {
-    return Unfit("the operator is sum, min, max, min_max, a histogram or a ",
-                 "custom one, and not ", Quoted(op.builtin()));
+    return InvalidOp(
+        "the operator is sum, min, max, min_max, a histogram or a ",
+        "custom one, and not ", Quoted(op.builtin()));
   }
   const v1::Reduce::Custom& custom = op.custom();
   const int members = custom.identity_size();
@@ -173,9 +174,9 @@ absl::StatusOr<Operator> OperatorOf(const v1::Reduce& op,
   if (members < 1 || members > kMaxReducedMembers ||
       made.load.size() != made.identity.size() ||
       made.combine.size() != made.identity.size()) {
-    return Unfit("identity, load and combine need one length, from 1 to ",
-                 kMaxReducedMembers, ", and have ", members, ", ",
-                 made.load.size(), " and ", made.combine.size());
+    return InvalidOp("identity, load and combine need one length, from 1 to ",
+                     kMaxReducedMembers, ", and have ", members, ", ",
+                     made.load.size(), " and ", made.combine.size());
   }
   return made;
 }
@@ -234,8 +235,8 @@ class Reducer {
     const std::string& component = op_.component();
     if (!component.empty() && (!op_.load().empty() || component.size() != 1 ||
                                component.find_first_of("rgba") != 0)) {
-      return Unfit("component is ", Quoted(component),
-                   "; it is r, g, b or a, and does not go with load");
+      return InvalidOp("component is ", Quoted(component),
+                       "; it is r, g, b or a, and does not go with load");
     }
     load_ = !op_.load().empty() ? op_.load()
             : component.empty() ? "texel.r"
@@ -287,8 +288,8 @@ class Reducer {
         sides[0] <= most / sides[1]) {
       return sides;
     }
-    return Unfit(name, " is ", Show(sides),
-                 ", and needs two sides that come to from 1 to ", most);
+    return InvalidOp(name, " is ", Show(sides),
+                     ", and needs two sides that come to from 1 to ", most);
   }
 
   absl::Status LayOut() {
@@ -313,7 +314,7 @@ class Reducer {
     terms_ = width * height;
     if (op_.partial()) terms_ = std::min(terms_, Elements(block) * threads_);
     if (groups_ == 0 && op_.partial()) {
-      return Unfit("no elements have no partial results");
+      return InvalidOp("no elements have no partial results");
     }
     groups_ = std::max<int64_t>(groups_, 1);
     kernel_.Define("BLOCK_X", block[0])
@@ -349,13 +350,13 @@ class Reducer {
     if (least == 0 && most == 0) most = type.is_float() ? 1 : bins;
     if (bins < 1 || bins > kMaxHistogramBins || !(least < most) ||
         !std::isfinite(static_cast<float>(most - least))) {
-      return Unfit("a histogram has from 1 to ", kMaxHistogramBins,
-                   " bins over a finite range, and not ", bins, " from ", least,
-                   " to ", most);
+      return InvalidOp("a histogram has from 1 to ", kMaxHistogramBins,
+                       " bins over a finite range, and not ", bins, " from ",
+                       least, " to ", most);
     }
     if (terms_ > UINT32_MAX) {
-      return Unfit("a count of ", terms_, " values may not fit uint32; ",
-                   "ask for partial results");
+      return InvalidOp("a count of ", terms_, " values may not fit uint32; ",
+                       "ask for partial results");
     }
     constexpr std::string_view kEachBin =
         "for (int bin = THREAD; bin < BINS; bin += THREADS) ";
@@ -437,14 +438,14 @@ class Reducer {
     const auto members = static_cast<int64_t>(made.identity.size());
     const bool sums = op_.builtin() == "sum";
     if (terms_ == 0 && !sums && !op_.has_custom()) {
-      return Unfit("no elements have no least or greatest");
+      return InvalidOp("no elements have no least or greatest");
     }
     const bool checked = sums && !type.is_float() && type.words == 1;
     const ValueType& total = checked ? kInt64Values : type;
     if (checked) DeclareCheckedSum(type);
     if (!op_.partial() && groups_ > kMostPartials * threads_) {
-      return Unfit("a workgroup of ", threads_, " threads cannot combine ",
-                   groups_, " partial results; enlarge block or threads");
+      return InvalidOp("a workgroup of ", threads_, " threads cannot combine ",
+                       groups_, " partial results; enlarge block or threads");
     }
     kernel_.Define("T", total.name)
         .Declare(MemberAccess(total))
@@ -526,7 +527,7 @@ absl::Status CheckReducedDtype(const v1::Reduce& op,
       !op.load().empty() || !op.custom().load().empty()) {
     return absl::OkStatus();
   }
-  return Unfit(
+  return InvalidOp(
       "the result is ",
       format.kind == TexelKind::kSint   ? "int32"
       : format.kind == TexelKind::kUint ? "uint32"
@@ -542,7 +543,7 @@ absl::StatusOr<TextureFormat> FormatOfElements(Dtype dtype) {
   const std::optional<TextureFormat> format = TextureFormat::Parse(
       absl::StrCat("r", name.substr(digits), name.starts_with("int") ? "s" : "",
                    name.substr(0, digits)));
-  if (!format) return Unfit("it takes no elements of ", name);
+  if (!format) return InvalidOp("it takes no elements of ", name);
   return *format;
 }
 

@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "farshore/v1/texture.pb.h"
+#include "protocol/texture_format.h"
 #include "worker/tensor/step.h"
-#include "worker/texture_format.h"
 
 namespace farshore::tensor {
 

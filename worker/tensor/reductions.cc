@@ -143,7 +143,7 @@ absl::Status PlanMean(Call& call) {
 
 absl::Status CheckHasExtreme(const Tensor& x) {
   return x.shape[1] > 0 ? absl::OkStatus()
-                        : Unfit("an empty axis has no least or greatest");
+                        : InvalidOp("an empty axis has no least or greatest");
 }
 
 template <Fold::Combine kCombine>
@@ -169,7 +169,7 @@ template <Fold::Combine kCombine>
 absl::Status PlanPosition(Call& call) {
   const Dtype dtype = call.DtypeOr(v1::DTYPE_INT64);
   if (dtype != v1::DTYPE_INT32 && dtype != v1::DTYPE_INT64) {
-    return Unfit("a position is int32 or int64, and not ", NameOf(dtype));
+    return InvalidOp("a position is int32 or int64, and not ", NameOf(dtype));
   }
   ABSL_ASSIGN_OR_RETURN(const Reduction r, PrepareReduction(call, dtype));
   const Tensor best = ScratchAcross(call.step(), r.input);
@@ -217,8 +217,8 @@ absl::Status PlanTopK(Call& call) {
   ABSL_ASSIGN_OR_RETURN(const int last, AxisOf(-1, x.rank()));
   const int64_t length = x.shape[last];
   if (k < 0 || k > length || length > kMaxSorted) {
-    return Unfit("k is ", k, ", of ", length, " in a row; a row has from k to ",
-                 kMaxSorted);
+    return InvalidOp("k is ", k, ", of ", length,
+                     " in a row; a row has from k to ", kMaxSorted);
   }
   Shape shape = x.shape;
   shape[last] = k;
@@ -249,12 +249,12 @@ absl::Status PlanBatchNorm(Call& call) {
   std::vector<Tensor> terms;
   for (const Tensor& input : call.inputs()) {
     if (!terms.empty() && input.shape != channels) {
-      return Unfit("all inputs but x need the shape ", Show(channels));
+      return InvalidOp("all inputs but x need the shape ", Show(channels));
     }
     terms.push_back(
         Converted(step, input, terms.empty() ? Floating(x.dtype) : dtype));
   }
-  if (terms.size() == 4) return Unfit("a mean comes with a variance");
+  if (terms.size() == 4) return InvalidOp("a mean comes with a variance");
   ABSL_ASSIGN_OR_RETURN(const Tensor y,
                         call.NewOutput(terms[0].dtype, x.shape));
   if (terms.size() == 3) {

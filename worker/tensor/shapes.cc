@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "common/limits.h"
+#include "protocol/limits.h"
 #include "worker/tensor/operation.h"
 #include "worker/tensor/patterns.h"
 
@@ -21,7 +21,7 @@ absl::Status PlanEnsureShape(Call& call) {
   const Tensor wanted{call.DtypeOr(call.input().dtype), call.Ints("shape")};
   if (wanted.dtype != call.input().dtype ||
       wanted.shape != call.input().shape) {
-    return Unfit("it has to be ", wanted.ToString());
+    return InvalidOp("it has to be ", wanted.ToString());
   }
   return PlanIdentity(call);
 }
@@ -32,8 +32,9 @@ absl::Status PlanReshape(Call& call) {
     *open = 1;
     const int64_t rest = CheckShape(shape).ok() ? Elements(shape) : 0;
     if (rest == 0 || call.input().elements() % rest != 0) {
-      return Unfit("no size for -1 gives the shape ", Show(call.Ints("shape")),
-                   " ", call.input().elements(), " elements");
+      return InvalidOp("no size for -1 gives the shape ",
+                       Show(call.Ints("shape")), " ", call.input().elements(),
+                       " elements");
     }
     *open = call.input().elements() / rest;
   }
@@ -54,7 +55,7 @@ absl::Status PlanSqueeze(Call& call) {
   Shape shape;
   for (int axis = 0; const int64_t size : x.shape) {
     if (mask[axis] && size != 1) {
-      return Unfit("axis ", axis, " has the size ", size, ", and not 1");
+      return InvalidOp("axis ", axis, " has the size ", size, ", and not 1");
     }
     if (size != 1 || (call.Has("axis") && !mask[axis])) shape.push_back(size);
     ++axis;
@@ -98,8 +99,8 @@ absl::Status PlanRange(Call& call) {
                 call.Int("delta", 1)
           : (call.Real("limit") - call.Real("start")) / delta;
   if (delta == 0 || !(count <= kMaxElements)) {
-    return Unfit("from ", call.Real("start"), " to ", call.Real("limit"),
-                 " by ", delta, " has no end, or overflows");
+    return InvalidOp("from ", call.Real("start"), " to ", call.Real("limit"),
+                     " by ", delta, " has no end, or overflows");
   }
   ABSL_ASSIGN_OR_RETURN(
       const Tensor y,

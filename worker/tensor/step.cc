@@ -5,9 +5,9 @@
 
 #include "absl/base/no_destructor.h"
 #include "absl/status/status_macros.h"
-#include "common/checksum.h"
-#include "common/limits.h"
+#include "common/hash/checksum.h"
 #include "common/text.h"
+#include "protocol/limits.h"
 
 namespace farshore::tensor {
 namespace {
@@ -67,6 +67,7 @@ absl::Status Step::Finish() const {
 const v1::Device& AmpleDevice() {
   static const absl::NoDestructor<v1::Device> kDevice([] {
     v1::Device device;
+    device.set_api(v1::API_VULKAN);
     device.mutable_limits()->set_max_buffer_size(UINT64_MAX);
     device.mutable_limits()->set_max_threads_per_group(1024);
     for (const DtypeTraits& traits : AllDtypes()) {

@@ -7,7 +7,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_join.h"
-#include "common/limits.h"
+#include "protocol/limits.h"
 
 namespace farshore::tensor {
 
@@ -34,7 +34,7 @@ absl::Status CheckShape(Dimensions shape) {
   int64_t room = kMaxElements;
   for (const int64_t size : shape) {
     if (size < 0) {
-      return Unfit("the shape ", Show(shape), " has a negative size");
+      return InvalidOp("the shape ", Show(shape), " has a negative size");
     }
     room /= std::max<int64_t>(size, 1);
   }
@@ -51,13 +51,13 @@ absl::Status CheckStrings(std::string_view bytes, int64_t count) {
     bytes.remove_prefix(sizeof size + size);
   }
   if (bytes.empty() && found == count) return absl::OkStatus();
-  return Unfit("the shape has ", count, " strings, and the content ", found,
-               " and ", bytes.size(), " more bytes");
+  return InvalidOp("the shape has ", count, " strings, and the content ", found,
+                   " and ", bytes.size(), " more bytes");
 }
 
 absl::StatusOr<int> AxisOf(int64_t axis, int rank) {
   if (axis < -rank || axis >= rank) {
-    return Unfit("there is no axis ", axis, " among ", rank, " dimensions");
+    return InvalidOp("there is no axis ", axis, " among ", rank, " dimensions");
   }
   return axis < 0 ? axis + rank : axis;
 }
@@ -67,7 +67,7 @@ absl::StatusOr<Shape> AxisMask(Dimensions axes, int rank) {
   for (const int64_t given : axes) {
     ABSL_ASSIGN_OR_RETURN(const int axis, AxisOf(given, rank));
     if (mask[axis]++ > 0) {
-      return Unfit("the axes ", Show(axes), " name one twice");
+      return InvalidOp("the axes ", Show(axes), " name one twice");
     }
   }
   return mask;
@@ -79,8 +79,8 @@ absl::StatusOr<Shape> Broadcast(Dimensions a, Dimensions b) {
     for (size_t axis = shape.size() - one.size(); const int64_t size : one) {
       if (shape[axis] == 1) shape[axis] = size;
       if (size != shape[axis++] && size != 1) {
-        return Unfit("the shapes ", Show(a), " and ", Show(b),
-                     " do not broadcast");
+        return InvalidOp("the shapes ", Show(a), " and ", Show(b),
+                         " do not broadcast");
       }
     }
   }

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/errors.h"
+#include "protocol/errors.h"
 #include "worker/tensor/dtype.h"
 
 namespace farshore::tensor {
@@ -38,7 +38,7 @@ struct Tensor {
 };
 
 template <typename... Parts>
-absl::Status Unfit(const Parts&... why) {
+absl::Status InvalidOp(const Parts&... why) {
   return Failure(v1::ERROR_REASON_INVALID_REQUEST, why...);
 }
 

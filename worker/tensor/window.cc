@@ -24,9 +24,9 @@ absl::StatusOr<Shape> ExplicitPads(const Call& call) {
       })) {
     return pads;
   }
-  return Unfit("explicit_paddings is ", Show(pads),
-               ", and needs top, bottom, left and right, from 0 to ",
-               kMaxWindowStep);
+  return InvalidOp("explicit_paddings is ", Show(pads),
+                   ", and needs top, bottom, left and right, from 0 to ",
+                   kMaxWindowStep);
 }
 
 }  // namespace
@@ -41,20 +41,21 @@ absl::StatusOr<Shape> Window::Pair(const Call& call, std::string_view attr) {
       std::ranges::max(pair) <= kMaxWindowStep) {
     return pair;
   }
-  return Unfit(attr, " is ", Show(call.Ints(attr)),
-               ", and needs a height and a width from 1 to ", kMaxWindowStep);
+  return InvalidOp(attr, " is ", Show(call.Ints(attr)),
+                   ", and needs a height and a width from 1 to ",
+                   kMaxWindowStep);
 }
 
 absl::StatusOr<Window> Window::Of(const Call& call, const Shape& images,
                                   Dimensions size) {
   ABSL_RETURN_IF_ERROR(CheckShape(images));
   if (images.size() != 4) {
-    return Unfit("images are [batch, height, width, channels], and not ",
-                 Show(images));
+    return InvalidOp("images are [batch, height, width, channels], and not ",
+                     Show(images));
   }
   if (std::ranges::min(size) < 1 || std::ranges::max(size) > kMaxWindowStep) {
-    return Unfit("the window is ", Show(size), ", and its sides are from 1 to ",
-                 kMaxWindowStep);
+    return InvalidOp("the window is ", Show(size),
+                     ", and its sides are from 1 to ", kMaxWindowStep);
   }
   Window window{images, Joined({size})};
   ABSL_ASSIGN_OR_RETURN(window.strides, Pair(call, "strides"));
@@ -66,8 +67,8 @@ absl::StatusOr<Window> Window::Of(const Call& call, const Shape& images,
   if (padding == "EXPLICIT") {
     ABSL_ASSIGN_OR_RETURN(pads, ExplicitPads(call));
   } else if (has_pads || (padding != "SAME" && padding != "VALID")) {
-    return Unfit("padding is ", Quoted(padding),
-                 "; it is VALID, SAME, or EXPLICIT with explicit_paddings");
+    return InvalidOp("padding is ", Quoted(padding),
+                     "; it is VALID, SAME, or EXPLICIT with explicit_paddings");
   }
   for (size_t axis = 0; axis < 2; ++axis) {
     const int64_t side = images[axis + 1];
@@ -80,8 +81,8 @@ absl::StatusOr<Window> Window::Of(const Call& call, const Shape& images,
           ((CeilDiv(side, stride) - 1) * stride) + reach - side, 0);
       window.padding[axis] = added / 2;
     } else if (side + added < reach) {
-      return Unfit("the window spans ", reach, ", and the padded image only ",
-                   side + added);
+      return InvalidOp("the window spans ", reach,
+                       ", and the padded image only ", side + added);
     }
     window.positions[axis] = (side + added - reach + stride) / stride;
   }

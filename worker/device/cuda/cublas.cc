@@ -4,9 +4,9 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_join.h"
-#include "common/errors.h"
-#include "worker/cuda_library.h"
+#include "protocol/errors.h"
 #include "worker/device/cuda/cuda_work.h"
+#include "worker/device/cuda/library.h"
 
 namespace farshore {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "absl/functional/overload.h"
 #include "absl/status/status_macros.h"
-#include "common/errors.h"
 #include "common/text.h"
+#include "protocol/errors.h"
 #include "worker/device/cuda/module_globals.h"
 #include "worker/signature/signature.h"
 

@@ -5,7 +5,7 @@
 #include "absl/base/no_destructor.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_format.h"
-#include "common/errors.h"
+#include "protocol/errors.h"
 
 namespace farshore {
 namespace {

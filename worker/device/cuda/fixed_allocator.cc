@@ -11,9 +11,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status_macros.h"
-#include "common/errors.h"
-#include "common/limits.h"
 #include "common/text.h"
+#include "protocol/errors.h"
+#include "protocol/limits.h"
 #include "worker/device/address_space.h"
 #include "worker/device/cuda/cuda_memory.h"
 

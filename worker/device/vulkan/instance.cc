@@ -13,9 +13,9 @@
 #include "absl/memory/memory.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
-#include "common/errors.h"
+#include "protocol/errors.h"
+#include "worker/compile/spirv_rules.h"
 #include "worker/device/vulkan/physical_device.h"
-#include "worker/spirv_rules.h"
 
 namespace farshore {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/status/status_macros.h"
-#include "common/errors.h"
+#include "protocol/errors.h"
 #include "worker/device/vulkan/loop_guard.h"
 #include "worker/signature/reflection.h"
 #include "worker/signature/signature.h"

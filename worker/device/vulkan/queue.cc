@@ -6,7 +6,7 @@
 
 #include "absl/memory/memory.h"
 #include "absl/status/status_macros.h"
-#include "common/errors.h"
+#include "protocol/errors.h"
 #include "worker/device/vulkan/loop_guard.h"
 
 namespace farshore {

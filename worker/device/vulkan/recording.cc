@@ -7,7 +7,7 @@
 #include "absl/functional/overload.h"
 #include "absl/memory/memory.h"
 #include "absl/status/status_macros.h"
-#include "common/limits.h"
+#include "protocol/limits.h"
 
 namespace farshore {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "absl/status/status_macros.h"
-#include "common/errors.h"
+#include "protocol/errors.h"
 #include "worker/device/vulkan/queue.h"
 
 namespace farshore {

@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "common/errors.h"
+#include "protocol/errors.h"
 #include "worker/device/backends.h"
 #include "worker/device/vulkan/queue.h"
 #include "worker/device/vulkan/texture.h"

@@ -27,7 +27,7 @@ from farshore.v1 import tensor_pb2 as farshore_dot_v1_dot_tensor__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$farshore/v1/checkpoint_service.proto\x12\x0b\x66\x61rshore.v1\x1a\x18\x66\x61rshore/v1/device.proto\x1a\x18\x66\x61rshore/v1/tensor.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9f\x03\n\nCheckpoint\x12\x0c\n\x04name\x18\x01 \x01(\t\x12/\n\x0b\x63reate_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1d\n\x03\x61pi\x18\x03 \x01(\x0e\x32\x10.farshore.v1.Api\x12\x14\n\x0c\x61rchitecture\x18\x04 \x01(\t\x12\x0e\n\x06memory\x18\x05 \x01(\x04\x12\x35\n\x07objects\x18\x06 \x03(\x0b\x32$.farshore.v1.Checkpoint.ObjectsEntry\x12\x16\n\x0ehighest_buffer\x18\x07 \x01(\r\x12\x17\n\x0fhighest_program\x18\x08 \x01(\r\x12\x15\n\rhighest_graph\x18\t \x01(\r\x12\x16\n\x0ehighest_tensor\x18\n \x01(\r\x12\x15\n\rhighest_timer\x18\x0b \x01(\r\x12\x15\n\rhighest_model\x18\x0c \x01(\r\x1aH\n\x0cObjectsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.farshore.v1.NamedObject:\x02\x38\x01\"\xf2\x01\n\x0bNamedObject\x12\x10\n\x06\x62uffer\x18\x01 \x01(\rH\x00\x12\x11\n\x07program\x18\x02 \x01(\rH\x00\x12\x0f\n\x05graph\x18\x03 \x01(\rH\x00\x12\x10\n\x06tensor\x18\x06 \x01(\rH\x00\x12\x0f\n\x05model\x18\x07 \x01(\rH\x00\x12\x13\n\x06offset\x18\x08 \x01(\x04H\x01\x88\x01\x01\x12\x0c\n\x04size\x18\x04 \x01(\x04\x12!\n\x05\x64type\x18\t \x01(\x0e\x32\x12.farshore.v1.Dtype\x12\r\n\x05shape\x18\n \x03(\x03\x12\x12\n\nparameters\x18\x0b \x03(\t\x12\x0c\n\x04note\x18\x05 \x01(\tB\x08\n\x06numberB\t\n\x07_offset\"\xea\x01\n\x15SaveCheckpointRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07replace\x18\x03 \x01(\x08\x12@\n\x07objects\x18\x04 \x03(\x0b\x32/.farshore.v1.SaveCheckpointRequest.ObjectsEntry\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x1aH\n\x0cObjectsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.farshore.v1.NamedObject:\x02\x38\x01\"E\n\x16SaveCheckpointResponse\x12+\n\ncheckpoint\x18\x01 \x01(\x0b\x32\x17.farshore.v1.Checkpoint\"?\n\x16ListCheckpointsRequest\x12\x12\n\npage_token\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\"`\n\x17ListCheckpointsResponse\x12,\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32\x17.farshore.v1.Checkpoint\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\'\n\x17\x44\x65leteCheckpointRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x1a\n\x18\x44\x65leteCheckpointResponse2\xad\x02\n\x11\x43heckpointService\x12Y\n\x0eSaveCheckpoint\x12\".farshore.v1.SaveCheckpointRequest\x1a#.farshore.v1.SaveCheckpointResponse\x12\\\n\x0fListCheckpoints\x12#.farshore.v1.ListCheckpointsRequest\x1a$.farshore.v1.ListCheckpointsResponse\x12_\n\x10\x44\x65leteCheckpoint\x12$.farshore.v1.DeleteCheckpointRequest\x1a%.farshore.v1.DeleteCheckpointResponseB5\n\x0b\x66\x61rshore.v1P\x01Z\x16\x66\x61rshore/v1;farshorev1\xaa\x02\x0b\x46\x61rshore.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$farshore/v1/checkpoint_service.proto\x12\x0b\x66\x61rshore.v1\x1a\x18\x66\x61rshore/v1/device.proto\x1a\x18\x66\x61rshore/v1/tensor.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb7\x03\n\nCheckpoint\x12\x0c\n\x04name\x18\x01 \x01(\t\x12/\n\x0b\x63reate_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1d\n\x03\x61pi\x18\x03 \x01(\x0e\x32\x10.farshore.v1.Api\x12\x14\n\x0c\x61rchitecture\x18\x04 \x01(\t\x12\x0e\n\x06memory\x18\x05 \x01(\x04\x12\x35\n\x07objects\x18\x06 \x03(\x0b\x32$.farshore.v1.Checkpoint.ObjectsEntry\x12\x16\n\x0ehighest_buffer\x18\x07 \x01(\r\x12\x17\n\x0fhighest_program\x18\x08 \x01(\r\x12\x15\n\rhighest_graph\x18\t \x01(\r\x12\x16\n\x0ehighest_tensor\x18\n \x01(\r\x12\x15\n\rhighest_timer\x18\x0b \x01(\r\x12\x15\n\rhighest_model\x18\x0c \x01(\r\x12\x16\n\x0ehighest_number\x18\r \x01(\r\x1aH\n\x0cObjectsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.farshore.v1.NamedObject:\x02\x38\x01\"\xf2\x01\n\x0bNamedObject\x12\x10\n\x06\x62uffer\x18\x01 \x01(\rH\x00\x12\x11\n\x07program\x18\x02 \x01(\rH\x00\x12\x0f\n\x05graph\x18\x03 \x01(\rH\x00\x12\x10\n\x06tensor\x18\x06 \x01(\rH\x00\x12\x0f\n\x05model\x18\x07 \x01(\rH\x00\x12\x13\n\x06offset\x18\x08 \x01(\x04H\x01\x88\x01\x01\x12\x0c\n\x04size\x18\x04 \x01(\x04\x12!\n\x05\x64type\x18\t \x01(\x0e\x32\x12.farshore.v1.Dtype\x12\r\n\x05shape\x18\n \x03(\x03\x12\x12\n\nparameters\x18\x0b \x03(\t\x12\x0c\n\x04note\x18\x05 \x01(\tB\x08\n\x06numberB\t\n\x07_offset\"\xea\x01\n\x15SaveCheckpointRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07replace\x18\x03 \x01(\x08\x12@\n\x07objects\x18\x04 \x03(\x0b\x32/.farshore.v1.SaveCheckpointRequest.ObjectsEntry\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x1aH\n\x0cObjectsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.farshore.v1.NamedObject:\x02\x38\x01\"E\n\x16SaveCheckpointResponse\x12+\n\ncheckpoint\x18\x01 \x01(\x0b\x32\x17.farshore.v1.Checkpoint\"?\n\x16ListCheckpointsRequest\x12\x12\n\npage_token\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\"`\n\x17ListCheckpointsResponse\x12,\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32\x17.farshore.v1.Checkpoint\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\'\n\x17\x44\x65leteCheckpointRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x1a\n\x18\x44\x65leteCheckpointResponse2\xad\x02\n\x11\x43heckpointService\x12Y\n\x0eSaveCheckpoint\x12\".farshore.v1.SaveCheckpointRequest\x1a#.farshore.v1.SaveCheckpointResponse\x12\\\n\x0fListCheckpoints\x12#.farshore.v1.ListCheckpointsRequest\x1a$.farshore.v1.ListCheckpointsResponse\x12_\n\x10\x44\x65leteCheckpoint\x12$.farshore.v1.DeleteCheckpointRequest\x1a%.farshore.v1.DeleteCheckpointResponseB5\n\x0b\x66\x61rshore.v1P\x01Z\x16\x66\x61rshore/v1;farshorev1\xaa\x02\x0b\x46\x61rshore.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,25 +40,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SAVECHECKPOINTREQUEST_OBJECTSENTRY']._loaded_options = None
   _globals['_SAVECHECKPOINTREQUEST_OBJECTSENTRY']._serialized_options = b'8\001'
   _globals['_CHECKPOINT']._serialized_start=139
-  _globals['_CHECKPOINT']._serialized_end=554
-  _globals['_CHECKPOINT_OBJECTSENTRY']._serialized_start=482
-  _globals['_CHECKPOINT_OBJECTSENTRY']._serialized_end=554
-  _globals['_NAMEDOBJECT']._serialized_start=557
-  _globals['_NAMEDOBJECT']._serialized_end=799
-  _globals['_SAVECHECKPOINTREQUEST']._serialized_start=802
-  _globals['_SAVECHECKPOINTREQUEST']._serialized_end=1036
-  _globals['_SAVECHECKPOINTREQUEST_OBJECTSENTRY']._serialized_start=482
-  _globals['_SAVECHECKPOINTREQUEST_OBJECTSENTRY']._serialized_end=554
-  _globals['_SAVECHECKPOINTRESPONSE']._serialized_start=1038
-  _globals['_SAVECHECKPOINTRESPONSE']._serialized_end=1107
-  _globals['_LISTCHECKPOINTSREQUEST']._serialized_start=1109
-  _globals['_LISTCHECKPOINTSREQUEST']._serialized_end=1172
-  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_start=1174
-  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_end=1270
-  _globals['_DELETECHECKPOINTREQUEST']._serialized_start=1272
-  _globals['_DELETECHECKPOINTREQUEST']._serialized_end=1311
-  _globals['_DELETECHECKPOINTRESPONSE']._serialized_start=1313
-  _globals['_DELETECHECKPOINTRESPONSE']._serialized_end=1339
-  _globals['_CHECKPOINTSERVICE']._serialized_start=1342
-  _globals['_CHECKPOINTSERVICE']._serialized_end=1643
+  _globals['_CHECKPOINT']._serialized_end=578
+  _globals['_CHECKPOINT_OBJECTSENTRY']._serialized_start=506
+  _globals['_CHECKPOINT_OBJECTSENTRY']._serialized_end=578
+  _globals['_NAMEDOBJECT']._serialized_start=581
+  _globals['_NAMEDOBJECT']._serialized_end=823
+  _globals['_SAVECHECKPOINTREQUEST']._serialized_start=826
+  _globals['_SAVECHECKPOINTREQUEST']._serialized_end=1060
+  _globals['_SAVECHECKPOINTREQUEST_OBJECTSENTRY']._serialized_start=506
+  _globals['_SAVECHECKPOINTREQUEST_OBJECTSENTRY']._serialized_end=578
+  _globals['_SAVECHECKPOINTRESPONSE']._serialized_start=1062
+  _globals['_SAVECHECKPOINTRESPONSE']._serialized_end=1131
+  _globals['_LISTCHECKPOINTSREQUEST']._serialized_start=1133
+  _globals['_LISTCHECKPOINTSREQUEST']._serialized_end=1196
+  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_start=1198
+  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_end=1294
+  _globals['_DELETECHECKPOINTREQUEST']._serialized_start=1296
+  _globals['_DELETECHECKPOINTREQUEST']._serialized_end=1335
+  _globals['_DELETECHECKPOINTRESPONSE']._serialized_start=1337
+  _globals['_DELETECHECKPOINTRESPONSE']._serialized_end=1363
+  _globals['_CHECKPOINTSERVICE']._serialized_start=1366
+  _globals['_CHECKPOINTSERVICE']._serialized_end=1667
 # @@protoc_insertion_point(module_scope)

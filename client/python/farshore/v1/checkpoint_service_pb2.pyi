@@ -9,7 +9,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Checkpoint(_message.Message):
-    __slots__ = ("name", "create_time", "api", "architecture", "memory", "objects", "highest_buffer", "highest_program", "highest_graph", "highest_tensor", "highest_timer", "highest_model")
+    __slots__ = ("name", "create_time", "api", "architecture", "memory", "objects", "highest_buffer", "highest_program", "highest_graph", "highest_tensor", "highest_timer", "highest_model", "highest_number")
     class ObjectsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -29,6 +29,7 @@ class Checkpoint(_message.Message):
     HIGHEST_TENSOR_FIELD_NUMBER: _ClassVar[int]
     HIGHEST_TIMER_FIELD_NUMBER: _ClassVar[int]
     HIGHEST_MODEL_FIELD_NUMBER: _ClassVar[int]
+    HIGHEST_NUMBER_FIELD_NUMBER: _ClassVar[int]
     name: str
     create_time: _timestamp_pb2.Timestamp
     api: _device_pb2.Api
@@ -41,7 +42,8 @@ class Checkpoint(_message.Message):
     highest_tensor: int
     highest_timer: int
     highest_model: int
-    def __init__(self, name: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., api: _Optional[_Union[_device_pb2.Api, str]] = ..., architecture: _Optional[str] = ..., memory: _Optional[int] = ..., objects: _Optional[_Mapping[str, NamedObject]] = ..., highest_buffer: _Optional[int] = ..., highest_program: _Optional[int] = ..., highest_graph: _Optional[int] = ..., highest_tensor: _Optional[int] = ..., highest_timer: _Optional[int] = ..., highest_model: _Optional[int] = ...) -> None: ...
+    highest_number: int
+    def __init__(self, name: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., api: _Optional[_Union[_device_pb2.Api, str]] = ..., architecture: _Optional[str] = ..., memory: _Optional[int] = ..., objects: _Optional[_Mapping[str, NamedObject]] = ..., highest_buffer: _Optional[int] = ..., highest_program: _Optional[int] = ..., highest_graph: _Optional[int] = ..., highest_tensor: _Optional[int] = ..., highest_timer: _Optional[int] = ..., highest_model: _Optional[int] = ..., highest_number: _Optional[int] = ...) -> None: ...
 
 class NamedObject(_message.Message):
     __slots__ = ("buffer", "program", "graph", "tensor", "model", "offset", "size", "dtype", "shape", "parameters", "note")

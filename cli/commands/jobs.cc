@@ -1,0 +1,132 @@
+// The subcommands of `farshore jobs`.
+
+#include <climits>
+#include <iostream>
+
+#include "absl/status/status_macros.h"
+#include "cli/commands/commands.h"
+#include "cli/print/job_report.h"
+#include "cli/print/output.h"
+#include "client/cpp/client.h"
+#include "common/clock.h"
+#include "common/os/file.h"
+
+namespace farshore::cli {
+
+namespace {
+
+absl::StatusOr<client::Jobs> JobsOf(const ClientFlags& flags) {
+  ABSL_ASSIGN_OR_RETURN(const client::Client client,
+                        flags.Connect({.patience = kJobPatience}));
+  return client.jobs();
+}
+
+void PrintJobs(const std::vector<v1::Job>& jobs) {
+  std::vector<std::vector<std::string>> rows = {
+      {"JOB", "NAME", "STATE", "TASKS", "SUCCEEDED", "FAILED", "CACHED",
+       "PRIORITY", "SUBMITTED", "WAITING FOR"}};
+  for (const v1::Job& job : jobs) {
+    rows.push_back({job.job_id(), job.name(), InWords(job.state()),
+                    absl::StrCat(job.tasks()), absl::StrCat(job.succeeded()),
+                    absl::StrCat(job.failed()), absl::StrCat(job.cached()),
+                    absl::StrCat(job.priority()), LocalTime(job.create_time()),
+                    job.waiting_for()});
+  }
+  PrintTable(rows);
+}
+
+absl::Status Show(const ClientFlags& flags,
+                  const absl::StatusOr<v1::Job>& job) {
+  if (job.ok()) flags.json ? PrintJson(*job) : PrintJobs({*job});
+  return job.status();
+}
+
+// Takes in what the job has so far.
+absl::StatusOr<v1::Job> Gather(const ClientFlags& flags, const std::string& id,
+                               std::optional<std::filesystem::path> out,
+                               internal::v1::RunReport& report) {
+  ABSL_ASSIGN_OR_RETURN(const client::Jobs jobs, JobsOf(flags));
+  ABSL_ASSIGN_OR_RETURN(v1::Job job, jobs.Get(id));
+  ABSL_RETURN_IF_ERROR(Collector(jobs, std::move(out), report).CatchUp(job));
+  Rank(report);
+  return job;
+}
+
+}  // namespace
+
+absl::Status ListJobs(const ClientFlags& flags) {
+  ABSL_ASSIGN_OR_RETURN(const client::Jobs jobs, JobsOf(flags));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Job> all, jobs.List());
+  if (flags.json) {
+    v1::ListJobsResponse listed;
+    listed.mutable_jobs()->Add(all.begin(), all.end());
+    PrintJson(listed);
+  } else if (all.empty()) {
+    std::cout << "no jobs\n";
+  } else {
+    PrintJobs(all);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WatchJob(const ClientFlags& flags, const std::string& id) {
+  ABSL_ASSIGN_OR_RETURN(const client::Jobs jobs, JobsOf(flags));
+  internal::v1::RunReport report;
+  const absl::StatusOr<v1::Job> job =
+      Collector(jobs, std::nullopt, report).Follow(id);
+  ABSL_RETURN_IF_ERROR(Show(flags, job));
+  return OutcomeOf(*job);
+}
+
+absl::Status CancelJob(const ClientFlags& flags, const std::string& id) {
+  ABSL_ASSIGN_OR_RETURN(const client::Jobs jobs, JobsOf(flags));
+  const absl::StatusOr<v1::Job> job = jobs.Cancel(id);
+  if (job.ok() && job->state() != v1::JOB_STATE_CANCELLED) {
+    std::cerr << "the job had already ended, so nothing was cancelled\n";
+  }
+  return Show(flags, job);
+}
+
+absl::Status ReleaseJob(const ClientFlags& flags, const std::string& id) {
+  ABSL_ASSIGN_OR_RETURN(const client::Jobs jobs, JobsOf(flags));
+  return Show(flags, jobs.Release(id));
+}
+
+absl::Status ShowFailures(const ClientFlags& flags, const std::string& id) {
+  internal::v1::RunReport report;
+  ABSL_RETURN_IF_ERROR(Gather(flags, id, std::nullopt, report).status());
+  google::protobuf::erase_if(*report.mutable_results(), [](const auto& result) {
+    return result.verdict() == v1::VERDICT_SUCCEEDED;
+  });
+  if (flags.json) {
+    PrintJson(report);
+  } else {
+    std::cout << (report.results().empty() ? "no failures\n"
+                                           : DescribeFailures(report, INT_MAX));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ShowRanking(const ClientFlags& flags, const std::string& id,
+                         const std::filesystem::path& csv) {
+  internal::v1::RunReport report;
+  ABSL_RETURN_IF_ERROR(Gather(flags, id, std::nullopt, report).status());
+  flags.json ? PrintJson(report) : PrintRanking(report);
+  return csv.empty() ? absl::OkStatus() : WriteFile(csv, RankingAsCsv(report));
+}
+
+absl::Status FetchOutputs(const ClientFlags& flags, const std::string& id,
+                          const std::filesystem::path& out) {
+  internal::v1::RunReport report;
+  ABSL_ASSIGN_OR_RETURN(const v1::Job job, Gather(flags, id, out, report));
+  if (flags.json) {
+    PrintJson(report);
+  } else {
+    std::cout << Tally(job) << "\nwrote " << report.outputs_size()
+              << (report.outputs_size() == 1 ? " file" : " files") << " under "
+              << out.native() << "\n";
+  }
+  return OutcomeOf(job);
+}
+
+}  // namespace farshore::cli

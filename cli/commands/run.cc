@@ -1,0 +1,251 @@
+// `farshore run`.
+
+#include <functional>
+#include <iostream>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_format.h"
+#include "absl/synchronization/mutex.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/stop_signal.h"
+#include "cli/jobfile/job.h"
+#include "cli/print/job_report.h"
+#include "cli/print/output.h"
+#include "client/cpp/client.h"
+#include "common/clock.h"
+#include "common/hash/random.h"
+#include "common/names.h"
+#include "common/os/file.h"
+#include "common/text.h"
+#include "common/threads/parallel.h"
+#include "protocol/batch.h"
+#include "protocol/errors.h"
+#include "services/server/server_process.h"
+#include "worker/process/inventory.h"
+
+namespace farshore::cli {
+
+namespace {
+
+// On SIGINT or SIGTERM, ends the run's work before the process, so that its
+// kernels do not go on. Make it before any other thread.
+class Interruption {
+ public:
+  using Stopper = std::function<absl::Status(const client::Client&)>;
+
+  void Calls(const ClientFlags& cluster, Stopper stop) {
+    const absl::MutexLock lock(mu_);
+    cluster_ = cluster;
+    stop_ = std::move(stop);
+  }
+
+ private:
+  void Watch(const std::stop_token& done) {
+    while (!signal_.WaitFor(absl::Milliseconds(20))) {
+      if (done.stop_requested()) return;
+    }
+    const absl::MutexLock lock(mu_);
+    // A private cluster ends with this process.
+    if (!cluster_.address.empty()) {
+      const auto client = cluster_.Connect({.patience = absl::ZeroDuration()});
+      if (client.ok()) stop_(*client).IgnoreError();
+    }
+    signal_.Deliver();
+  }
+
+  StopSignal signal_;
+  absl::Mutex mu_;
+  ClientFlags cluster_ ABSL_GUARDED_BY(mu_);
+  Stopper stop_ ABSL_GUARDED_BY(mu_);
+  std::jthread watcher_{[this](const std::stop_token& done) { Watch(done); }};
+};
+
+// Sends those of the inputs that the cluster lacks.
+absl::Status UploadInputs(const JobInputs& inputs, const client::Blobs& blobs) {
+  std::vector<const JobInputs::Input*> files = inputs.Blobs();
+  std::vector<std::string> digests;
+  for (const JobInputs::Input* file : files) {
+    digests.insert(digests.end(), file->blobs.begin(), file->blobs.end());
+  }
+  ABSL_ASSIGN_OR_RETURN(digests, blobs.FindMissing(digests));
+  const absl::flat_hash_set<std::string> missing(digests.begin(),
+                                                 digests.end());
+  std::erase_if(files, [&](const JobInputs::Input* file) {
+    return std::ranges::none_of(file->blobs, [&](const std::string& digest) {
+      return missing.contains(digest);
+    });
+  });
+  uint64_t total = 0;
+  uint64_t largest = 1;
+  for (const JobInputs::Input* file : files) {
+    total += *file->layout.Bytes();
+    largest = std::max(largest, *file->layout.Bytes());
+  }
+
+  absl::Mutex mu;
+  uint64_t done = 0;
+  const client::Progress progress = ProgressOf("uploading inputs");
+  // Each upload holds its whole file.
+  const size_t at_once = std::clamp<uint64_t>(256 * kMiB / largest, 1, 16);
+  return ParallelFor(files.size(), at_once, [&](size_t i) -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(const auto bytes, inputs.BytesOf(files[i]->content));
+    uint64_t counted = 0;
+    const auto count = [&](uint64_t sent, uint64_t) {
+      const absl::MutexLock lock(mu);
+      progress(done += sent - std::exchange(counted, sent), total);
+    };
+    const absl::StatusOr<v1::Content> content = blobs.Upload(*bytes, count);
+    ABSL_RETURN_IF_ERROR(InContext(files[i]->name, content.status()));
+    count(bytes->size(), 0);
+    return BlobOf(*content) == BlobOf(files[i]->content)
+               ? absl::OkStatus()
+               : absl::AbortedError(absl::StrCat(
+                     files[i]->name, " changed while the job was being read"));
+  });
+}
+
+class JobRun {
+ public:
+  JobRun(const ClientFlags& flags, const RunFlags& run, Job job)
+      : flags_(flags), run_(run), job_(std::move(job)) {}
+
+  absl::Status Execute() {
+    if (run_.detach && flags_.address.empty()) {
+      return absl::InvalidArgumentError(
+          "--detach needs a cluster, at --address or FARSHORE_ADDRESS");
+    }
+    // Now, so that no work is done for a folder that cannot be there.
+    if (job_.has_outputs && !run_.detach) {
+      ABSL_RETURN_IF_ERROR(CreateDirectories(run_.out));
+    }
+    if (run_.csv.has_parent_path()) {
+      ABSL_RETURN_IF_ERROR(CreateDirectories(run_.csv.parent_path()));
+    }
+    if (flags_.address.empty()) {
+      ABSL_ASSIGN_OR_RETURN(cluster_, StartPrivateCluster({"--warm", "1"}));
+    }
+    // A private cluster has no TLS, whatever the environment says.
+    client::Options options{.kept_upload_bytes = 0,
+                            .credentials = Credentials()};
+    if (!cluster_) options.patience = kJobPatience;
+    ABSL_ASSIGN_OR_RETURN(
+        const client::Client client,
+        cluster_ ? client::Client::Connect(cluster_->address(), options)
+                 : flags_.Connect(options));
+    return SubmitAndFollow(client);
+  }
+
+  void Report(const absl::Status& status) {
+    report_.set_error(CleanText(status.message(), kMaxErrorBytes));
+    if (flags_.json) return PrintJson(report_);
+    for (const auto& step : report_.steps()) {
+      std::cout << absl::StrFormat(
+          "%s took %.3f ms\n", step.program(),
+          absl::ToDoubleMilliseconds(FromProto(step.device_time())));
+    }
+    if (report_.outputs_size() > kMostListed) {
+      std::cout << "wrote " << report_.outputs_size() << " files under "
+                << run_.out.native() << "\n";
+      return;
+    }
+    for (const std::string& path : report_.outputs()) {
+      std::cout << "wrote " << path << "\n";
+    }
+  }
+
+ private:
+  static constexpr int kMostListed = 10;
+
+  absl::Status SubmitAndFollow(const client::Client& client) {
+    v1::SubmitJobRequest& request = job_.request;
+    if (run_.priority) request.set_priority(*run_.priority);
+    request.set_no_cache(run_.no_cache);
+    ABSL_RETURN_IF_ERROR(UploadInputs(job_.inputs, client.blobs()));
+    ABSL_ASSIGN_OR_RETURN(
+        *request.mutable_stored_tasks(),
+        client.blobs().Upload(job_.tasks, ProgressOf("uploading tasks")));
+    std::string().swap(job_.tasks);
+    request.set_request_id(NewSecret());
+    // The same request gives the same job, even if its reply has yet to come.
+    interruption_.Calls(flags_,
+                        [request](const client::Client& other) -> absl::Status {
+                          ABSL_ASSIGN_OR_RETURN(const v1::Job same,
+                                                other.jobs().Submit(request));
+                          return other.jobs().Cancel(same.job_id()).status();
+                        });
+    ABSL_ASSIGN_OR_RETURN(const v1::Job job, client.jobs().Submit(request));
+    const std::string& id = job.job_id();
+    report_.set_job_id(id);
+    report_.set_tasks(job.tasks());
+    if (run_.detach) {
+      if (!flags_.json) std::cout << id << "\n";
+      return absl::OkStatus();
+    }
+
+    if (!flags_.json && !cluster_)
+      std::cout << "job " << id << "\n" << std::flush;
+    const absl::StatusOr<v1::Job> ended =
+        Collector(client.jobs(), run_.out, report_).Follow(id);
+    interruption_.Calls({}, nullptr);
+    Rank(report_);
+    for (int i = 0; i < report_.steps_size(); ++i) {
+      report_.mutable_steps(i)->set_program(job_.timed_programs.at(i));
+    }
+    if (!ended.ok()) {
+      return cluster_ ? ended.status()
+                      : InContext(absl::StrCat("stopped following job ", id,
+                                               ", which `farshore jobs` has"),
+                                  ended.status());
+    }
+    if (!flags_.json) PrintOutcome(*ended);
+    if (!run_.csv.empty()) {
+      ABSL_RETURN_IF_ERROR(WriteFile(run_.csv, RankingAsCsv(report_)));
+    }
+    // All its outputs are here.
+    client.jobs().Release(id).IgnoreError();
+    return OutcomeOf(*ended);
+  }
+
+  void PrintOutcome(const v1::Job& job) const {
+    if (IsEvaluation(report_)) {
+      PrintRanking(report_);
+    } else {
+      std::cerr << DescribeFailures(report_, kMostListed);
+    }
+    if (job.failed() > (IsEvaluation(report_) ? 0 : kMostListed)) {
+      std::cerr << (cluster_ ? "--json"
+                             : "`farshore jobs failures " + job.job_id() + "`")
+                << " shows every failure in full\n";
+    }
+    std::cout << Tally(job) << "\n";
+  }
+
+  const ClientFlags& flags_;
+  const RunFlags& run_;
+  Job job_;
+  Interruption interruption_;
+  std::optional<ServerProcess> cluster_;
+  internal::v1::RunReport report_;
+};
+
+}  // namespace
+
+absl::Status RunJob(const ClientFlags& flags, const RunFlags& run) {
+  absl::StatusOr<Job> job = LoadJob(run.file, {.device = flags.device});
+  if (!job.ok()) {
+    internal::v1::RunReport refused;
+    refused.set_error(CleanText(job.status().message(), kMaxErrorBytes));
+    if (flags.json) PrintJson(refused);
+    return job.status();
+  }
+  JobRun job_run(flags, run, *std::move(job));
+  absl::Status status = job_run.Execute();
+  job_run.Report(status);
+  return status;
+}
+
+}  // namespace farshore::cli

@@ -1,0 +1,169 @@
+#include "cli/jobfile/formats/npy.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "common/text.h"
+#include "protocol/limits.h"
+#include "yaml-cpp/yaml.h"
+
+namespace farshore::cli {
+
+namespace {
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr size_t kLengthOffset = kMagic.size() + 2;
+constexpr size_t kAlignment = 64;
+
+struct Header {
+  Layout layout;
+  bool big_endian = false;
+  bool fortran_order = false;
+};
+
+// How many bytes tell the header's length.
+size_t LengthBytes(int version) { return version == 1 ? 2 : 4; }
+
+absl::Status CutOff(uint64_t has, uint64_t needs, std::string_view what) {
+  return absl::InvalidArgumentError(absl::StrCat("the file is cut off: it has ",
+                                                 has, " of the ", needs,
+                                                 " bytes of ", what));
+}
+
+// The header is a Python dict, which with brackets for its tuple is also YAML.
+// Python 2 wrote an L after each number.
+absl::StatusOr<Header> ParseHeader(std::string_view text) try {
+  const YAML::Node dict = YAML::Load(
+      absl::StrReplaceAll(text, {{"(", "["}, {")", "]"}, {"L", ""}}));
+  Header header;
+  header.fortran_order = dict["fortran_order"].as<bool>();
+  header.layout.shape = dict["shape"].as<std::vector<uint64_t>>();
+  if (header.layout.shape.size() > kMaxDimensions) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("it has ", header.layout.shape.size(),
+                     " dimensions, and the limit is ", kMaxDimensions));
+  }
+  if (dict["descr"].IsSequence()) {
+    return absl::InvalidArgumentError(
+        "its dtype has fields, and is not a plain number");
+  }
+  const auto descr = dict["descr"].as<std::string>();
+  header.big_endian = descr.starts_with('>');
+  const std::string_view code =
+      std::string_view(descr).substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
+  for (const Dtype& dtype : Dtype::All()) {
+    if (code != absl::StrCat(std::string(1, dtype.kind), dtype.size)) continue;
+    header.layout.dtype = dtype;
+    return header;
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat("its dtype, ", Quoted(descr), ", is not a plain number"));
+} catch (const YAML::Exception&) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("its header is damaged: ", Quoted(text)));
+}
+
+void SwapByteOrder(Array& array) {
+  const Dtype& dtype = array.layout.dtype;
+  const int width = dtype.kind == 'c' ? dtype.size / 2 : dtype.size;
+  for (auto it = array.data.begin(); it != array.data.end(); it += width) {
+    std::reverse(it, it + width);
+  }
+}
+
+void FromFortranOrder(Array& array) {
+  const std::vector<uint64_t>& shape = array.layout.shape;
+  const size_t size = array.layout.dtype.size;
+  std::vector<uint64_t> strides(shape.size(), size);
+  for (size_t axis = 1; axis < shape.size(); ++axis) {
+    strides[axis] = strides[axis - 1] * shape[axis - 1];
+  }
+
+  std::string rows(array.data.size(), '\0');
+  std::vector<uint64_t> index(shape.size());
+  for (size_t to = 0, from = 0; to < rows.size(); to += size) {
+    std::memcpy(&rows[to], &array.data[from], size);
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      from += strides[axis];
+      if (++index[axis] < shape[axis]) break;
+      from -= strides[axis] * std::exchange(index[axis], 0);
+    }
+  }
+  array.data = std::move(rows);
+}
+
+}  // namespace
+
+absl::StatusOr<Array> DecodeNpy(std::string file) {
+  if (!kMagic.starts_with(file.substr(0, kMagic.size()))) {
+    return absl::InvalidArgumentError(
+        "this is not a .npy file: it does not start with \\x93NUMPY");
+  }
+  const int version = file.size() > kMagic.size()
+                          ? static_cast<uint8_t>(file[kMagic.size()])
+                          : 1;
+  if (version < 1 || version > 3) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "its .npy version is ", version, ", and the known ones are 1 to 3"));
+  }
+  const size_t text_offset = kLengthOffset + LengthBytes(version);
+  if (file.size() < text_offset) {
+    return CutOff(file.size(), text_offset, "its preamble");
+  }
+  uint32_t length = 0;
+  std::memcpy(&length, &file[kLengthOffset], LengthBytes(version));
+  if (file.size() - text_offset < length) {
+    return CutOff(file.size() - text_offset, length, "its header");
+  }
+  ABSL_ASSIGN_OR_RETURN(
+      Header header,
+      ParseHeader(std::string_view(file).substr(text_offset, length)));
+
+  file.erase(0, text_offset + length);
+  const std::optional<uint64_t> bytes = header.layout.Bytes();
+  if (!bytes) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("its shape is too large: ", header.layout.ToString()));
+  }
+  if (file.size() < *bytes) {
+    return CutOff(file.size(), *bytes, header.layout.ToString());
+  }
+  if (file.size() > *bytes) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("it has ", file.size() - *bytes, " bytes after its ",
+                     header.layout.ToString(), "; save one array to a file"));
+  }
+  Array array{std::move(header.layout), std::move(file)};
+  if (header.big_endian) SwapByteOrder(array);
+  if (header.fortran_order) FromFortranOrder(array);
+  return array;
+}
+
+std::string EncodeNpy(Array array, NpyFormat format) {
+  const auto& [dtype, shape] = array.layout;
+  const bool big = format.byte_order == std::endian::big;
+  if (big) SwapByteOrder(array);
+  const std::string_view order = dtype.size == 1 ? "|" : big ? ">" : "<";
+  std::string text = absl::StrCat(
+      "{'descr': '", order, std::string(1, dtype.kind), dtype.size,
+      "', 'fortran_order': False, 'shape': (", absl::StrJoin(shape, ", "),
+      shape.size() == 1 ? "," : "", "), }");
+  const size_t text_offset = kLengthOffset + LengthBytes(format.version);
+  text.append(kAlignment - 1 - (text_offset + text.size()) % kAlignment, ' ') +=
+      '\n';
+
+  std::string preamble(kMagic);
+  preamble += static_cast<char>(format.version);
+  preamble.resize(text_offset);
+  const auto length = static_cast<uint32_t>(text.size());
+  std::memcpy(&preamble[kLengthOffset], &length, LengthBytes(format.version));
+  return absl::StrCat(preamble, text, array.data);
+}
+
+}  // namespace farshore::cli

@@ -1,0 +1,136 @@
+#include "cli/jobfile/launch_steps.h"
+
+#include <algorithm>
+
+#include "absl/status/status_macros.h"
+#include "client/cpp/bytes.h"
+#include "protocol/limits.h"
+
+namespace farshore::cli {
+
+namespace {
+
+constexpr uint32_t kDefaultWarmUp = 3;
+constexpr uint32_t kDefaultRepeats = 20;
+
+absl::Status GetExtent(const YamlValue& step, std::string_view key,
+                       google::protobuf::RepeatedField<uint32_t>& extent) {
+  const std::optional<YamlValue> value = step.Find(key);
+  if (!value) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const std::vector<uint32_t> sizes,
+                        value->AsList<uint32_t>());
+  if (sizes.empty() || sizes.size() > 3) {
+    return value->Error(Quoted(key), " needs one to three numbers");
+  }
+  extent.Assign(sizes.begin(), sizes.end());
+  return absl::OkStatus();
+}
+
+// One number, or a list of them for a vector or an array.
+template <typename T>
+absl::Status ReadNumbers(const YamlValue& value, v1::Dtype dtype,
+                         v1::Arg& arg) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<T> numbers, value.AsList<T>());
+  if (numbers.empty()) {
+    return value.Error(Quoted(value.key()), " needs a number");
+  }
+  arg.set_raw(client::Bytes(numbers).view());
+  arg.set_dtype(dtype);
+  return absl::OkStatus();
+}
+
+absl::Status ReadTypedScalar(const YamlValue& value, v1::Arg& arg) {
+  ABSL_RETURN_IF_ERROR(
+      value.CheckKeys({"buffer", "i32", "u32", "i64", "u64", "f32", "f64"}));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> entries, value.Entries());
+  if (entries.size() != 1) {
+    return value.Error("an argument has one type, as in {u32: 3}");
+  }
+  const YamlValue& scalar = entries[0];
+  const std::string& type = scalar.key();
+  if (type == "i32") return ReadNumbers<int32_t>(scalar, v1::DTYPE_INT32, arg);
+  if (type == "u32")
+    return ReadNumbers<uint32_t>(scalar, v1::DTYPE_UINT32, arg);
+  if (type == "i64") return ReadNumbers<int64_t>(scalar, v1::DTYPE_INT64, arg);
+  if (type == "u64")
+    return ReadNumbers<uint64_t>(scalar, v1::DTYPE_UINT64, arg);
+  if (type == "f32") return ReadNumbers<float>(scalar, v1::DTYPE_FLOAT32, arg);
+  return ReadNumbers<double>(scalar, v1::DTYPE_FLOAT64, arg);
+}
+
+// False if the value is no number.
+bool ReadPlainNumber(const YamlValue& value, v1::Arg& arg) {
+  if (const absl::StatusOr<int64_t> integer = value.As<int64_t>();
+      integer.ok()) {
+    arg.set_integer(*integer);
+  } else if (const absl::StatusOr<uint64_t> wide = value.As<uint64_t>();
+             wide.ok()) {
+    arg.set_u64(*wide);
+  } else if (const absl::StatusOr<double> number = value.As<double>();
+             number.ok()) {
+    arg.set_number(*number);
+  }
+  return arg.value_case() != v1::Arg::VALUE_NOT_SET;
+}
+
+absl::Status ReadArg(const YamlValue& value, const NamedBuffers& buffers,
+                     v1::Arg& arg) {
+  const std::optional<YamlValue> range = value.Find("buffer");
+  if (value.IsMap() && !range) return ReadTypedScalar(value, arg);
+  const absl::StatusOr<const NamedBuffer*> buffer =
+      BufferNamedBy(range ? *range : value, buffers);
+  if (!buffer.ok()) {
+    return ReadPlainNumber(value, arg) ? absl::OkStatus() : buffer.status();
+  }
+  arg.set_buffer((*buffer)->number);
+  arg.set_dtype(ProtoDtype((*buffer)->layout.dtype));
+  if (!range) return absl::OkStatus();
+  ABSL_RETURN_IF_ERROR(value.CheckKeys({"buffer", "offset", "size", "raw"}));
+  bool raw = false;
+  ABSL_RETURN_IF_ERROR(value.Get("raw", raw));
+  if (raw) arg.clear_dtype();
+  uint64_t number = 0;
+  ABSL_RETURN_IF_ERROR(value.Get("offset", number));
+  arg.set_offset(number);
+  ABSL_RETURN_IF_ERROR(value.Get("size", number));
+  if (value.Find("size")) arg.set_size(number);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status ReadLaunch(const YamlValue& step, const NamedBuffers& buffers,
+                        v1::ProgramExec& launch) {
+  ABSL_RETURN_IF_ERROR(GetExtent(step, "groups", *launch.mutable_groups()));
+  ABSL_RETURN_IF_ERROR(GetExtent(step, "threads", *launch.mutable_threads()));
+  uint32_t shared_memory = 0;
+  ABSL_RETURN_IF_ERROR(step.Get("shared_memory", shared_memory));
+  launch.set_shared_memory(shared_memory);
+  const std::optional<YamlValue> args = step.Find("args");
+  if (!args) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> items, args->Items());
+  for (const YamlValue& item : items) {
+    ABSL_RETURN_IF_ERROR(ReadArg(item, buffers, *launch.add_args()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadTimeStep(const YamlValue& step, const NamedBuffers& buffers,
+                          v1::TimeStep& time) {
+  uint32_t warm_up = kDefaultWarmUp;
+  uint32_t repeats = kDefaultRepeats;
+  bool flush_cache = false;
+  ABSL_RETURN_IF_ERROR(step.Get("warm_up", warm_up));
+  ABSL_RETURN_IF_ERROR(step.Get("repeats", repeats));
+  ABSL_RETURN_IF_ERROR(step.Get("flush_cache", flush_cache));
+  if (repeats == 0 || std::max(warm_up, repeats) > kMaxTimedLaunches) {
+    return step.Error(R"("repeats" is from 1, and "warm_up" from 0, to )",
+                      kMaxTimedLaunches);
+  }
+  time.set_warm_up(warm_up);
+  time.set_repeats(repeats);
+  time.mutable_launch()->set_flush_cache(flush_cache);
+  return ReadLaunch(step, buffers, *time.mutable_launch());
+}
+
+}  // namespace farshore::cli

@@ -1,0 +1,23 @@
+#ifndef FARSHORE_CLI_JOBFILE_YAML_LIMITS_H_
+#define FARSHORE_CLI_JOBFILE_YAML_LIMITS_H_
+
+#include <optional>
+#include <string>
+
+#include "yaml-cpp/mark.h"
+
+namespace farshore::cli {
+
+struct YamlExcess {
+  YAML::Mark mark;
+  std::string message;
+};
+
+// Finds the first place where `text` passes a job file's limits on nesting and
+// size, with each alias counting as what it stands for. It expands none, and
+// builds no document. Throws YAML::Exception if `text` is not YAML.
+std::optional<YamlExcess> FindYamlExcess(const std::string& text);
+
+}  // namespace farshore::cli
+
+#endif  // FARSHORE_CLI_JOBFILE_YAML_LIMITS_H_

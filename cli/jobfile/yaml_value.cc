@@ -1,0 +1,156 @@
+#include "cli/jobfile/yaml_value.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "cli/jobfile/yaml_limits.h"
+#include "protocol/limits.h"
+
+namespace farshore::cli {
+
+absl::StatusOr<YamlValue> YamlValue::Parse(const std::string& text,
+                                           const std::filesystem::path& path) {
+  // It also goes into the labels of tasks, which are UTF-8.
+  const auto file = std::make_shared<const std::string>(
+      CleanText(path.native(), kMaxErrorBytes));
+  try {
+    if (const std::optional<YamlExcess> excess = FindYamlExcess(text)) {
+      return YamlValue(YAML::Node(), file, excess->mark, "")
+          .Error(excess->message);
+    }
+    std::vector<YAML::Node> documents = YAML::LoadAll(text);
+    const auto is_content = [](const YAML::Node& node) {
+      return !node.IsNull();
+    };
+    const auto first = std::ranges::find_if(documents, is_content);
+    if (first == documents.end()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(path.native(), " is empty"));
+    }
+    if (const auto second =
+            std::find_if(first + 1, documents.end(), is_content);
+        second != documents.end()) {
+      return YamlValue(*second, file, second->Mark(), "")
+          .Error("the file has a second document");
+    }
+    return YamlValue(*first, file, first->Mark(), path.filename());
+  } catch (const YAML::Exception& error) {
+    // Quoted, the line shows a tab or a stray character that an editor hides.
+    const std::vector<std::string_view> lines = absl::StrSplit(text, '\n');
+    const std::string_view line =
+        lines[std::min<size_t>(std::max(error.mark.line, 0), lines.size() - 1)];
+    return YamlValue(YAML::Node(), file, error.mark, "")
+        .Error("not valid YAML (", CleanText(error.msg, kKiB), ") at \"",
+               absl::CHexEscape(line.substr(0, 200)), "\"",
+               absl::StrContains(line, "${")
+                   ? "; within [ ] or { }, put a value with ${...} in quotes"
+                   : "");
+  }
+}
+
+absl::StatusOr<std::string> YamlValue::Text() const {
+  if (!node_.IsScalar()) return Error(Quoted(key_), " needs a single value");
+  if (!variables_) return node_.Scalar();
+  std::string text;
+  std::string_view rest = node_.Scalar();
+  for (size_t start = 0; (start = rest.find("${")) != std::string_view::npos;) {
+    const bool escaped = start > 0 && rest[start - 1] == '$';
+    text += rest.substr(0, start);
+    rest.remove_prefix(start + 2);
+    if (escaped) {
+      text += '{';
+      continue;
+    }
+    const size_t end = rest.find('}');
+    if (end == std::string_view::npos) return Error("a \"${\" has no \"}\"");
+    const auto it = variables_->find(rest.substr(0, end));
+    if (it == variables_->end()) {
+      return Error(
+          "unknown variable ", Quoted(rest.substr(0, end)), "; there are [",
+          absl::StrJoin(
+              *variables_, ", ",
+              [](std::string* out, const auto& known) { *out += known.first; }),
+          "]");
+    }
+    text += it->second;
+    if (text.size() > kMaxJobFileBytes) {
+      return Error("with its variables, the value is larger than ",
+                   FormatBytes(kMaxJobFileBytes));
+    }
+    rest.remove_prefix(end + 1);
+  }
+  return text += rest;
+}
+
+absl::StatusOr<std::string> YamlValue::AsFileName() const {
+  ABSL_ASSIGN_OR_RETURN(const YamlValue file,
+                        IsMap() ? Require("file") : *this);
+  ABSL_ASSIGN_OR_RETURN(std::string name, file.Text());
+  // The system would stop there, and use another file than was checked.
+  if (absl::StrContains(name, '\0')) {
+    return file.Error("the file name ", Quoted(name), " has a null character");
+  }
+  return name;
+}
+
+absl::StatusOr<std::vector<YamlValue>> YamlValue::Entries() const {
+  if (!node_.IsMap() && !node_.IsNull()) {
+    return Error(Quoted(key_), " needs keys and values, as in {name: value}");
+  }
+  std::vector<YamlValue> entries;
+  absl::flat_hash_set<std::string> seen;
+  for (const auto& entry : node_) {
+    entries.push_back(
+        Child(entry.second, entry.first.Mark(), entry.first.Scalar()));
+    if (!seen.insert(entries.back().key_).second) {
+      return entries.back().Error("the key ", Quoted(entries.back().key_),
+                                  " comes twice");
+    }
+  }
+  return entries;
+}
+
+absl::Status YamlValue::CheckKeys(
+    absl::Span<const std::string_view> keys) const {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> entries, Entries());
+  for (const YamlValue& entry : entries) {
+    if (std::ranges::find(keys, entry.key_) == keys.end()) {
+      return entry.Error("unknown key ", Quoted(entry.key_), " in ",
+                         Quoted(key_), "; the keys are ",
+                         absl::StrJoin(keys, ", "));
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::optional<YamlValue> YamlValue::Find(std::string_view key) const {
+  if (!node_.IsMap()) return std::nullopt;
+  for (const auto& entry : node_) {
+    if (entry.first.Scalar() == key) {
+      return Child(entry.second, entry.first.Mark(), std::string(key));
+    }
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<YamlValue> YamlValue::Require(std::string_view key) const {
+  std::optional<YamlValue> value = Find(key);
+  if (!value) return Error(Quoted(key_), " lacks the key ", Quoted(key));
+  return *std::move(value);
+}
+
+absl::StatusOr<std::vector<YamlValue>> YamlValue::Items() const {
+  if (node_.IsMap()) return Error(Quoted(key_), " needs a list, as in [a, b]");
+  std::vector<YamlValue> items;
+  if (node_.IsScalar()) items.push_back(*this);
+  for (const auto& item : node_) {
+    items.push_back(Child(item, item.Mark(), key_));
+  }
+  return items;
+}
+
+}  // namespace farshore::cli

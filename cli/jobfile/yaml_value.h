@@ -1,0 +1,173 @@
+#ifndef FARSHORE_CLI_JOBFILE_YAML_VALUE_H_
+#define FARSHORE_CLI_JOBFILE_YAML_VALUE_H_
+
+#include <filesystem>
+#include <limits>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status_macros.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/types/span.h"
+#include "common/text.h"
+#include "protocol/errors.h"
+#include "yaml-cpp/yaml.h"
+
+namespace farshore::cli {
+
+// A value in a YAML or JSON file that users write. Every error names the file
+// and the line.
+class YamlValue {
+ public:
+  // What each ${NAME} stands for.
+  using Variables = std::map<std::string, std::string, std::less<>>;
+
+  // `path` is where `text` came from, for messages.
+  static absl::StatusOr<YamlValue> Parse(const std::string& text,
+                                         const std::filesystem::path& path);
+
+  // FILE:LINE
+  std::string where() const { return absl::StrCat(*file_, ":", line_); }
+  // What it stands under, for messages.
+  const std::string& key() const { return key_; }
+  // The same value, with `variables` replaced in all the text within it. They
+  // must outlive the result. With null, "${" is text like any other.
+  YamlValue With(const Variables* variables) const {
+    YamlValue copy = *this;
+    copy.variables_ = variables;
+    return copy;
+  }
+
+  bool IsMap() const { return node_.IsMap(); }
+  bool IsList() const { return node_.IsSequence(); }
+
+  template <typename... Parts>
+  absl::Status Error(const Parts&... message) const {
+    return absl::InvalidArgumentError(absl::StrCat(where(), ": ", message...));
+  }
+  // Puts this value's place before an error.
+  template <typename T>
+  absl::StatusOr<T> At(absl::StatusOr<T> result) const {
+    return result.ok() ? std::move(result)
+                       : InContext(where(), result.status());
+  }
+
+  // A mapping's values, in the file's order. No key comes twice.
+  absl::StatusOr<std::vector<YamlValue>> Entries() const;
+  // Refuses anything but a mapping with some of `keys`.
+  absl::Status CheckKeys(absl::Span<const std::string_view> keys) const;
+  std::optional<YamlValue> Find(std::string_view key) const;
+  absl::StatusOr<YamlValue> Require(std::string_view key) const;
+
+  // A list's values. A lone scalar counts as a list of one.
+  absl::StatusOr<std::vector<YamlValue>> Items() const;
+
+  template <typename T>
+  absl::StatusOr<T> As() const;
+
+  template <typename T>
+  absl::StatusOr<std::vector<T>> AsList() const {
+    ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> items, Items());
+    std::vector<T> values;
+    for (const YamlValue& item : items) {
+      ABSL_ASSIGN_OR_RETURN(values.emplace_back(), item.As<T>());
+    }
+    return values;
+  }
+
+  // Sets `into` if this mapping has `key`.
+  template <typename T>
+  absl::Status Get(std::string_view key, T& into) const {
+    if (const std::optional<YamlValue> value = Find(key)) {
+      ABSL_ASSIGN_OR_RETURN(into, value->As<T>());
+    }
+    return absl::OkStatus();
+  }
+
+  // Sets `into` to the list under `key`, if there is one.
+  template <typename List>
+  absl::Status GetList(std::string_view key, List& into) const {
+    if (const std::optional<YamlValue> list = Find(key)) {
+      ABSL_ASSIGN_OR_RETURN(const auto values,
+                            list->AsList<typename List::value_type>());
+      into.Assign(values.begin(), values.end());
+    }
+    return absl::OkStatus();
+  }
+
+  // Adds the entries of the mapping under `key`, if there is one.
+  absl::Status GetStrings(std::string_view key, auto& into) const {
+    const std::optional<YamlValue> mapping = Find(key);
+    if (!mapping) return absl::OkStatus();
+    ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> entries,
+                          mapping->Entries());
+    for (const YamlValue& entry : entries) {
+      ABSL_ASSIGN_OR_RETURN(into[entry.key()], entry.As<std::string>());
+    }
+    return absl::OkStatus();
+  }
+
+  // The file that it names, by itself or as its key "file".
+  absl::StatusOr<std::string> AsFileName() const;
+
+ private:
+  YamlValue(const YAML::Node& node, std::shared_ptr<const std::string> file,
+            const YAML::Mark& mark, std::string key)
+      : node_(node),
+        file_(std::move(file)),
+        line_(std::max(mark.line, 0) + 1),
+        key_(std::move(key)) {}
+
+  YamlValue Child(const YAML::Node& node, const YAML::Mark& mark,
+                  std::string key) const {
+    YamlValue child(node, file_, mark, std::move(key));
+    child.variables_ = variables_;
+    return child;
+  }
+  absl::StatusOr<std::string> Text() const;
+
+  // Const, because assigning to a YAML::Node changes the document.
+  const YAML::Node node_;
+  std::shared_ptr<const std::string> file_;
+  int line_;
+  std::string key_;
+  const Variables* variables_ = nullptr;
+};
+
+template <typename T>
+absl::StatusOr<T> YamlValue::As() const {
+  ABSL_ASSIGN_OR_RETURN(std::string text, Text());
+  if constexpr (std::is_same_v<T, std::string>) {
+    return text;
+  } else if constexpr (std::is_same_v<T, bool>) {
+    bool value = false;
+    if (YAML::convert<bool>::decode(YAML::Node(text), value)) return value;
+    return Error(Quoted(key_), " is true or false, not ", Quoted(text));
+  } else if constexpr (std::is_integral_v<T>) {
+    T value = 0;
+    if (text.starts_with("0x") ? absl::SimpleHexAtoi(text, &value)
+                               : absl::SimpleAtoi(text, &value)) {
+      return value;
+    }
+    return Error(Quoted(key_), " needs a whole number from ",
+                 std::numeric_limits<T>::min(), " to ",
+                 std::numeric_limits<T>::max(), ", not ", Quoted(text));
+  } else {
+    T value = 0;
+    if (YAML::convert<T>::decode(YAML::Node(text), value)) return value;
+    return Error(Quoted(key_), " needs a number of at most ",
+                 std::numeric_limits<T>::max(), ", not ", Quoted(text));
+  }
+}
+
+}  // namespace farshore::cli
+
+#endif  // FARSHORE_CLI_JOBFILE_YAML_VALUE_H_

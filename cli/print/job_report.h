@@ -1,0 +1,64 @@
+#ifndef FARSHORE_CLI_PRINT_JOB_REPORT_H_
+#define FARSHORE_CLI_PRINT_JOB_REPORT_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/status.h"
+#include "absl/strings/str_replace.h"
+#include "client/cpp/jobs.h"
+#include "common/names.h"
+#include "farshore/internal/v1/reports.pb.h"
+
+namespace farshore::cli {
+
+// Gathers a job's results into a report as they come, and writes their outputs.
+class Collector {
+ public:
+  // Without `out`, no output is fetched. `report` must outlive it.
+  Collector(client::Jobs jobs, std::optional<std::filesystem::path> out,
+            internal::v1::RunReport& report)
+      : jobs_(std::move(jobs)), out_(std::move(out)), report_(report) {}
+
+  // Takes in all that `job` counts.
+  absl::Status CatchUp(const v1::Job& job);
+  // The same until the job ends, with its progress on standard error.
+  absl::StatusOr<v1::Job> Follow(const std::string& id);
+
+ private:
+  absl::Status Take(std::vector<v1::TaskResult> results);
+
+  const client::Jobs jobs_;
+  const std::optional<std::filesystem::path> out_;
+  internal::v1::RunReport& report_;
+  uint32_t taken_ = 0;
+  absl::flat_hash_set<std::string> files_;
+};
+
+// Such as "timed out".
+// A state or a verdict, such as "timed out".
+std::string InWords(ProtoEnum auto value) {
+  return absl::StrReplaceAll(NameOf(value), {{"_", " "}});
+}
+
+// Such as "3 tasks: 2 succeeded (1 cached), 1 failed".
+std::string Tally(const v1::Job& job);
+// An error unless every task has succeeded.
+absl::Status OutcomeOf(const v1::Job& job);
+
+// Puts the fastest first, and failures last.
+void Rank(internal::v1::RunReport& report);
+// Whether any task compared or timed.
+bool IsEvaluation(const internal::v1::RunReport& report);
+void PrintRanking(const internal::v1::RunReport& report);
+std::string RankingAsCsv(const internal::v1::RunReport& report);
+// The first `most`, each with its whole message.
+std::string DescribeFailures(const internal::v1::RunReport& report, int most);
+
+}  // namespace farshore::cli
+
+#endif  // FARSHORE_CLI_PRINT_JOB_REPORT_H_

@@ -1,0 +1,167 @@
+#include "client/cpp/batch_stream.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "farshore/v1/device_service.grpc.pb.h"
+#include "protocol/errors.h"
+
+namespace farshore::client {
+
+namespace {
+
+constexpr absl::Duration kStepTime = absl::Milliseconds(50);
+// A stream that has lasted this long was a good one, even without a reply.
+constexpr absl::Duration kGoodStream = absl::Seconds(5);
+
+}  // namespace
+
+// Each flag says that an operation is in flight, and its address is that
+// operation's tag.
+struct BatchStream::Call {
+  grpc::ClientContext context;
+  Endpoint* endpoint = nullptr;
+  absl::Time started = MonotonicNow();
+  // When LeaveRelayIfPossible last looked.
+  absl::Time reconsidered = started;
+  std::unique_ptr<
+      grpc::ClientAsyncReaderWriter<v1::StreamRequest, v1::StreamResponse>>
+      stream;
+  v1::StreamResponse response;
+  grpc::Status status;
+  // How many of the unanswered batches this call has been given.
+  size_t sent = 0;
+  bool broken = false;
+  bool read_all = false;
+
+  bool writing = false;
+  bool reading = false;
+  bool finishing = false;
+
+  bool over() const { return read_all && !writing && !finishing; }
+  static void* Begin(bool& flag) { return &(flag = true); }
+};
+
+BatchStream::BatchStream(Route& route, ReplyHandler on_reply)
+    : route_(route),
+      on_reply_(std::move(on_reply)),
+      backoff_(route.options().patience) {}
+
+BatchStream::~BatchStream() {
+  if (call_) call_->context.TryCancel();
+  queue_.Shutdown();
+  void* tag = nullptr;
+  for (bool ok = false; queue_.Next(&tag, &ok);) {
+  }
+}
+
+bool BatchStream::direct() const {
+  return call_ && route_.IsDirect(*call_->endpoint);
+}
+
+absl::Status BatchStream::Send(v1::SubmitRequest batch) {
+  LeaveRelayIfPossible();
+  batch.set_session_id(route_.session_id());
+  batch.set_sequence(next_sequence_++);
+  *unanswered_.emplace_back().mutable_batch() = std::move(batch);
+  Proceed();
+  while (!unanswered_.empty() &&
+         (call_->writing || call_->sent < unanswered_.size())) {
+    ABSL_RETURN_IF_ERROR(Step());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status BatchStream::Drain(absl::FunctionRef<absl::Status()> meanwhile) {
+  while (!unanswered_.empty()) {
+    ABSL_RETURN_IF_ERROR(Step());
+    ABSL_RETURN_IF_ERROR(meanwhile());
+  }
+  return absl::OkStatus();
+}
+
+void BatchStream::LeaveRelayIfPossible() {
+  if (!call_ || direct() || !unanswered_.empty() || call_->writing ||
+      call_->reading || call_->finishing ||
+      MonotonicNow() - call_->reconsidered < kGoodStream) {
+    return;
+  }
+  call_->reconsidered = MonotonicNow();
+  if (grpc::ClientContext unused; route_.IsDirect(route_.Choose(unused))) {
+    call_->context.TryCancel();
+    call_.reset();
+  }
+}
+
+void BatchStream::StartCall() {
+  call_ = std::make_unique<Call>();
+  call_->endpoint = &route_.Choose(call_->context);
+  call_->stream =
+      v1::DeviceService::Stub(call_->endpoint->control())
+          .AsyncStream(&call_->context, &queue_, Call::Begin(call_->writing));
+}
+
+void BatchStream::Proceed() {
+  if (!call_) StartCall();
+  Call& call = *call_;
+  if (!call.writing && !call.broken &&
+      call.sent < std::min(unanswered_.size(), kStreamWindowBatches)) {
+    call.stream->Write(unanswered_[call.sent++], Call::Begin(call.writing));
+  }
+  // Starting a read takes microseconds, so it waits until the server has work.
+  if (!call.reading && !call.read_all && !unanswered_.empty()) {
+    call.stream->Read(&call.response, Call::Begin(call.reading));
+  }
+}
+
+absl::Status BatchStream::Step() {
+  if (!call_) Proceed();
+  void* tag = nullptr;
+  bool ok = false;
+  if (NextEvent(queue_, kStepTime, &tag, &ok) !=
+      grpc::CompletionQueue::GOT_EVENT) {
+    return absl::OkStatus();
+  }
+  *static_cast<bool*>(tag) = false;
+  call_->broken |= !ok;
+  if (tag == &call_->reading && ok) {
+    ABSL_RETURN_IF_ERROR(OnReply());
+  } else if (tag == &call_->reading) {
+    call_->read_all = true;
+    call_->stream->Finish(&call_->status, Call::Begin(call_->finishing));
+  }
+  if (call_->over()) ABSL_RETURN_IF_ERROR(OnCallOver());
+  Proceed();
+  return absl::OkStatus();
+}
+
+absl::Status BatchStream::OnReply() {
+  v1::SubmitResponse& reply = *call_->response.mutable_reply();
+  if (call_->sent == 0 ||
+      reply.sequence() != unanswered_.front().batch().sequence()) {
+    return absl::InternalError(absl::StrCat("the server answered batch ",
+                                            reply.sequence(), " out of turn"));
+  }
+  on_reply_(unanswered_.front().batch(), reply);
+  unanswered_.pop_front();
+  --call_->sent;
+  backoff_.Reset();
+  return absl::OkStatus();
+}
+
+absl::Status BatchStream::OnCallOver() {
+  const absl::Status failure =
+      call_->status.ok() ? absl::UnavailableError("the server ended the stream")
+                         : FromGrpc(call_->status);
+  if (MonotonicNow() - call_->started > kGoodStream) backoff_.Reset();
+  const Endpoint& endpoint = *std::exchange(call_, nullptr)->endpoint;
+  if (route_.ShouldRetry(endpoint, failure, backoff_)) return absl::OkStatus();
+  backoff_.Reset();
+  // A server that shuts down cancels its calls.
+  return GivenUp(endpoint, absl::IsCancelled(failure)
+                               ? absl::UnavailableError(failure.message())
+                               : failure);
+}
+
+}  // namespace farshore::client

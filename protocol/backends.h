@@ -1,0 +1,71 @@
+#ifndef FARSHORE_PROTOCOL_BACKENDS_H_
+#define FARSHORE_PROTOCOL_BACKENDS_H_
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <string_view>
+
+#include "absl/log/absl_check.h"
+#include "farshore/internal/v1/compiler.pb.h"
+#include "farshore/v1/device.pb.h"
+
+namespace farshore {
+
+// What differs between the GPU APIs, for code that loads no driver. Their
+// drivers are in worker/device/.
+struct Backend {
+  v1::Api api;
+  // The first is the one in which Farshore writes its own kernels.
+  std::array<v1::Language, 3> languages;
+  // The name of a kernel that is given none. Empty: it needs one.
+  std::string_view default_entry;
+  // A compiled program fits only devices of one architecture.
+  bool compiles_per_architecture = false;
+  bool has_dynamic_shared_memory = false;
+  // `defines` also set constants, whose names and ids need not be macros'
+  // names.
+  bool has_specialization_constants = false;
+  const std::string& (internal::v1::CompilerInfo::*compiler_version)() const;
+
+  v1::Language source_language() const { return languages[0]; }
+};
+
+// Where one card has several, work prefers the earlier.
+inline constexpr std::array kBackends = {
+    Backend{
+        .api = v1::API_CUDA,
+        .languages = {v1::LANGUAGE_CUDA, v1::LANGUAGE_PTX, v1::LANGUAGE_CUBIN},
+        .compiles_per_architecture = true,
+        .has_dynamic_shared_memory = true,
+        .compiler_version = &internal::v1::CompilerInfo::cuda_version},
+    Backend{
+        .api = v1::API_VULKAN,
+        .languages = {v1::LANGUAGE_GLSL, v1::LANGUAGE_SPIRV, v1::LANGUAGE_WGSL},
+        .default_entry = "main",
+        .has_specialization_constants = true,
+        .compiler_version = &internal::v1::CompilerInfo::vulkan_version}};
+static_assert(kBackends.size() == v1::Api_MAX, "each API needs a row");
+
+// The place of an API in kBackends, and in the tables that go with it.
+inline size_t IndexOf(v1::Api api) {
+  const auto* backend = std::ranges::find(kBackends, api, &Backend::api);
+  ABSL_CHECK(backend != kBackends.end()) << "no back end has the API " << api;
+  return backend - kBackends.begin();
+}
+
+inline const Backend& BackendOf(v1::Api api) { return kBackends[IndexOf(api)]; }
+
+inline const Backend& BackendOf(v1::Language language) {
+  const auto* backend =
+      std::ranges::find_if(kBackends, [&](const Backend& each) {
+        return std::ranges::count(each.languages, language) > 0;
+      });
+  ABSL_CHECK(backend != kBackends.end())
+      << "no back end has the language " << language;
+  return *backend;
+}
+
+}  // namespace farshore
+
+#endif  // FARSHORE_PROTOCOL_BACKENDS_H_

@@ -1,0 +1,74 @@
+#ifndef FARSHORE_PROTOCOL_OP_FIELDS_H_
+#define FARSHORE_PROTOCOL_OP_FIELDS_H_
+
+// Readings of an operation's fields, on which the worker's checks and the
+// executor's actions have to agree.
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "farshore/v1/ops.pb.h"
+#include "protocol/batch.h"
+
+namespace farshore {
+
+// A larger one is left out of its result.
+inline constexpr uint64_t kMaxSignatureBytes = 65536;
+
+// A message's `size`. Nothing means "to the end".
+template <typename Message>
+std::optional<uint64_t> SizeIn(const Message& message) {
+  return message.has_size() ? std::optional(message.size()) : std::nullopt;
+}
+
+inline uint32_t PatternSize(const v1::BufferFill& fill) {
+  return std::max<size_t>(fill.pattern().size(), 1);
+}
+
+// What a value gives to a graph's parameter for `groups` or `threads`. A plain
+// integer is one dimension; nothing if it is no size, or is any other argument.
+inline std::optional<std::vector<uint32_t>> SizesOf(
+    const v1::GraphValue& value) {
+  const auto& sizes = value.sizes();
+  if (!value.has_arg()) return std::vector(sizes.begin(), sizes.end());
+  const int64_t size = value.arg().has_integer() ? value.arg().integer() : -1;
+  if (!sizes.empty() || !std::in_range<uint32_t>(size)) return std::nullopt;
+  return std::vector{static_cast<uint32_t>(size)};
+}
+
+// The bytes of a content that is no blob.
+inline std::string_view InlineBytes(const v1::Content& content) {
+  return content.has_text() ? content.text() : content.data();
+}
+
+// The bytes of a typed scalar or a `raw`, and none for any other argument.
+inline std::string ScalarBytes(const v1::Arg& arg) {
+  const auto bytes = [](auto value) {
+    return std::string(reinterpret_cast<const char*>(&value), sizeof value);
+  };
+  switch (arg.value_case()) {
+    case v1::Arg::kI32:
+      return bytes(arg.i32());
+    case v1::Arg::kU32:
+      return bytes(arg.u32());
+    case v1::Arg::kI64:
+      return bytes(arg.i64());
+    case v1::Arg::kU64:
+      return bytes(arg.u64());
+    case v1::Arg::kF32:
+      return bytes(arg.f32());
+    case v1::Arg::kF64:
+      return bytes(arg.f64());
+    default:
+      return arg.raw();
+  }
+}
+
+}  // namespace farshore
+
+#endif  // FARSHORE_PROTOCOL_OP_FIELDS_H_

@@ -1,0 +1,73 @@
+#ifndef FARSHORE_RPC_RPC_H_
+#define FARSHORE_RPC_RPC_H_
+
+#include <cstdlib>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "grpcpp/channel.h"
+#include "grpcpp/client_context.h"
+#include "grpcpp/completion_queue.h"
+#include "grpcpp/support/status.h"
+#include "rpc/credentials.h"
+
+namespace farshore {
+
+// How Farshore uses gRPC, on both ends of a call.
+
+// The metadata that carries a session's or a worker's secret.
+inline constexpr char kCredentialKey[] = "farshore-credential";
+
+// For a program's main function, before it starts threads or uses gRPC. It lets
+// the thread that waits for a message read it too, where gRPC's event engine
+// would hand each one between threads. Nothing but speed depends on that. It
+// sets GRPC_EXPERIMENTS for the whole process, so no library of Farshore's
+// calls it.
+inline void ConfigureGrpc() {
+  setenv("GRPC_EXPERIMENTS", "-event_engine_client,-event_engine_listener",
+         /*overwrite=*/0);
+}
+
+// Call it before a server starts. Dial does so itself.
+void InitializeRpc();
+
+// The channel arguments that clients and servers share.
+std::vector<std::pair<std::string, int>> ConnectionSettings();
+
+// A channel with a connection of its own, made on first use. It does not retry.
+std::shared_ptr<grpc::Channel> Dial(const std::string& address,
+                                    const Credentials& credentials = {});
+
+// False as soon as an attempt to connect has failed, or at `deadline`.
+bool AwaitConnected(grpc::Channel& channel, absl::Time deadline);
+
+// Sleeps, but reads the process's sockets meanwhile. Without the event engine,
+// a channel only reconnects while some thread does.
+void SleepServingSockets(absl::Duration time);
+
+void SetTimeout(grpc::ClientContext& context, absl::Duration timeout);
+
+// Like `queue.AsyncNext`, but polls first where there are cores to spare.
+grpc::CompletionQueue::NextStatus NextEvent(grpc::CompletionQueue& queue,
+                                            absl::Duration timeout, void** tag,
+                                            bool* ok);
+
+grpc::Status ToGrpc(const absl::Status& status);
+absl::Status FromGrpc(const grpc::Status& status);
+
+// Ends a handler with a response or an error.
+template <typename Response>
+grpc::Status Respond(absl::StatusOr<Response> outcome, Response& response) {
+  if (!outcome.ok()) return ToGrpc(outcome.status());
+  response = *std::move(outcome);
+  return grpc::Status::OK;
+}
+
+}  // namespace farshore
+
+#endif  // FARSHORE_RPC_RPC_H_

@@ -1,0 +1,45 @@
+#ifndef FARSHORE_SCHEDULER_CLUSTER_STATE_H_
+#define FARSHORE_SCHEDULER_CLUSTER_STATE_H_
+
+#include <string>
+
+#include "absl/synchronization/mutex.h"
+#include "scheduler/sessions/admission_queue.h"
+
+namespace farshore {
+
+// What the scheduler's parts share, under its one lock. Nobody does I/O while
+// holding that lock.
+struct ClusterState {
+  ClusterState(Clock now, Quotas quotas, absl::Duration worker_silence,
+               CatalogQueue& queue, const Catalog::Snapshot& snapshot)
+      : clock(std::move(now)),
+        catalog(queue),
+        workers(clock, worker_silence, catalog, snapshot),
+        sessions(catalog, snapshot.generation),
+        admission(clock, std::move(quotas), workers, sessions) {}
+
+  // FailedPrecondition once the session has ended.
+  absl::StatusOr<SessionRecord*> Living(const std::string& id) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu);
+  // See SessionDirectory::Find.
+  absl::StatusOr<Replica> OwnerOf(const SessionRecord& session)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu);
+  // A recoverable session then awaits placement. Any other ends, unless a move
+  // may have saved it.
+  void LoseOwner(SessionRecord& session, std::string why)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu);
+
+  const Clock clock;
+  CatalogQueue& catalog;
+  absl::Mutex mu;
+  WorkerRegistry workers ABSL_GUARDED_BY(mu);
+  SessionTable sessions ABSL_GUARDED_BY(mu);
+  AdmissionQueue admission ABSL_GUARDED_BY(mu);
+  // The scheduler is stopping, and takes no more workers or opens.
+  bool disconnected ABSL_GUARDED_BY(mu) = false;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_SCHEDULER_CLUSTER_STATE_H_

@@ -1,0 +1,83 @@
+#ifndef FARSHORE_SCHEDULER_JOBS_JOB_TABLE_H_
+#define FARSHORE_SCHEDULER_JOBS_JOB_TABLE_H_
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "farshore/internal/v1/overview.pb.h"
+#include "protocol/quota.h"
+#include "scheduler/jobs/task_queue.h"
+#include "storage/contents.h"
+
+namespace farshore {
+
+// One job. `tenant` and `request` never change; JobState::mu guards the rest
+// once the job is in its table.
+struct JobRecord {
+  bool running() const { return info.state() == v1::JOB_STATE_RUNNING; }
+  // Its row in the catalog, with `with_info` for its state.
+  internal::v1::StoredJob Stored(v1::Job with_info) const;
+  void NoteIfFailure(const v1::TaskResult& result);
+
+  Tenant tenant;
+  v1::SubmitJobRequest request;
+  v1::Job info;
+  // Null once it has ended.
+  std::shared_ptr<TaskQueue> queue;
+  Contents::Pins inputs;
+  Contents::Pins outputs;
+  // The first few, shortened.
+  std::vector<v1::TaskResult> failures;
+};
+using JobPtr = std::shared_ptr<JobRecord>;
+
+// All jobs, in memory, and the limits on how many there may be. Not
+// thread-safe.
+class JobTable {
+ public:
+  explicit JobTable(Quotas quotas) : quotas_(std::move(quotas)) {}
+
+  // Returns the job that the same request made earlier, or null if there is
+  // room for a new one.
+  absl::StatusOr<JobPtr> Admit(const JobRecord& job);
+  void Add(const JobPtr& job);
+  // Gives a job the state that the catalog now has. True if that ends it.
+  bool Apply(const JobPtr& job, v1::Job info);
+  void CountResult(const Tenant& tenant, const v1::TaskResult& result);
+  void Remove(const JobPtr& job);
+
+  absl::StatusOr<JobPtr> Find(const Tenant& tenant,
+                              const std::string& id) const;
+  const std::set<JobPtr>& running() const { return running_; }
+  std::vector<JobPtr> EndedBefore(absl::Time time) const;
+  v1::ListJobsResponse List(const Tenant& tenant,
+                            const v1::ListJobsRequest& request) const;
+  void Survey(internal::v1::Overview& overview) const;
+
+ private:
+  struct TenantCounts {
+    // Its jobs.
+    size_t unreleased = 0;
+    // Its tasks.
+    uint64_t succeeded = 0;
+    uint64_t failed = 0;
+    uint64_t cached = 0;
+  };
+
+  const Quotas quotas_;
+  // By tenant and id, which puts a tenant's newest first.
+  std::map<std::pair<Tenant, std::string>, JobPtr, std::greater<>> jobs_;
+  absl::flat_hash_map<std::pair<Tenant, std::string>, JobPtr> by_request_;
+  std::set<JobPtr> running_;
+  absl::flat_hash_map<Tenant, TenantCounts> tenants_;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_SCHEDULER_JOBS_JOB_TABLE_H_

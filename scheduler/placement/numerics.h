@@ -1,0 +1,24 @@
+#ifndef FARSHORE_SCHEDULER_PLACEMENT_NUMERICS_H_
+#define FARSHORE_SCHEDULER_PLACEMENT_NUMERICS_H_
+
+// cuBLAS repeats its results bit for bit only with the same version and number
+// of multiprocessors. Farshore's own kernels depend on neither.
+
+#include <string>
+
+#include "farshore/v1/batch.pb.h"
+#include "farshore/v1/device.pb.h"
+
+namespace farshore {
+
+// Equal for devices of one architecture whose libraries give the same results,
+// such as "cuBLAS 13.1.0 on 132 multiprocessors". Never empty. The catalog
+// stores it, so its wording cannot change.
+std::string NumericsOf(const v1::Device& device);
+
+// Whether the batch's results may depend on its device's numerics.
+bool MayUseLibraries(const v1::SubmitRequest& batch);
+
+}  // namespace farshore
+
+#endif  // FARSHORE_SCHEDULER_PLACEMENT_NUMERICS_H_

@@ -1,0 +1,81 @@
+#ifndef FARSHORE_SCHEDULER_RECOVERY_BATCH_JOURNAL_H_
+#define FARSHORE_SCHEDULER_RECOVERY_BATCH_JOURNAL_H_
+
+#include <deque>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "protocol/batch_sink.h"
+#include "protocol/sequence_state.h"
+#include "scheduler/recovery/replay_log.h"
+
+namespace farshore {
+
+// A recoverable session's batches: those that wait for a reply, in order, and
+// the log of those that have one. It answers resends as a worker would. Not
+// thread-safe.
+class BatchJournal {
+ public:
+  struct Batch {
+    v1::SubmitRequest request;
+    uint64_t sequence = 0;
+    uint64_t bytes = 0;
+    // The highest bulk id of this batch and all before it.
+    uint64_t last_bulk = 0;
+    ReplyCallbacks callbacks;
+    // How many replicas were lost while they ran it.
+    int attempts = 0;
+  };
+
+  // `blobs` must outlive it.
+  explicit BatchJournal(const BlobStore& blobs) : blobs_(blobs), log_(blobs) {}
+
+  // As BatchSink::Submit. Before Load, batches are only held.
+  // `checkpoint_error` is why the log cannot be cut, if so.
+  absl::Status Submit(v1::SubmitRequest request, uint64_t bytes,
+                      ReplyCallback done, const absl::Status& checkpoint_error,
+                      Outbox& outbox);
+  // Starts from a checkpoint's state, and from a stored log if there is one.
+  absl::Status Load(const internal::v1::Progress& saved,
+                    const internal::v1::StoredLog* stored,
+                    const Contents& contents, Outbox& outbox);
+  // Logs the first unanswered batch, and sends its reply.
+  void Answer(LoggedBatch logged, v1::SubmitResponse reply, Outbox& outbox);
+  // Tells all who wait to send their batches again.
+  void ReleaseCallers(Outbox& outbox);
+  // Takes no more batches, and answers those that wait with `why`. With
+  // Unavailable the session lives on at the next scheduler.
+  void Close(absl::Status why, Outbox& outbox);
+
+  bool loaded() const { return loaded_; }
+  // Why it takes no more batches, if so.
+  const absl::Status& closed() const { return closed_; }
+  const std::deque<std::shared_ptr<Batch>>& unanswered() const {
+    return unanswered_;
+  }
+  bool has_callers() const { return !unanswered_.empty() || !held_.empty(); }
+  // How many batches this scheduler has answered.
+  uint64_t answered() const { return answered_; }
+  uint64_t next_sequence() const { return next_sequence_; }
+  uint64_t last_bulk() const { return last_bulk_; }
+  const SequenceState& sequence_state() const { return state_; }
+  ReplayLog& log() { return log_; }
+
+ private:
+  const BlobStore& blobs_;
+  bool loaded_ = false;
+  absl::Status closed_;
+  std::vector<std::pair<v1::SubmitRequest, ReplyCallback>> held_;
+  std::deque<std::shared_ptr<Batch>> unanswered_;
+  uint64_t queued_bytes_ = 0;
+  uint64_t answered_ = 0;
+  uint64_t next_sequence_ = 1;
+  uint64_t last_bulk_ = 0;
+  SequenceState state_;
+  ReplayLog log_;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_SCHEDULER_RECOVERY_BATCH_JOURNAL_H_

@@ -1,0 +1,27 @@
+#ifndef FARSHORE_SCHEDULER_RECOVERY_LOG_MIGRATION_H_
+#define FARSHORE_SCHEDULER_RECOVERY_LOG_MIGRATION_H_
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "farshore/internal/v1/stored.pb.h"
+#include "storage/contents.h"
+
+namespace farshore {
+
+// The `format` of the logs that this release stores.
+inline constexpr uint32_t kLogFormat = 1;
+
+// Rewrites `session`'s log in kLogFormat, so that a replay does what its
+// batches first did. It fails for a later format, or if the checkpoint is
+// unreadable.
+//
+// Under format 0, a typed scalar reached any parameter of its size as bytes,
+// and Vulkan ignored `threads`. Workers now refuse both where they contradict
+// the kernel.
+absl::Status MigrateLog(const internal::v1::StoredSession& session,
+                        const Contents& contents, internal::v1::StoredLog& log);
+
+}  // namespace farshore
+
+#endif  // FARSHORE_SCHEDULER_RECOVERY_LOG_MIGRATION_H_

@@ -1,0 +1,37 @@
+#ifndef FARSHORE_SCHEDULER_RECOVERY_QUOTA_WAIVERS_H_
+#define FARSHORE_SCHEDULER_RECOVERY_QUOTA_WAIVERS_H_
+
+#include <set>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/synchronization/mutex.h"
+#include "protocol/tenant.h"
+
+namespace farshore {
+
+// The tenants whose stored bytes have no limit for now. A drain is not their
+// doing, so its checkpoints must not fail for their quota. Thread-safe.
+class QuotaWaivers {
+ public:
+  // Lasts as long as the result.
+  [[nodiscard]] auto Waive(const Tenant& tenant) {
+    const absl::MutexLock lock(mu_);
+    return absl::Cleanup([this, it = tenants_.insert(tenant)] {
+      const absl::MutexLock ending(mu_);
+      tenants_.erase(it);
+    });
+  }
+
+  bool Has(const Tenant& tenant) const {
+    const absl::MutexLock lock(mu_);
+    return tenants_.contains(tenant);
+  }
+
+ private:
+  mutable absl::Mutex mu_;
+  std::multiset<Tenant> tenants_ ABSL_GUARDED_BY(mu_);
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_SCHEDULER_RECOVERY_QUOTA_WAIVERS_H_

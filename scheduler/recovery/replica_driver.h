@@ -1,0 +1,121 @@
+#ifndef FARSHORE_SCHEDULER_RECOVERY_REPLICA_DRIVER_H_
+#define FARSHORE_SCHEDULER_RECOVERY_REPLICA_DRIVER_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/synchronization/mutex.h"
+#include "scheduler/recovery/batch_journal.h"
+#include "scheduler/recovery/checkpoint_policy.h"
+#include "scheduler/scheduler.h"
+
+namespace farshore {
+
+// How long to wait after so many failures in a row to give a session a device.
+absl::Duration RetryPause(int failures);
+
+inline absl::Status SchedulerStopping() {
+  return absl::UnavailableError("the scheduler is stopping");
+}
+
+// The time for which one replica owns a recoverable session.
+struct OwnerTerm {
+  // Breaks the stream, and so every call to the replica.
+  void End(std::string_view why) {
+    if (end_reason.empty()) end_reason = why;
+    link->Cancel();
+  }
+
+  Replica replica;
+  std::unique_ptr<SessionLink> link = replica.link->Attach(replica.spec);
+  // These two belong to the thread that reads replies, until that has ended.
+  bool answered_any = false;
+  // The reply to the batch that ended the replica.
+  std::optional<v1::SubmitResponse> fault;
+
+  // The rest is guarded by RecoveryState::mu.
+  // How many of the unanswered batches the replica has, and since when the
+  // first has run.
+  size_t sent = 0;
+  absl::Time running_since;
+  // Clients' calls may follow the log's up to this bulk id.
+  uint64_t bulks_replayed = 0;
+  bool draining = false;
+  std::string end_reason;
+};
+
+// What the clients of a recoverable session share with its driver.
+struct RecoveryState {
+  // See BatchJournal::Close.
+  void Close(absl::Status why) ABSL_LOCKS_EXCLUDED(mu) {
+    Outbox outbox;
+    const absl::MutexLock lock(mu);
+    journal.Close(std::move(why), outbox);
+    if (term) term->End("the session has ended");
+  }
+
+  BatchJournal journal ABSL_GUARDED_BY(mu);
+  CheckpointPolicy checkpoints ABSL_GUARDED_BY(mu);
+  absl::Mutex mu;
+  std::shared_ptr<OwnerTerm> term ABSL_GUARDED_BY(mu);
+  // Why batches cannot run until the catalog is back, if so.
+  absl::Status catalog_error ABSL_GUARDED_BY(mu);
+  bool stopping ABSL_GUARDED_BY(mu) = false;
+};
+
+// Gives a recoverable session one owner after another, and each its batches. An
+// epoch has one stream: when that breaks, the replica is given up, and the
+// checkpoint and the log make another. So no replica gets a batch twice.
+class ReplicaDriver {
+ public:
+  // `scheduler` and `state` must outlive it.
+  ReplicaDriver(Scheduler& scheduler, const internal::v1::SessionSpec& spec,
+                RecoveryState& state)
+      : scheduler_(scheduler),
+        id_(spec.session_id()),
+        contents_(scheduler.blobs(), spec.tenant()),
+        state_(state) {}
+
+  // Blocks until the session ends or the scheduler stops.
+  void Run();
+
+ private:
+  // An error from any of these ends Run.
+  absl::Status Drive();
+  // Gets what the batches of an earlier scheduler did into a checkpoint.
+  absl::Status TakeOver();
+  absl::Status LoadJournal();
+  absl::StatusOr<std::shared_ptr<OwnerTerm>> FindOrRecoverOwner();
+  absl::Status Serve(const std::shared_ptr<OwnerTerm>& term);
+  // Waits until the catalog has the session's changes so far. Batches are
+  // refused while that fails.
+  absl::Status AwaitCatalog();
+  // Sleeps. Fails at once if the session ends or the scheduler stops.
+  absl::Status Pause(absl::Duration time) ABSL_LOCKS_EXCLUDED(state_.mu);
+
+  bool ReplayMayUseLibraries();
+  absl::Status CatchUp(const OwnerTerm& term);
+  void SetTerm(std::shared_ptr<OwnerTerm> term);
+  void SendBatches(OwnerTerm& term);
+  absl::Status MarkAhead();
+  void TakeReplies(OwnerTerm& term);
+  // Logs the first unanswered batch's reply, and sends it.
+  void Answer(v1::SubmitResponse reply);
+  absl::Status Checkpoint(const Replica& owner, bool stay);
+  absl::Status LeaveLog();
+
+  Scheduler& scheduler_;
+  SessionOwnership& ownership_ = scheduler_.ownership();
+  const std::string id_;
+  const Contents contents_;
+  RecoveryState& state_;
+  // As in the session's row; see SessionOwnership::SetAhead.
+  bool ahead_ = false;
+  // Of the log that the catalog names.
+  Contents::Pins stored_log_pins_;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_SCHEDULER_RECOVERY_REPLICA_DRIVER_H_

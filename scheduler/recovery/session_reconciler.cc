@@ -1,0 +1,253 @@
+#include "scheduler/recovery/session_reconciler.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "protocol/errors.h"
+
+namespace farshore {
+
+namespace {
+
+// Each keeps a few dozen threads of a worker busy.
+constexpr size_t kMovesAtOnce = 16;
+
+}  // namespace
+
+void SessionReconciler::Tick() {
+  const absl::MutexLock tick(tick_mu_);
+  if (stopped_) return;
+  size_t running = CollectMoves();
+  std::map<std::string, MoveState> states;
+  for (const std::string& id : scheduler_.ownership().ToReconcile()) {
+    const absl::StatusOr<SessionOwnership::Snapshot> snapshot =
+        scheduler_.ownership().Get(id);
+    if (!snapshot.ok()) continue;
+    if (snapshot->stored.spec().request().recoverable()) {
+      FindOrStart(snapshot->stored.spec());
+      continue;
+    }
+    // As a node, since a running attempt points into it.
+    states.insert(move_states_.extract(id));
+    MoveState& move_state = states[id];
+    if (!move_state.attempt.valid() && running < kMovesAtOnce &&
+        scheduler_.now() >= move_state.not_before &&
+        StartMove(*snapshot, move_state)) {
+      ++running;
+    }
+  }
+  std::erase_if(move_states_, [](const auto& entry) {
+    return !entry.second.attempt.valid();
+  });
+  move_states_.merge(states);
+  TickRecoverable();
+}
+
+size_t SessionReconciler::CollectMoves() {
+  size_t running = 0;
+  for (auto& [id, move_state] : move_states_) {
+    if (!move_state.attempt.valid()) continue;
+    if (move_state.attempt.wait_for(std::chrono::seconds(0)) ==
+        std::future_status::timeout) {
+      ++running;
+    } else if (!move_state.attempt.get()) {
+      move_state.not_before =
+          scheduler_.now() + RetryPause(++move_state.failures);
+    }
+  }
+  return running;
+}
+
+bool SessionReconciler::StartMove(const SessionOwnership::Snapshot& snapshot,
+                                  MoveState& move_state) {
+  std::function<bool()> attempt;
+  if (snapshot.owner && snapshot.draining) {
+    attempt = [this, from = *snapshot.owner, &move_state] {
+      return Migrate(from, move_state.failed_on);
+    };
+  } else if (snapshot.stored.worker().empty()) {
+    const absl::StatusOr<Replica> to = scheduler_.ownership().Reserve(
+        snapshot.stored.spec().session_id(), move_state.failed_on);
+    if (!to.ok()) return false;
+    move_state.failed_on = to->worker;
+    attempt = [this, to = *to, checkpoint = snapshot.stored.checkpoint()] {
+      return Restore(to, checkpoint);
+    };
+  } else {
+    return false;
+  }
+  move_state.attempt = std::async(
+      moves_ == Moves::kInline ? std::launch::deferred : std::launch::async,
+      std::move(attempt));
+  if (moves_ == Moves::kInline) move_state.attempt.wait();
+  return true;
+}
+
+bool SessionReconciler::Migrate(const Replica& from, std::string& failed_on) {
+  const std::string& id = from.spec.session_id();
+  const absl::Status status = [&]() -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(const uint64_t move,
+                          scheduler_.ownership().BeginMove(id));
+    const auto waiver = waivers_->Waive(from.spec.tenant());
+    ABSL_ASSIGN_OR_RETURN(KeptCheckpoint kept,
+                          KeptCheckpoint::Take(scheduler_.blobs(), from, move));
+    if (const absl::StatusOr<Replica> to =
+            scheduler_.ownership().Reserve(id, failed_on);
+        to.ok()) {
+      absl::Status moved = to->Start(kept.checkpoint);
+      if (moved.ok()) moved = scheduler_.ownership().CommitMove(id);
+      // The source can still repair a damaged checkpoint.
+      if (moved.ok() || absl::IsDataLoss(moved)) return moved;
+      failed_on = to->worker;
+      ABSL_RETURN_IF_ERROR(scheduler_.ownership().KeepCheckpoint(
+          id, std::move(kept), /*stay=*/false));
+      return moved;
+    }
+    return scheduler_.ownership().KeepCheckpoint(id, std::move(kept),
+                                                 /*stay=*/false);
+  }();
+  if (!status.ok()) {
+    scheduler_.ownership().CancelMove(
+        id, InContext("it could not be moved", status));
+  }
+  return status.ok();
+}
+
+bool SessionReconciler::Restore(const Replica& to,
+                                const internal::v1::Checkpoint& checkpoint) {
+  const std::string& id = to.spec.session_id();
+  absl::Status status = to.Start(checkpoint);
+  if (status.ok()) status = scheduler_.ownership().CommitMove(id);
+  if (absl::IsDataLoss(status)) {
+    scheduler_.sessions().End(id, std::string(status.message()), /*lost=*/true);
+  } else if (!status.ok()) {
+    scheduler_.ownership().CancelMove(
+        id, InContext(
+                absl::StrCat("it could not be restored on ", to.spec.device()),
+                status));
+  }
+  return status.ok();
+}
+
+std::shared_ptr<RecoverableSession> SessionReconciler::FindOrStart(
+    const internal::v1::SessionSpec& spec) {
+  const absl::MutexLock lock(mu_);
+  if (const auto it = recoverable_.find(spec.session_id());
+      it != recoverable_.end()) {
+    return it->second;
+  }
+  if (stopping_) return nullptr;
+  return recoverable_[spec.session_id()] =
+             std::make_shared<RecoverableSession>(scheduler_, spec);
+}
+
+void SessionReconciler::TickRecoverable() {
+  mu_.lock();
+  const auto sessions = recoverable_;
+  mu_.unlock();
+  for (const auto& [id, session] : sessions) {
+    if (session->Tick()) continue;
+    const absl::MutexLock lock(mu_);
+    recoverable_.erase(id);
+  }
+}
+
+void SessionReconciler::Stop(absl::Duration grace) {
+  const absl::Time deadline = absl::Now() + grace;
+  const absl::MutexLock tick(tick_mu_);
+  stopped_ = true;
+  mu_.lock();
+  stopping_ = true;
+  const auto sessions = recoverable_;
+  mu_.unlock();
+  for (const auto& [id, session] : sessions) session->BeginStop();
+  for (const auto& [id, session] : sessions) session->AwaitStopped(deadline);
+  for (const auto& [id, move_state] : move_states_) {
+    if (move_state.attempt.valid()) {
+      move_state.attempt.wait_until(absl::ToChronoTime(deadline));
+    }
+  }
+  scheduler_.workers().Disconnect();
+  for (const auto& [id, session] : sessions) session->Abort();
+  move_states_.clear();
+}
+
+absl::StatusOr<std::shared_ptr<RecoverableSession>>
+SessionReconciler::FindRecoverable(const Tenant& tenant,
+                                   const std::string& id) {
+  ABSL_ASSIGN_OR_RETURN(const v1::Session state,
+                        scheduler_.sessions().Describe(tenant, id));
+  if (!state.recoverable()) return nullptr;
+  {
+    const absl::MutexLock lock(mu_);
+    if (const auto it = recoverable_.find(id); it != recoverable_.end()) {
+      return it->second;
+    }
+  }
+  ABSL_ASSIGN_OR_RETURN(const SessionOwnership::Snapshot snapshot,
+                        scheduler_.ownership().Get(id));
+  if (auto session = FindOrStart(snapshot.stored.spec())) return session;
+  return absl::UnavailableError("the scheduler is stopping");
+}
+
+std::shared_ptr<CallLimit> SessionReconciler::WaitingCallsOf(
+    const std::string& id) {
+  const absl::MutexLock lock(mu_);
+  absl::erase_if(waiting_,
+                 [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<CallLimit> calls = waiting_[id].lock();
+  if (!calls) waiting_[id] = calls = std::make_shared<CallLimit>();
+  return calls;
+}
+
+absl::Status SessionReconciler::CallOwner(
+    const Tenant& tenant, const std::string& id, StopCheck stopped,
+    absl::FunctionRef<absl::Status(const Replica&)> call) {
+  std::shared_ptr<CallLimit> waiting;
+  for (CallLimit::Pass pass;; absl::SleepFor(kStopCheckPeriod)) {
+    const absl::StatusOr<Replica> replica =
+        scheduler_.sessions().Find(tenant, id);
+    absl::Status status = replica.ok() ? call(*replica) : replica.status();
+    if (!IsMoved(status) || stopped()) return status;
+    if (pass) continue;
+    waiting = WaitingCallsOf(id);
+    ABSL_ASSIGN_OR_RETURN(pass, waiting->Admit());
+  }
+}
+
+absl::StatusOr<v1::Checkpoint> SessionReconciler::Save(
+    const Tenant& tenant, const v1::SaveCheckpointRequest& request,
+    StopCheck stopped) {
+  return scheduler_.checkpoints().Save(
+      tenant, request, [&]() -> absl::StatusOr<KeptCheckpoint> {
+        const std::string& id = request.session_id();
+        ABSL_ASSIGN_OR_RETURN(const auto recoverable,
+                              FindRecoverable(tenant, id));
+        if (recoverable) return recoverable->Save(stopped);
+        absl::StatusOr<KeptCheckpoint> kept;
+        // One that waits as a checkpoint needs no worker to be saved.
+        if (auto waiting = scheduler_.ownership().Get(id);
+            waiting.ok() && waiting->stored.worker().empty()) {
+          return KeptCheckpoint::ObjectsOf(scheduler_.blobs(), tenant,
+                                           waiting->stored.checkpoint());
+        }
+        ABSL_RETURN_IF_ERROR(
+            CallOwner(tenant, id, stopped, [&](const Replica& owner) {
+              if (owner.spec.request().pinned()) {
+                return absl::FailedPreconditionError(
+                    "a pinned session cannot be saved");
+              }
+              kept = KeptCheckpoint::Take(scheduler_.blobs(), owner, /*move=*/0,
+                                          /*objects_only=*/true);
+              return kept.status();
+            }));
+        return kept;
+      });
+}
+
+}  // namespace farshore

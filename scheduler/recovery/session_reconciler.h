@@ -1,0 +1,100 @@
+#ifndef FARSHORE_SCHEDULER_RECOVERY_SESSION_RECONCILER_H_
+#define FARSHORE_SCHEDULER_RECOVERY_SESSION_RECONCILER_H_
+
+#include <functional>
+#include <future>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
+#include "scheduler/recovery/quota_waivers.h"
+#include "scheduler/recovery/recoverable_session.h"
+#include "scheduler/scheduler.h"
+
+namespace farshore {
+
+// Keeps sessions going: it moves them off draining workers, restores those that
+// wait as checkpoints, and runs the recoverable ones. Thread-safe.
+class SessionReconciler {
+ public:
+  // A simulation's moves run inside Tick.
+  enum class Moves : uint8_t { kInBackground, kInline };
+
+  // `scheduler` must outlive it.
+  explicit SessionReconciler(
+      Scheduler& scheduler, Moves moves = Moves::kInBackground,
+      std::shared_ptr<QuotaWaivers> waivers = std::make_shared<QuotaWaivers>())
+      : scheduler_(scheduler), waivers_(std::move(waivers)), moves_(moves) {}
+  ~SessionReconciler() { Stop(absl::ZeroDuration()); }
+
+  // Call it after each of the scheduler's ticks, from one thread.
+  void Tick();
+
+  // Gives moves and recoverable sessions' last checkpoints up to `grace`, and
+  // disconnects the scheduler. Workers still need its blobs meanwhile.
+  void Stop(absl::Duration grace);
+
+  // Null for a session that its worker serves. Renews the lease, and fails as
+  // SessionDirectory::Find does.
+  absl::StatusOr<std::shared_ptr<RecoverableSession>> FindRecoverable(
+      const Tenant& tenant, const std::string& id);
+
+  // Calls `call` with the session's owner, and again while there is none or the
+  // call gets Moved().
+  absl::Status CallOwner(const Tenant& tenant, const std::string& id,
+                         StopCheck stopped,
+                         absl::FunctionRef<absl::Status(const Replica&)> call);
+
+  // CheckpointService.SaveCheckpoint.
+  absl::StatusOr<v1::Checkpoint> Save(const Tenant& tenant,
+                                      const v1::SaveCheckpointRequest& request,
+                                      StopCheck stopped);
+
+ private:
+  // The attempts to move one session.
+  struct MoveState {
+    // The latest, until it is collected. True if it succeeded.
+    std::future<bool> attempt;
+    std::string failed_on;
+    int failures = 0;
+    absl::Time not_before = absl::InfinitePast();
+  };
+
+  std::shared_ptr<RecoverableSession> FindOrStart(
+      const internal::v1::SessionSpec& spec) ABSL_LOCKS_EXCLUDED(mu_);
+  std::shared_ptr<CallLimit> WaitingCallsOf(const std::string& id)
+      ABSL_LOCKS_EXCLUDED(mu_);
+  void TickRecoverable() ABSL_LOCKS_EXCLUDED(mu_);
+  // Returns how many are still running.
+  size_t CollectMoves() ABSL_EXCLUSIVE_LOCKS_REQUIRED(tick_mu_);
+  bool StartMove(const SessionOwnership::Snapshot& snapshot,
+                 MoveState& move_state);
+  bool Migrate(const Replica& from, std::string& failed_on);
+  bool Restore(const Replica& to, const internal::v1::Checkpoint& checkpoint);
+
+  Scheduler& scheduler_;
+  const std::shared_ptr<QuotaWaivers> waivers_;
+  const Moves moves_;
+
+  absl::Mutex tick_mu_ ABSL_ACQUIRED_BEFORE(mu_);
+  bool stopped_ ABSL_GUARDED_BY(tick_mu_) = false;
+  std::map<std::string, MoveState> move_states_ ABSL_GUARDED_BY(tick_mu_);
+
+  absl::Mutex mu_;
+  bool stopping_ ABSL_GUARDED_BY(mu_) = false;
+  // How many calls wait for each session to have an owner.
+  absl::flat_hash_map<std::string, std::weak_ptr<CallLimit>> waiting_
+      ABSL_GUARDED_BY(mu_);
+  // Ended ones stay while the scheduler remembers them.
+  absl::flat_hash_map<std::string, std::shared_ptr<RecoverableSession>>
+      recoverable_ ABSL_GUARDED_BY(mu_);
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_SCHEDULER_RECOVERY_SESSION_RECONCILER_H_

@@ -1,0 +1,156 @@
+#include "scheduler/sessions/session_directory.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_join.h"
+#include "common/text.h"
+#include "protocol/errors.h"
+#include "protocol/requests.h"
+
+namespace farshore {
+
+absl::StatusOr<SessionRecord*> SessionDirectory::Touch(const Tenant& tenant,
+                                                       const std::string& id) {
+  SessionRecord* session = state_.sessions.Find(id);
+  if (session && session->spec().tenant() != tenant) session = nullptr;
+  // A power cut can take the latest opens from the catalog.
+  if (!session && id.size() == 2 * kSessionIdBytes &&
+      !state_.workers.settled()) {
+    return NotSettled();
+  }
+  if (!session) {
+    return absl::NotFoundError(
+        absl::StrCat("there is no session ", Quoted(id)));
+  }
+  session->last_call = state_.clock();
+  return session;
+}
+
+absl::StatusOr<Replica> SessionDirectory::Find(const Tenant& tenant,
+                                               const std::string& id) {
+  const absl::MutexLock lock(state_.mu);
+  ABSL_ASSIGN_OR_RETURN(const SessionRecord* session, Touch(tenant, id));
+  return state_.OwnerOf(*session);
+}
+
+absl::StatusOr<Replica> SessionDirectory::FindSettled(const Tenant& tenant,
+                                                      const std::string& id) {
+  const absl::MutexLock lock(state_.mu);
+  ABSL_ASSIGN_OR_RETURN(const SessionRecord* session, Touch(tenant, id));
+  if (session->move != 0 && !session->ended()) return Moved();
+  return state_.OwnerOf(*session);
+}
+
+absl::StatusOr<v1::Session> SessionDirectory::Describe(const Tenant& tenant,
+                                                       const std::string& id) {
+  const absl::MutexLock lock(state_.mu);
+  ABSL_ASSIGN_OR_RETURN(const SessionRecord* session, Touch(tenant, id));
+  return session->Describe();
+}
+
+v1::ListSessionsResponse SessionDirectory::List(
+    const Tenant& tenant, const v1::ListSessionsRequest& request) {
+  v1::ListSessionsResponse response;
+  const absl::MutexLock lock(state_.mu);
+  response.set_queued(state_.admission.CountOf(tenant));
+  const SessionTable::Records& records = state_.sessions.records();
+  for (auto it = records.lower_bound(request.page_token()); it != records.end();
+       ++it) {
+    const SessionRecord& session = *it->second;
+    if (session.ended() || session.spec().tenant() != tenant) continue;
+    if (response.sessions_size() == PageSize(request.page_size())) {
+      response.set_next_page_token(it->first);
+      break;
+    }
+    *response.add_sessions() = session.Describe();
+  }
+  return response;
+}
+
+void SessionDirectory::Survey(internal::v1::Overview& overview) {
+  const absl::MutexLock lock(state_.mu);
+  *overview.mutable_open_queue_latency() = state_.admission.latency();
+  absl::flat_hash_map<std::string_view, internal::v1::Overview::Device*>
+      devices;
+  for (auto& device : *overview.mutable_devices())
+    devices[device.id()] = &device;
+  auto& tenants = *overview.mutable_tenants();
+  for (const auto& [id, session] : state_.sessions.records()) {
+    if (session->ended()) continue;
+    const Tenant& tenant = session->spec().tenant();
+    auto& listed = *overview.add_sessions();
+    listed.set_tenant(tenant);
+    *listed.mutable_session() = session->Describe();
+    const SessionTable::Usage usage = state_.sessions.UsageOf(tenant);
+    tenants[tenant].mutable_use()->set_sessions(usage.sessions);
+    tenants[tenant].mutable_use()->set_device_memory(
+        tenants[tenant].use().device_memory() +
+        std::max(session->spec().memory(), session->memory_used));
+    if (auto* device = devices[listed.session().device()]) {
+      device->set_sessions(device->sessions() + 1);
+      device->set_memory_used(device->memory_used() + session->memory_used);
+    }
+  }
+  for (const auto* waiter : state_.admission.waiters()) {
+    auto& tenant = tenants[waiter->tenant];
+    tenant.set_queued_opens(tenant.queued_opens() + 1);
+  }
+}
+
+void SessionDirectory::End(const std::string& id, std::string reason,
+                           bool lost) {
+  const absl::MutexLock lock(state_.mu);
+  SessionRecord* session = state_.sessions.Find(id);
+  if (!session || session->ended()) return;
+  // A frozen replica would go on sending its callers here.
+  if (session->move != 0) session->stored.clear_worker();
+  state_.sessions.End(*session, std::move(reason), lost, state_.clock());
+  state_.admission.Serve();
+}
+
+void SessionDirectory::Expire(absl::Duration stall) {
+  const absl::MutexLock lock(state_.mu);
+  const absl::Time now = state_.clock();
+  for (const auto& [id, session] : state_.sessions.records()) {
+    if (session->ended()) continue;
+    const std::string& worker = session->stored.worker();
+    if (!worker.empty() && !session->booking && session->move == 0 &&
+        state_.workers.settled()) {
+      state_.LoseOwner(*session,
+                       absl::StrCat("its worker ", worker,
+                                    " was lost while the scheduler was away"));
+    }
+    // Workers keep the leases of the sessions that clients can call directly.
+    session->last_call = std::min(now, session->last_call + stall);
+    if (session->starting || (!session->recoverable() && !worker.empty())) {
+      session->last_call = now;
+    } else if (const absl::Duration lease = FromProto(session->spec().lease());
+               now - session->last_call > lease && state_.workers.settled()) {
+      state_.sessions.End(
+          *session, absl::StrCat("it was silent for its lease of ", lease),
+          /*lost=*/false, now);
+    }
+  }
+  state_.sessions.DropOld(now);
+  state_.admission.Serve();
+}
+
+absl::Status SessionDirectory::CheckAllRecoverable() {
+  const absl::MutexLock lock(state_.mu);
+  std::vector<std::string_view> dropped;
+  for (const auto& [id, session] : state_.sessions.records()) {
+    if (!session->ended() && session->stored.ahead() &&
+        session->stored.worker().empty()) {
+      dropped.push_back(id);
+    }
+  }
+  if (dropped.empty()) return absl::OkStatus();
+  return absl::DataLossError(absl::StrCat(
+      "these sessions are lost, since they have no worker and their logs could "
+      "not be stored: ",
+      absl::StrJoin(dropped, ", ")));
+}
+
+}  // namespace farshore

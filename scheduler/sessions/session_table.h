@@ -1,0 +1,156 @@
+#ifndef FARSHORE_SCHEDULER_SESSIONS_SESSION_TABLE_H_
+#define FARSHORE_SCHEDULER_SESSIONS_SESSION_TABLE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/time/time.h"
+#include "scheduler/catalog_queue.h"
+#include "scheduler/placement/placement.h"
+#include "scheduler/sessions/checkpoints.h"
+
+namespace farshore {
+
+// What the scheduler knows of one session.
+struct SessionRecord {
+  const std::string& id() const { return spec().session_id(); }
+  const internal::v1::SessionSpec& spec() const { return stored.spec(); }
+  bool recoverable() const { return spec().request().recoverable(); }
+  bool pinned() const {
+    return spec().request().pinned() || !pinned_reason.empty();
+  }
+  bool ended() const { return !stored.end_reason().empty(); }
+  // A budget that only a quota gave it reserves nothing.
+  Demand demand() const {
+    return {
+        .memory = spec().request().memory() > 0 ? spec().memory() : memory_used,
+        .exclusive = spec().exclusive()};
+  }
+  // What placement has to find for its next replica.
+  v1::OpenSessionRequest Needs() const;
+  std::string_view RequiredNumerics() const {
+    return needs_same_numerics ? stored.numerics() : std::string_view();
+  }
+  v1::Session Describe() const;
+  void Log(std::string_view message) const;
+
+  // As in the catalog, but with the credential.
+  internal::v1::StoredSession stored;
+  std::shared_ptr<const Contents::Pins> checkpoint_pins;
+  // Those of the row that was last queued for the catalog.
+  std::shared_ptr<const Contents::Pins> row_pins;
+  // The version of the write that last changed its owner.
+  uint64_t owner_write = 0;
+
+  // The owner's share of its device, while its worker is in the cluster.
+  std::optional<Booking> booking;
+  // A replica that is being made ready to own the session.
+  std::optional<std::pair<internal::v1::SessionSpec, Booking>> next;
+  // That of its latest such replica. Each session counts for itself, since a
+  // shared count would tell a tenant of the others' sessions.
+  uint64_t last_offered_epoch = 0;
+  // The move that has frozen the owner, or 0.
+  uint64_t move = 0;
+  // Why the owner was lost during that move, if it was.
+  std::string lost_in_move;
+  // Its first replica has yet to run.
+  bool starting = false;
+
+  uint64_t memory_used = 0;
+  uint64_t next_sequence = 1;
+  // These two are as its worker last reported.
+  std::string pinned_reason;
+  std::optional<absl::Duration> holding_device;
+  // Its next replica has to replay work whose results depend on
+  // `stored.numerics`.
+  bool needs_same_numerics = false;
+  std::string waiting_for;
+  absl::Time last_call;
+};
+
+// The row of a session whose first replica is on `device`.
+internal::v1::StoredSession NewStoredSession(
+    const internal::v1::SessionSpec& spec, const v1::Device& device);
+
+// The sessions, living or lately ended. Each change is queued for the catalog,
+// and nothing here waits for that. Not thread-safe.
+class SessionTable {
+ public:
+  using Records = absl::btree_map<std::string, std::unique_ptr<SessionRecord>>;
+
+  // Of a tenant's living sessions.
+  struct Usage {
+    uint64_t sessions = 0;
+    uint64_t budgets = 0;
+  };
+
+  // `catalog` must outlive it. `generation` counts the scheduler's starts.
+  SessionTable(CatalogQueue& catalog, uint32_t generation)
+      : catalog_(catalog), epoch_base_(uint64_t{generation - 1} << 32) {}
+
+  // The row's name in the CatalogQueue.
+  static std::string RowOf(const std::string& id) { return "session " + id; }
+
+  const Records& records() const { return records_; }
+  // Both are null if there is none.
+  SessionRecord* Find(const std::string& id) const;
+  SessionRecord* FindByRequest(const Tenant& tenant,
+                               const std::string& request_id) const;
+
+  Usage UsageOf(const Tenant& tenant) const;
+
+  // The living ones that a worker owns.
+  std::vector<SessionRecord*> On(const std::string& worker) const;
+
+  // It does not write to the catalog.
+  SessionRecord& Add(internal::v1::StoredSession stored,
+                     std::shared_ptr<const Contents::Pins> pins,
+                     absl::Time now);
+  // Gives `spec` an epoch above `last_epoch`, and a credential, for `device`.
+  void Assign(internal::v1::SessionSpec& spec, uint64_t last_epoch,
+              const v1::Device& device) const;
+  // A number for a move, above those of all earlier ones.
+  uint64_t NewMove() { return epoch_base_ + ++moves_; }
+
+  // Queues the record as it is, and returns the write's version.
+  uint64_t Store(SessionRecord& session, Catalog::Survives survives);
+  // Until a change of owner is stored, a restart would undo it. So the old
+  // replica has to stay, and no client may reach the new one.
+  void StoreOwner(SessionRecord& session) {
+    session.owner_write = Store(session, Catalog::Survives::kPowerCut);
+  }
+  bool OwnerIsStored(const SessionRecord& session) const {
+    return catalog_.IsStored(RowOf(session.id()), session.owner_write);
+  }
+
+  // Frees all that the session holds. `lost` is as in StoredSession.
+  void End(SessionRecord& session, std::string reason, bool lost,
+           absl::Time now);
+  // Lets a resent open make a new session.
+  void ForgetRequest(SessionRecord& session);
+  void DropOld(absl::Time now);
+
+ private:
+  CatalogQueue& catalog_;
+  // Epochs and moves count from here, above those of every earlier scheduler.
+  const uint64_t epoch_base_;
+  uint64_t moves_ = 0;
+  Records records_;
+  absl::flat_hash_map<Tenant, Usage> usage_;
+  absl::flat_hash_map<std::pair<Tenant, std::string>, SessionRecord*>
+      by_request_;
+  // When each session ended, oldest first.
+  std::deque<std::pair<absl::Time, std::string>> ended_;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_SCHEDULER_SESSIONS_SESSION_TABLE_H_

@@ -1,0 +1,112 @@
+#ifndef FARSHORE_SCHEDULER_WORKERS_WORKER_LINK_H_
+#define FARSHORE_SCHEDULER_WORKERS_WORKER_LINK_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/cord.h"
+#include "absl/strings/str_cat.h"
+#include "farshore/internal/v1/cluster.pb.h"
+
+namespace farshore {
+
+// Gets the pieces of a download, each with its offset. An error stops the flow.
+using PieceSink = absl::FunctionRef<absl::Status(uint64_t, const absl::Cord&)>;
+
+// DeviceService's calls on one replica of a session. All block. Thread-safe.
+class SessionLink {
+ public:
+  virtual ~SessionLink() = default;
+
+  // One stream of batches, with one writer and one reader. False once it is
+  // broken.
+  virtual bool Write(const v1::SubmitRequest& batch) = 0;
+  virtual bool Read(v1::SubmitResponse& reply) = 0;
+
+  virtual absl::Status Upload(uint64_t bulk, uint64_t offset,
+                              const absl::Cord& data) = 0;
+  virtual absl::Status Download(uint64_t bulk, uint64_t offset,
+                                std::optional<uint64_t> size,
+                                PieceSink sink) = 0;
+  virtual absl::Status FinishDownload(uint64_t bulk) = 0;
+
+  // Ends the session, and returns when its memory is free.
+  virtual absl::Status Close() = 0;
+
+  // Breaks the stream, and makes all calls Unavailable. It does not block.
+  virtual void Cancel() = 0;
+};
+
+// How the scheduler reaches one worker. See internal::v1::WorkerService.
+// Unavailable means that the worker may be gone. Thread-safe.
+class WorkerLink {
+ public:
+  virtual ~WorkerLink() = default;
+
+  // These block.
+  // Ok if this very worker answers at its address.
+  virtual absl::Status Ping() { return absl::OkStatus(); }
+  virtual absl::Status StartSession(
+      const internal::v1::StartSessionRequest& request) = 0;
+  virtual absl::StatusOr<internal::v1::Checkpoint> SaveSession(
+      const internal::v1::SaveSessionRequest& request) = 0;
+  virtual absl::Status SetSequenceState(
+      const internal::v1::SetSequenceStateRequest& request) = 0;
+  // The worker's link must outlive the result.
+  virtual std::unique_ptr<SessionLink> Attach(
+      const internal::v1::SessionSpec& spec) = 0;
+
+  // These do not.
+  // Whether its connection broke, and a new one was refused.
+  virtual bool Refuses() { return false; }
+  // The worker is lost: calls that wait for it should end.
+  virtual void Abandon() {}
+};
+
+// What a worker is told whose address leads to `holder` instead.
+inline absl::Status AddressInUse(std::string_view address,
+                                 std::string_view holder) {
+  return absl::AlreadyExistsError(
+      absl::StrCat(holder, " already answers at ", address,
+                   "; each worker needs an address of its own, so change "
+                   "--advertise or --listen"));
+}
+
+// Where one replica of a session is.
+struct Replica {
+  std::shared_ptr<WorkerLink> link;
+  std::string worker;
+  std::string address;
+  internal::v1::SessionSpec spec;
+
+  internal::v1::ReplicaId replica() const {
+    internal::v1::ReplicaId named;
+    named.set_session_id(spec.session_id());
+    named.set_epoch(spec.epoch());
+    return named;
+  }
+
+  // An unset `checkpoint` starts it empty.
+  absl::Status Start(const internal::v1::Checkpoint& checkpoint) const {
+    internal::v1::StartSessionRequest request;
+    *request.mutable_spec() = spec;
+    if (checkpoint.format() != 0) *request.mutable_checkpoint() = checkpoint;
+    return link->StartSession(request);
+  }
+};
+
+// What calls get when a restarted scheduler cannot know the answer yet.
+inline absl::Status NotSettled() {
+  return absl::UnavailableError(
+      "the scheduler has just restarted, and its workers are not back yet");
+}
+
+}  // namespace farshore
+
+#endif  // FARSHORE_SCHEDULER_WORKERS_WORKER_LINK_H_

@@ -1,0 +1,60 @@
+#ifndef FARSHORE_SERVICES_CLOUD_INTERPRETER_H_
+#define FARSHORE_SERVICES_CLOUD_INTERPRETER_H_
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "client/cpp/session.h"
+#include "services/cloud/commands.h"
+
+namespace farshore::cloud {
+
+// Runs one CLOUD client's commands on a session. Not thread-safe.
+class Interpreter {
+ public:
+  explicit Interpreter(client::Session session)
+      : session_(std::move(session)) {}
+
+  const std::string& session_id() const { return session_.id(); }
+  bool empty() const { return buffers_.empty() && programs_.empty(); }
+
+  // Returns the reply's body once all have run. If any names an object that is
+  // not there, none runs.
+  absl::StatusOr<std::string> Run(std::span<const Command> commands);
+
+ private:
+  // Clients allocate the same program again before they free it.
+  struct SharedProgram {
+    client::Program program;
+    int64_t owners = 0;
+  };
+
+  absl::Status CheckObjects(std::span<const Command> commands) const;
+
+  absl::Status DoAll(std::span<const Command> commands);
+  // After a failure, forgets the buffers that `commands` did not get to make.
+  void ForgetUnmade(std::span<const Command> commands);
+  absl::Status Do(const BufferAlloc& alloc);
+  absl::Status Do(const BufferFree& free);
+  absl::Status Do(const CopyIn& copy);
+  absl::Status Do(const CopyOut& copy);
+  absl::Status Do(const ProgramAlloc& alloc);
+  absl::Status Do(const ProgramFree& free);
+  absl::Status Do(const ProgramExec& launch);
+
+  bool cuda() const { return session_.device().api() == v1::API_CUDA; }
+
+  client::Session session_;
+  absl::flat_hash_map<int64_t, client::Buffer> buffers_;
+  absl::flat_hash_map<std::string, SharedProgram> programs_;
+  std::string reply_;
+};
+
+}  // namespace farshore::cloud
+
+#endif  // FARSHORE_SERVICES_CLOUD_INTERPRETER_H_

@@ -1,0 +1,77 @@
+#ifndef FARSHORE_SERVICES_CLOUD_SESSIONS_H_
+#define FARSHORE_SERVICES_CLOUD_SESSIONS_H_
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
+#include "client/cpp/client.h"
+#include "services/cloud/commands.h"
+#include "services/cloud/interpreter.h"
+
+namespace farshore::cloud {
+
+// The sessions of CLOUD clients, which pick their own ids and never close them.
+// Thread-safe.
+class Sessions {
+ public:
+  Sessions(client::Client cluster, v1::DeviceSelector devices)
+      : cluster_(std::move(cluster)), devices_(std::move(devices)) {}
+
+  // One of the kind that sessions are opened on: a GPU if there is one, and
+  // through CUDA if it has that.
+  absl::StatusOr<v1::Device> PickDevice() const;
+
+  // The connection of a client that may keep one for its whole life. Once that
+  // is gone, its session gives way to a new one that finds no room.
+  struct Connection {
+    // It has done as tinygrad does, which never connects again: its session
+    // goes with it.
+    bool for_life = false;
+  };
+
+  // Opens the session if it is new. `connection` may be null.
+  absl::StatusOr<std::string> Run(
+      const std::string& id, std::span<const Command> commands,
+      const std::shared_ptr<Connection>& connection);
+
+  void CloseIdle(absl::Duration idle);
+  // Makes the calls that are running fail, and all later ones.
+  void CloseAll();
+
+ private:
+  struct Entry {
+    absl::Mutex turn;
+    std::optional<Interpreter> interpreter ABSL_GUARDED_BY(turn);
+    // The rest is guarded by `mu_`.
+    std::string session_id;
+    int calls = 0;
+    absl::Time last_used;
+    std::optional<std::weak_ptr<Connection>> connection;
+    bool for_life = false;
+  };
+
+  absl::StatusOr<std::string> RunOn(Entry& entry,
+                                    std::span<const Command> commands)
+      ABSL_LOCKS_EXCLUDED(mu_);
+  // False if there is none.
+  bool CloseOldestAbandoned() ABSL_LOCKS_EXCLUDED(mu_);
+
+  const client::Client cluster_;
+  const v1::DeviceSelector devices_;
+  absl::Mutex mu_;
+  bool closed_ ABSL_GUARDED_BY(mu_) = false;
+  absl::flat_hash_map<std::string, std::unique_ptr<Entry>> entries_
+      ABSL_GUARDED_BY(mu_);
+};
+
+}  // namespace farshore::cloud
+
+#endif  // FARSHORE_SERVICES_CLOUD_SESSIONS_H_

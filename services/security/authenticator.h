@@ -1,0 +1,112 @@
+#ifndef FARSHORE_SERVICES_SECURITY_AUTHENTICATOR_H_
+#define FARSHORE_SERVICES_SECURITY_AUTHENTICATOR_H_
+
+#include <grpcpp/server_context.h>
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status_macros.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "common/hash/digest.h"
+#include "farshore/internal/v1/access.pb.h"
+#include "protocol/tenant.h"
+#include "rpc/rpc.h"
+
+namespace farshore {
+
+inline constexpr char kAuthorizationKey[] = "authorization";
+
+// A set of these.
+using Roles = uint8_t;
+inline constexpr Roles kUserRole = 1;
+inline constexpr Roles kAdminRole = 2;
+inline constexpr Roles kWorkerRole = 4;
+// To a worker, the scheduler that it has joined.
+inline constexpr Roles kSchedulerRole = 8;
+inline constexpr Roles kClientRoles = kUserRole | kAdminRole;
+inline constexpr Roles kAllRoles = kClientRoles | kWorkerRole | kSchedulerRole;
+
+struct Caller {
+  bool Is(Roles any) const { return (roles & any) != 0; }
+  bool operator==(const Caller&) const = default;
+
+  Roles roles = 0;
+  Tenant tenant;
+};
+
+// The token in an Authorization header of the Bearer scheme, or nothing.
+std::string_view BearerToken(std::string_view header);
+
+// Knows a server's callers by their tokens. Thread-safe.
+class Authenticator {
+ public:
+  // A call that was let in. While this lives, revoking the token cancels the
+  // call.
+  using Pass = std::shared_ptr<const Caller>;
+
+  // Unless `guarded`, every caller has all roles, in the default tenant.
+  explicit Authenticator(bool guarded) : guarded_(guarded) {}
+
+  bool guarded() const { return guarded_; }
+
+  // Unauthenticated for an unknown token, and PermissionDenied for another
+  // role.
+  absl::StatusOr<Caller> Identify(std::string_view token, Roles allowed);
+  // The authenticator and `call` must outlive the pass.
+  absl::StatusOr<Pass> Admit(grpc::ServerContext& call,
+                             Roles allowed = kClientRoles);
+
+  // Replaces the tokens and the quotas.
+  void Update(const internal::v1::Access& access);
+  // Whoever shows `secret` is the scheduler, whatever Update says.
+  void TrustScheduler(std::string_view secret);
+
+  // Names the tokens, so that a worker and its scheduler can compare theirs.
+  std::string version();
+  // Without the notes and the quotas, which workers do not need.
+  internal::v1::Access Tokens();
+  internal::v1::Quota QuotaOf(const Tenant& tenant);
+  google::protobuf::Map<std::string, internal::v1::Quota> Quotas();
+  uint64_t refusals() const { return refusals_; }
+
+ private:
+  struct Admitted {
+    Digest token;
+    Caller caller;
+  };
+
+  std::optional<Caller> Find(const Digest& token) const
+      ABSL_SHARED_LOCKS_REQUIRED(mu_);
+  absl::StatusOr<Caller> Check(const Digest& token, Roles allowed)
+      ABSL_SHARED_LOCKS_REQUIRED(mu_);
+
+  const bool guarded_;
+  const Pass anyone_ = std::make_shared<Caller>(kAllRoles, kDefaultTenant);
+  std::atomic<uint64_t> refusals_ = 0;
+  absl::Mutex mu_;
+  internal::v1::Access tokens_ ABSL_GUARDED_BY(mu_);
+  std::string version_ ABSL_GUARDED_BY(mu_);
+  google::protobuf::Map<std::string, internal::v1::Quota> quotas_
+      ABSL_GUARDED_BY(mu_);
+  absl::flat_hash_map<Digest, Caller> callers_ ABSL_GUARDED_BY(mu_);
+  std::optional<Digest> scheduler_ ABSL_GUARDED_BY(mu_);
+  absl::flat_hash_map<grpc::ServerContext*, Admitted> calls_
+      ABSL_GUARDED_BY(mu_);
+};
+
+// Begins a gRPC handler: declares `name` as the call's Pass, or returns the
+// refusal.
+#define FARSHORE_ADMIT(name, authenticator, ...)        \
+  ABSL_ASSIGN_OR_RETURN(const Authenticator::Pass name, \
+                        (authenticator).Admit(__VA_ARGS__), ToGrpc(_))
+
+}  // namespace farshore
+
+#endif  // FARSHORE_SERVICES_SECURITY_AUTHENTICATOR_H_

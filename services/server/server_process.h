@@ -1,0 +1,51 @@
+#ifndef FARSHORE_SERVICES_SERVER_SERVER_PROCESS_H_
+#define FARSHORE_SERVICES_SERVER_SERVER_PROCESS_H_
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/os/file.h"
+#include "common/os/subprocess.h"
+
+namespace farshore {
+
+// What a server prints, with its address, once it is ready.
+inline constexpr std::string_view kReadyLine = "listening on ";
+
+// `farshore serve`, `scheduler` or `worker` as a child process. It is asked to
+// stop when this is destroyed.
+class ServerProcess {
+ public:
+  // Runs the `farshore` that lies beside this program, and returns at once.
+  static absl::StatusOr<ServerProcess> Start(
+      std::vector<std::string> arguments,
+      std::vector<std::string> environment = Subprocess::CurrentEnvironment());
+
+  // Blocks until the server is ready or has exited. Call it once.
+  absl::Status AwaitReady();
+
+  const std::string& address() const { return address_; }
+  Subprocess& process() const { return *process_; }
+
+ private:
+  ServerProcess(UniqueFd output, std::unique_ptr<Subprocess> process)
+      : output_(std::move(output)), process_(std::move(process)) {}
+
+  UniqueFd output_;
+  std::unique_ptr<Subprocess> process_;
+  std::string address_;
+};
+
+// Starts a `farshore serve` on a free loopback port, whose data goes with it,
+// and returns when it is ready.
+absl::StatusOr<ServerProcess> StartPrivateCluster(
+    const std::vector<std::string>& flags,
+    std::vector<std::string> environment = Subprocess::CurrentEnvironment());
+
+}  // namespace farshore
+
+#endif  // FARSHORE_SERVICES_SERVER_SERVER_PROCESS_H_

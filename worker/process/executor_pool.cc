@@ -1,0 +1,74 @@
+#include "worker/process/executor_pool.h"
+
+#include <utility>
+
+#include "absl/log/absl_log.h"
+#include "absl/status/status_macros.h"
+#include "common/clock.h"
+
+namespace farshore {
+namespace {
+
+// Making a context holds locks in the driver. A session that has just opened
+// gets to load its programs first.
+constexpr absl::Duration kRefillDelay = absl::Milliseconds(50);
+constexpr absl::Duration kRetryDelay = absl::Seconds(5);
+// A driver that hangs must not keep exclusive batches, and all behind them,
+// out.
+constexpr absl::Duration kLongestPass = absl::Seconds(2);
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorPool::Take() {
+  // A warm one may have died, or failed for a reason that has passed.
+  while (std::optional<Started> warm = TakeWarm()) {
+    if (AwaitReady(*warm).ok()) return std::move(warm->executor);
+  }
+  Started cold{gate_.EnterForContext(), MonotonicNow() + kLongestPass};
+  ABSL_ASSIGN_OR_RETURN(cold.executor,
+                        ExecutorProcess::Start(helpers_, device_));
+  ABSL_RETURN_IF_ERROR(AwaitReady(cold));
+  return std::move(cold.executor);
+}
+
+absl::Status ExecutorPool::AwaitReady(Started& started) {
+  if (started.pass) {
+    started.executor->WaitWhileOpening(started.pass_expiry - MonotonicNow());
+  }
+  started.pass.reset();
+  return started.executor->AwaitReady();
+}
+
+std::optional<ExecutorPool::Started> ExecutorPool::TakeWarm() {
+  const absl::MutexLock lock(mu_);
+  if (started_.empty()) return std::nullopt;
+  next_refill_ = MonotonicNow() + kRefillDelay;
+  Started warm = std::move(started_.front());
+  started_.pop_front();
+  return warm;
+}
+
+bool ExecutorPool::Refill() {
+  const absl::MutexLock lock(mu_);
+  bool all_paused = true;
+  for (Started& warm : started_) {
+    const bool paused = warm.executor->PauseIfReady();
+    if (paused || MonotonicNow() > warm.pass_expiry) warm.pass.reset();
+    all_paused &= paused;
+  }
+  if (started_.size() >= warm_) return all_paused;
+  if (MonotonicNow() < next_refill_) return false;
+  DeviceGate::Pass pass = gate_.TryEnter();
+  if (!pass) return false;
+  if (auto executor = ExecutorProcess::Start(helpers_, device_);
+      executor.ok()) {
+    started_.push_back(
+        {std::move(pass), MonotonicNow() + kLongestPass, *std::move(executor)});
+  } else {
+    ABSL_LOG(WARNING) << "no warm executor: " << executor.status().message();
+    next_refill_ = MonotonicNow() + kRetryDelay;
+  }
+  return false;
+}
+
+}  // namespace farshore

@@ -1,0 +1,82 @@
+#ifndef FARSHORE_WORKER_PROCESS_HELPER_PROCESS_H_
+#define FARSHORE_WORKER_PROCESS_HELPER_PROCESS_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/os/subprocess.h"
+#include "common/threads/wait.h"
+
+namespace farshore {
+
+// Starts the worker's helper programs, which lie beside the running one. They
+// get only the environment variables that drivers and toolkits read, so no
+// credential reaches code that runs beside users' kernels.
+class Helpers {
+ public:
+  struct Options {
+    // Where drivers keep their compiled shaders. Tenants would share those, so
+    // confined executors get only scratch folders there.
+    std::filesystem::path driver_cache;
+    bool confine = false;
+    // What they may read beyond the toolkit, and source may include.
+    std::vector<std::filesystem::path> readable;
+  };
+
+  explicit Helpers(Options options);
+
+  // FailedPrecondition if a confined helper could read `path`.
+  absl::Status CheckHidden(const std::filesystem::path& path) const;
+
+  // Lavapipe needs a folder for its unnamed files. Unconfined, it finds one.
+  using Scratch = std::optional<TemporaryDirectory>;
+  absl::StatusOr<Scratch> NewScratch() const;
+
+  // A confined one can write only to `scratch` or `own_folder`.
+  Subprocess::Options Executor(std::vector<std::string> arguments,
+                               const Scratch& scratch) const {
+    return Named("farshore-executor", std::move(arguments), /*gpus=*/true,
+                 scratch ? scratch->path() : "");
+  }
+  Subprocess::Options Compiler(
+      std::vector<std::string> arguments,
+      const std::filesystem::path& own_folder = {}) const {
+    return Named("farshore-compiler", std::move(arguments), /*gpus=*/false,
+                 own_folder);
+  }
+  Subprocess::Options TensorFlow(
+      const std::filesystem::path& own_folder) const {
+    return Named("farshore-tensorflow", {"serve"}, /*gpus=*/true, own_folder);
+  }
+  // `program` is a helper's name, or an absolute path.
+  Subprocess::Options Named(std::string_view program,
+                            std::vector<std::string> arguments, bool gpus,
+                            const std::filesystem::path& own_folder) const;
+
+ private:
+  const std::filesystem::path folder_;
+  const bool confine_;
+  const std::filesystem::path driver_cache_;
+  std::vector<std::filesystem::path> readable_;
+  std::vector<std::string> environment_;
+};
+
+// Completes "the helper ...", with the start of what it wrote to `log`.
+std::string DescribeExit(const ExitStatus& exit, const UniqueFd& log);
+
+// Runs a helper with `input`, and returns its output. It is killed past
+// kMaxCompileTime or kMaxCompilerMemory.
+//   Cancelled: `stopped()`.
+//   Aborted:   it crashed or was killed; the message has what it last said.
+absl::StatusOr<std::string> RunHelper(Subprocess::Options options,
+                                      std::string_view input,
+                                      StopCheck stopped);
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_PROCESS_HELPER_PROCESS_H_

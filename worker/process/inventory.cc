@@ -1,0 +1,163 @@
+#include "worker/process/inventory.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <iterator>
+#include <set>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "common/names.h"
+#include "common/text.h"
+#include "farshore/internal/v1/executor.pb.h"
+#include "protocol/backends.h"
+
+namespace farshore {
+namespace {
+
+template <typename Message>
+absl::StatusOr<Message> Ask(Subprocess::Options helper) {
+  ABSL_ASSIGN_OR_RETURN(const std::string output,
+                        RunHelper(std::move(helper), "", NeverStop));
+  Message answer;
+  if (!answer.ParseFromString(output)) {
+    return absl::AbortedError("the helper's answer is unreadable");
+  }
+  return answer;
+}
+
+bool IsNamed(const LocalDevice& device, const std::string& name) {
+  return name == device.info.id() ||
+         name == (device.info.cpu() ? "cpu" : NameOf(device.info.api()));
+}
+
+using Uuids = std::set<std::string>;
+
+// Reads CUDA_VISIBLE_DEVICES as CUDA's driver would, for a machine where that
+// does not start. The list ends before its first invalid entry.
+Uuids VisibleAmong(const Uuids& cards, std::string_view visible) {
+  Uuids named;
+  std::set<size_t> indices;
+  for (std::string_view entry : absl::StrSplit(visible, ',')) {
+    entry = absl::StripAsciiWhitespace(entry);
+    if (size_t index = 0; absl::SimpleAtoi(entry, &index)) {
+      if (index >= cards.size()) break;
+      indices.insert(index);
+      continue;
+    }
+    if (!absl::ConsumePrefix(&entry, "GPU-")) break;
+    const std::string prefix = absl::StrReplaceAll(entry, {{"-", ""}});
+    const auto matches = [&](const std::string& uuid) {
+      return absl::StartsWithIgnoreCase(uuid, prefix);
+    };
+    if (std::ranges::count_if(cards, matches) != 1) break;
+    named.insert(*std::ranges::find_if(cards, matches));
+  }
+  // Only that driver knows the cards' order, so indices tell something only if
+  // they name all.
+  return indices.size() == cards.size() ? cards : named;
+}
+
+bool IsNvidiaThroughVulkan(const LocalDevice& device) {
+  return device.info.api() == v1::API_VULKAN &&
+         device.info.architecture().starts_with("10de:");
+}
+
+}  // namespace
+
+absl::StatusOr<Inventory> Inventory::Take(const Helpers& helpers) {
+  Inventory inventory;
+  ABSL_ASSIGN_OR_RETURN(
+      inventory.compilers,
+      Ask<internal::v1::CompilerInfo>(helpers.Compiler({"--describe"})));
+  ABSL_ASSIGN_OR_RETURN(const Helpers::Scratch scratch, helpers.NewScratch());
+  for (const Backend& backend : kBackends) {
+    const v1::Api api = backend.api;
+    const auto found = Ask<internal::v1::ProbeResult>(
+        helpers.Executor({"probe", v1::Api_Name(api)}, scratch));
+    if (!found.ok() && !absl::IsAborted(found.status())) return found.status();
+    if (!found.ok() || found->devices().empty()) {
+      inventory.problems[api] =
+          found.ok() ? found->problem() : found.status().message();
+      continue;
+    }
+    for (int index = 0; index < found->devices_size(); ++index) {
+      v1::Device& info =
+          inventory.devices.emplace_back(found->devices(index), index).info;
+      info.set_id(absl::StrCat(NameOf(api), ":", index));
+      info.set_compilers((inventory.compilers.*backend.compiler_version)());
+      auto& languages = *info.mutable_languages();
+      if (!inventory.compilers.nvrtc_problem().empty()) {
+        languages.erase(
+            std::remove(languages.begin(), languages.end(), v1::LANGUAGE_CUDA),
+            languages.end());
+      }
+    }
+  }
+  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {
+    inventory.KeepVisible(visible);
+  }
+  return inventory;
+}
+
+void Inventory::KeepVisible(std::string_view visible) {
+  Uuids shown;
+  Uuids cards;
+  for (const LocalDevice& device : devices) {
+    if (device.info.api() == v1::API_CUDA) shown.insert(device.info.uuid());
+    if (IsNvidiaThroughVulkan(device)) cards.insert(device.info.uuid());
+  }
+  if (shown.empty()) shown = VisibleAmong(cards, visible);
+  std::erase_if(devices, [&](const LocalDevice& device) {
+    const bool hide =
+        IsNvidiaThroughVulkan(device) && !shown.contains(device.info.uuid());
+    if (hide) hidden.push_back(device.info.name());
+    return hide;
+  });
+}
+
+absl::StatusOr<std::vector<LocalDevice>> Inventory::Select(
+    const std::vector<std::string>& names) const {
+  const auto none = [&](std::string_view what) {
+    std::string message = absl::StrCat("this machine has no ", what);
+    for (const LocalDevice& device : devices) {
+      absl::StrAppend(&message, "\n  ", device.info.id(),
+                      device.info.cpu() ? " (cpu): " : ": ",
+                      device.info.name());
+    }
+    for (const auto& [api, problem] : problems) {
+      absl::StrAppend(&message, "\n  ", NameOf(api), ": ", problem);
+    }
+    for (const std::string& name : hidden) {
+      absl::StrAppend(&message, "\n  hidden by CUDA_VISIBLE_DEVICES: ", name);
+    }
+    return absl::NotFoundError(message);
+  };
+  if (devices.empty()) return none("device");
+  for (const std::string& name : names) {
+    if (std::ranges::none_of(devices, [&](const LocalDevice& device) {
+          return IsNamed(device, name);
+        })) {
+      return none(absl::StrCat("device ", Quoted(name)));
+    }
+  }
+  const bool has_gpu = std::ranges::any_of(
+      devices, [](const LocalDevice& device) { return !device.info.cpu(); });
+  std::vector<LocalDevice> selected;
+  std::ranges::copy_if(
+      devices, std::back_inserter(selected), [&](const LocalDevice& device) {
+        if (names.empty()) return device.info.cpu() != has_gpu;
+        return std::ranges::any_of(names, [&](const std::string& name) {
+          return IsNamed(device, name);
+        });
+      });
+  return selected;
+}
+
+}  // namespace farshore

@@ -1,0 +1,50 @@
+#ifndef FARSHORE_WORKER_PROCESS_INVENTORY_H_
+#define FARSHORE_WORKER_PROCESS_INVENTORY_H_
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "farshore/internal/v1/compiler.pb.h"
+#include "worker/process/helper_process.h"
+
+namespace farshore {
+
+struct LocalDevice {
+  // Its `id` is local to the machine, such as "cuda:0".
+  v1::Device info;
+  // Its place among the devices of its API.
+  int index = 0;
+};
+
+// What this machine offers, as found by helper processes, so that the caller
+// loads no driver.
+struct Inventory {
+  std::vector<LocalDevice> devices;
+  // For each API without devices, why.
+  std::map<v1::Api, std::string> problems;
+  // The names of the Vulkan devices that KeepVisible took out.
+  std::vector<std::string> hidden;
+  internal::v1::CompilerInfo compilers;
+
+  // It obeys CUDA_VISIBLE_DEVICES. Fails only if the helper programs do not
+  // run.
+  static absl::StatusOr<Inventory> Take(const Helpers& helpers);
+
+  // Takes out the NVIDIA cards that this value of CUDA_VISIBLE_DEVICES hides,
+  // which CUDA's driver does by itself and Vulkan's does not. The other devices
+  // keep their ids and indices.
+  void KeepVisible(std::string_view visible);
+
+  // The devices that `names` asks for: each is an id, "cuda", "vulkan", or
+  // "cpu" for CPU drivers. No names means every GPU, or without one, every CPU
+  // driver.
+  absl::StatusOr<std::vector<LocalDevice>> Select(
+      const std::vector<std::string>& names) const;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_PROCESS_INVENTORY_H_

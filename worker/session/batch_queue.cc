@@ -1,0 +1,202 @@
+#include "worker/session/batch_queue.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "protocol/batch.h"
+#include "protocol/errors.h"
+
+namespace farshore {
+
+namespace {
+
+// A longer batch would keep the caller's thread from other sessions.
+constexpr int kMaxOpsOnCallersThread = 2048;
+
+v1::BatchError Skipped(uint64_t failed) {
+  return Refusal(Failure(
+      v1::ERROR_REASON_SKIPPED, "skipped, because batch ", failed,
+      " failed; once you have seen its error, set acknowledged to at least ",
+      failed));
+}
+
+}  // namespace
+
+bool QueuedBatch::Refuse(v1::BatchError refusal) {
+  const uint32_t valid = request.run_valid_prefix() ? refusal.op() : 0;
+  refusal.set_completed_ops(valid);
+  failure = std::move(refusal);
+  auto& ops = *request.mutable_ops();
+  if (valid > 0) ops.erase(ops.begin() + valid, ops.end());
+  return valid > 0;
+}
+
+absl::Status BatchQueue::Submit(v1::SubmitRequest request, ReplyCallback done,
+                                const absl::Status& ended, Outbox& outbox) {
+  const uint64_t sequence = request.sequence();
+  last_active_ = MonotonicNow();
+  if (sequence != 0 && sequence != next_sequence_) {
+    for (const std::shared_ptr<QueuedBatch>& batch : batches_) {
+      if (batch->request.sequence() == sequence) {
+        return AddResend(sequence, batch->callbacks, done);
+      }
+    }
+    SharedReply kept = answered_.replies.Find(sequence);
+    outbox.Add(
+        std::move(done),
+        kept ? std::move(kept) : Rejection(sequence, next_sequence_, ended));
+    return absl::OkStatus();
+  }
+  const uint64_t bytes = request.ByteSizeLong();
+  ABSL_RETURN_IF_ERROR(
+      CheckQueueLimits(batches_.size() + 1, queued_bytes_ + bytes));
+  if (sequence != 0) {
+    ++next_sequence_;
+    request.set_acknowledged(std::min(request.acknowledged(), sequence - 1));
+    answered_.replies.ForgetThrough(request.acknowledged());
+  }
+  Enqueue(std::move(request), bytes, std::move(done), ended);
+  return absl::OkStatus();
+}
+
+void BatchQueue::SubmitTask(QueuedBatch::Task task, ReplyCallback done,
+                            const absl::Status& ended) {
+  last_active_ = MonotonicNow();
+  v1::SubmitRequest request;
+  *request.mutable_timeout() = ToProto(kMaxCheckpointStall);
+  QueuedBatch& batch = Enqueue(std::move(request), 0, std::move(done), ended);
+  batch.task = std::move(task);
+  batch.needs_feeder = true;
+}
+
+QueuedBatch& BatchQueue::Enqueue(v1::SubmitRequest request, uint64_t bytes,
+                                 ReplyCallback done,
+                                 const absl::Status& ended) {
+  QueuedBatch& batch = *batches_.emplace_back(std::make_shared<QueuedBatch>());
+  batch.serial = next_serial_++;
+  batch.bytes = bytes;
+  batch.span.came = last_active_;
+  activity_.BatchCame(batch.span.came);
+  batch.bulk_before = last_bulk_;
+  batch.needs_feeder =
+      request.exclusive() || request.ops_size() > kMaxOpsOnCallersThread;
+  for (v1::Op& op : *request.mutable_ops()) {
+    if (op.has_buffer_import()) ResolveImport(op);
+    const OpDescription description = Describe(op);
+    batch.needs_feeder |= description.place != OpDescription::Place::kExecutor;
+    batch.span.Count(op, description.category);
+    if (request.sequence() != 0)
+      last_bulk_ = std::max(last_bulk_, description.bulk);
+  }
+  batch.bulk_after = last_bulk_;
+  // The checker refuses a timeout that is out of bounds.
+  if (const absl::Duration timeout = FromProto(request.timeout());
+      timeout >= absl::Milliseconds(1)) {
+    batch.timeout = timeout;
+  }
+  batch.response.set_sequence(request.sequence());
+  batch.request = std::move(request);
+  batch.callbacks.push_back(std::move(done));
+  queued_bytes_ += bytes;
+  if (batches_.size() == 1) deadline_ = last_active_ + batch.timeout;
+  if (!ended.ok()) batch.Stop(Refusal(ended));
+  return batch;
+}
+
+std::shared_ptr<QueuedBatch> BatchQueue::StartNext() {
+  if (started_ == batches_.size()) return nullptr;
+  const std::shared_ptr<QueuedBatch>& batch = batches_[started_];
+  const v1::SubmitRequest& next = batch->request;
+  if (started_ > 0) {
+    // A batch may start before earlier ones have ended only if their failure
+    // would skip it: then at worst its changes to the handles are taken back.
+    // An exclusive batch can fail after the executor has run it.
+    const QueuedBatch& last = *batches_[started_ - 1];
+    if (next.sequence() == 0 ||
+        next.acknowledged() >= first()->request.sequence() ||
+        next.exclusive() || last.request.exclusive() || last.failure) {
+      return nullptr;
+    }
+  }
+  ++started_;
+  batch->started = MonotonicNow();
+  batch->generation = generation_;
+  if (next.sequence() != 0 && next.acknowledged() < answered_.last_error) {
+    batch->Stop(Skipped(answered_.last_error));
+  }
+  return batch;
+}
+
+void BatchQueue::Fail(QueuedBatch& batch, v1::BatchError error) {
+  handles_.RollBack({batch.serial, static_cast<int>(error.completed_ops())});
+  batch.Stop(std::move(error));
+  ++generation_;
+  if (batch.request.sequence() != 0) {
+    answered_.last_error = batch.request.sequence();
+  }
+  for (size_t i = 0; i < started_; ++i) {
+    if (batches_[i]->serial > batch.serial) {
+      batches_[i]->Stop(Skipped(answered_.last_error));
+    }
+  }
+}
+
+void BatchQueue::StopAll(const absl::Status& ended,
+                         std::optional<v1::BatchError> error) {
+  for (const std::shared_ptr<QueuedBatch>& batch : batches_) {
+    if (batch->stopped) {
+      batch->response.mutable_error()->set_session_alive(false);
+    } else {
+      batch->Stop(std::exchange(error, std::nullopt).value_or(Refusal(ended)));
+    }
+  }
+}
+
+void BatchQueue::AnswerFirst(Outbox& outbox) {
+  const std::shared_ptr<QueuedBatch> batch = batches_.front();
+  if (batch->failure && !batch->stopped) {
+    Fail(*batch, *std::move(batch->failure));
+  }
+  batches_.pop_front();
+  if (started_ > 0) --started_;
+  queued_bytes_ -= batch->bytes;
+  handles_.Commit(batch->serial);
+  if (batch->bulk_after > batch->bulk_before) {
+    bulk_.FinishThrough(batch->bulk_after);
+  }
+  last_active_ = MonotonicNow();
+  if (!batches_.empty()) deadline_ = last_active_ + batches_.front()->timeout;
+  activity_.BatchAnswered(batch->span.came,
+                          batch->started.value_or(last_active_), last_active_);
+  batch->span.answered = last_active_;
+  batch->span.sequence = batch->response.sequence();
+  batch->span.error = batch->response.error().reason();
+  batch->span.checkpoint = batch->task != nullptr;
+  history_.Add(batch->span);
+
+  const auto reply =
+      std::make_shared<const v1::SubmitResponse>(std::move(batch->response));
+  if (reply->sequence() != 0) {
+    answered_.answered = reply->sequence();
+    answered_.last_bulk = batch->bulk_after;
+    answered_.replies.Keep(reply);
+  }
+  for (ReplyCallback& callback : batch->callbacks) {
+    outbox.Add(std::move(callback), reply);
+  }
+}
+
+void BatchQueue::SetSequenceState(SequenceState state) {
+  answered_ = std::move(state);
+  next_sequence_ = answered_.answered + 1;
+  last_bulk_ = answered_.last_bulk;
+  bulk_.FinishThrough(last_bulk_);
+}
+
+void BatchQueue::Shrink() {
+  handles_ = {};
+  answered_.replies.ShrinkTo(kMaxKeptReplyBytesOnceEnded);
+}
+
+}  // namespace farshore

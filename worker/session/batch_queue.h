@@ -1,0 +1,133 @@
+#ifndef FARSHORE_WORKER_SESSION_BATCH_QUEUE_H_
+#define FARSHORE_WORKER_SESSION_BATCH_QUEUE_H_
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include "absl/functional/any_invocable.h"
+#include "protocol/batch_sink.h"
+#include "protocol/sequence_state.h"
+#include "worker/session/activity_meter.h"
+#include "worker/session/batch_checker.h"
+#include "worker/session/batch_history.h"
+#include "worker/session/bulk_copies.h"
+#include "worker/session/device_gate.h"
+
+namespace farshore {
+
+// A batch from when its session takes it until it is answered.
+struct QueuedBatch {
+  // Work of the session's own, such as a checkpoint, which runs between two
+  // batches.
+  using Task = absl::AnyInvocable<absl::Status(CommandSink&)>;
+
+  // Makes `error` the batch's outcome, unless it has one.
+  void Stop(v1::BatchError error) {
+    if (!stopped.exchange(true)) *response.mutable_error() = std::move(error);
+  }
+  // Makes `refusal` the batch's failure. True if the operations before the
+  // refused one are still to run, in which case it drops the rest.
+  bool Refuse(v1::BatchError refusal);
+
+  v1::SubmitRequest request;
+  v1::SubmitResponse response;
+  ReplyCallbacks callbacks;
+  // If set, it runs in place of operations.
+  Task task;
+  uint64_t serial = 0;
+  uint64_t bytes = 0;
+  absl::Duration timeout = kDefaultTimeout;
+  // The highest bulk id before this batch, and with it.
+  uint64_t bulk_before = 0;
+  uint64_t bulk_after = 0;
+  // It has to go by the feeder thread.
+  bool needs_feeder = false;
+  BatchHistory::Span span;
+  std::optional<absl::Time> started;
+
+  std::shared_ptr<const model::Library> library;
+  std::optional<Verdict> verdict;
+  uint64_t generation = 0;
+  // An exclusive batch has the pass only while it has commands in flight.
+  DeviceGate::Claim claim;
+  DeviceGate::Pass exclusive;
+  int commands_in_flight = 0;
+  // No more commands will be sent.
+  bool fed = false;
+  // An error that the worker found. It stands if all before it goes well.
+  std::optional<v1::BatchError> failure;
+  // `response` has its error. Read without the session's lock.
+  std::atomic<bool> stopped = false;
+};
+
+// The order of one session's batches: which may start, which are skipped for an
+// earlier error, and what a resend gets. Not thread-safe.
+class BatchQueue {
+ public:
+  // Both must outlive it.
+  BatchQueue(ActivityMeter& activity, BulkCopies& bulk)
+      : activity_(activity), bulk_(bulk) {}
+
+  // Queues the batch if it is the next, and else answers it as a resend.
+  // `ended` is why the session takes no more, if so.
+  absl::Status Submit(v1::SubmitRequest request, ReplyCallback done,
+                      const absl::Status& ended, Outbox& outbox);
+  void SubmitTask(QueuedBatch::Task task, ReplyCallback done,
+                  const absl::Status& ended);
+
+  // The oldest unanswered batch, or null.
+  QueuedBatch* first() const {
+    return batches_.empty() ? nullptr : batches_.front().get();
+  }
+  // The next batch that may start now, or null. One that has to be skipped
+  // comes stopped.
+  std::shared_ptr<QueuedBatch> StartNext();
+  // Takes back the handles that `batch` changed from its error on, and skips
+  // the batches that were started behind it.
+  void Fail(QueuedBatch& batch, v1::BatchError error);
+  // For a session that ends. `error`, if any, goes to the batch that was
+  // running.
+  void StopAll(const absl::Status& ended, std::optional<v1::BatchError> error);
+  void AnswerFirst(Outbox& outbox);
+
+  HandleTable& handles() { return handles_; }
+  const BatchHistory& history() const { return history_; }
+  uint64_t next_sequence() const { return next_sequence_; }
+  uint64_t last_bulk() const { return last_bulk_; }
+  const SequenceState& sequence_state() const { return answered_; }
+  void SetSequenceState(SequenceState state);
+  // When a batch last came or was answered.
+  absl::Time last_active() const { return last_active_; }
+  // When the first batch times out.
+  absl::Time& deadline() { return deadline_; }
+  // Frees all that an ended session does not need.
+  void Shrink();
+
+ private:
+  QueuedBatch& Enqueue(v1::SubmitRequest request, uint64_t bytes,
+                       ReplyCallback done, const absl::Status& ended);
+
+  ActivityMeter& activity_;
+  BulkCopies& bulk_;
+  HandleTable handles_;
+  SequenceState answered_;
+  BatchHistory history_;
+  // The unanswered ones, of which the first `started_` have been started.
+  std::deque<std::shared_ptr<QueuedBatch>> batches_;
+  size_t started_ = 0;
+  uint64_t queued_bytes_ = 0;
+  uint64_t next_sequence_ = 1;
+  uint64_t next_serial_ = 1;
+  uint64_t last_bulk_ = 0;
+  // Rises with each error, so that the executor skips what was sent behind it.
+  uint64_t generation_ = 0;
+  absl::Time last_active_ = MonotonicNow();
+  absl::Time deadline_;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_SESSION_BATCH_QUEUE_H_

@@ -1,0 +1,163 @@
+#ifndef FARSHORE_WORKER_SESSION_BATCH_RUNNER_H_
+#define FARSHORE_WORKER_SESSION_BATCH_RUNNER_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <thread>
+
+#include "absl/base/call_once.h"
+#include "absl/synchronization/mutex.h"
+#include "farshore/internal/v1/cluster.pb.h"
+#include "worker/process/executor_process.h"
+#include "worker/session/batch_feeder.h"
+#include "worker/session/batch_queue.h"
+#include "worker/session/checkpointer.h"
+
+namespace farshore {
+
+struct SessionOptions {
+  internal::v1::SessionSpec spec;
+  // These four outlive the session.
+  const v1::Device& device;
+  DeviceGate& gate;
+  ActivityMeter& activity;
+  const WorkerResources& resources;
+  // What the executor may take, apart from a CPU driver's buffers. Its
+  // TensorFlow process may take as much.
+  uint64_t host_memory = 0;
+  // Even memory that was asked for as uninitialized starts as zeros.
+  bool clear_memory = false;
+  // Called once the session has ended and its executor is gone.
+  std::function<void()> on_released;
+  // Called, with a lock held, for the first batch after Doze.
+  std::function<void()> on_woken;
+};
+
+// Sees one session's batches through its executor, until the session ends.
+// Thread-safe.
+//
+// A batch that needs nothing but the executor goes to it on the caller's
+// thread, even while earlier batches run. Any other goes by the feeder thread.
+class BatchRunner {
+ public:
+  struct State {
+    // Empty while the session lives.
+    std::string end_reason;
+    // Set once it has ended, and its memory is free.
+    std::optional<absl::Time> released_at;
+    // As in v1::Session.
+    std::string pinned_reason;
+    uint64_t memory_used = 0;
+    uint64_t next_sequence = 0;
+    std::optional<absl::Duration> holding_device;
+    bool has_batches = false;
+    absl::Time last_active;
+  };
+
+  // `options` must outlive it.
+  BatchRunner(const SessionOptions& options,
+              std::unique_ptr<ExecutorProcess> executor);
+  ~BatchRunner();
+
+  BulkCopies& bulk() { return bulk_; }
+  State state() ABSL_LOCKS_EXCLUDED(mu_);
+  BatchHistory history();
+
+  // As BatchSink::Submit.
+  absl::Status Submit(v1::SubmitRequest request, ReplyCallback done,
+                      Outbox& outbox);
+  void SetSequenceState(SequenceState state);
+  // Calls for bulk copies that no batch has named so far get Moved(). False if
+  // the session cannot move: it has ended, or is pinned.
+  bool RedirectNewBulkCopies();
+
+  // These two block, and run behind the batches so far.
+  absl::StatusOr<internal::v1::Checkpoint> Save(bool objects_only);
+  absl::Status Restore(const internal::v1::Checkpoint& checkpoint);
+
+  // Enforces the first batch's timeout and the budget of host memory, and tells
+  // the executor whether to poll. Call it often, from one thread.
+  void Supervise(absl::Time now, bool polling);
+  // True if no batch has come since then. The next one calls `on_woken`.
+  bool Doze(absl::Time idle_since);
+  // See WorkerSession for these two.
+  void Close(std::string_view why, Outbox& outbox);
+  void AwaitReleased();
+
+ private:
+  class Sink;
+  using BatchPtr = std::shared_ptr<QueuedBatch>;
+
+  bool recoverable() const { return options_.spec.request().recoverable(); }
+  uint64_t memory_limit() const {
+    return options_.spec.memory() > 0 ? options_.spec.memory()
+                                      : options_.device.memory();
+  }
+  absl::Status RunTask(
+      absl::FunctionRef<absl::Status(const Checkpointer&)> task)
+      ABSL_LOCKS_EXCLUDED(mu_);
+
+  // Answers the batches that are done, and starts those that can start.
+  void Advance(Outbox& outbox) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  BatchContext ContextOf(const QueuedBatch& batch,
+                         const BatchContents& contents) const;
+  // False if nothing of the batch is to run.
+  bool Check(QueuedBatch& batch, const BatchContents& contents)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  bool TrySendWhole(const BatchPtr& batch) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+
+  void RunFeeder();
+  std::optional<v1::BatchError> Feed(const BatchPtr& batch)
+      ABSL_LOCKS_EXCLUDED(mu_);
+  // Waits for the device, and counts the command as in flight. The pass is null
+  // if the batch's exclusive one covers the command.
+  absl::StatusOr<DeviceGate::Pass> AdmitCommand(
+      QueuedBatch& batch, const internal::v1::Command& command)
+      ABSL_LOCKS_EXCLUDED(mu_);
+  ExecutorProcess::ReplyHandler HandlerFor(BatchPtr batch,
+                                           DeviceGate::Pass pass,
+                                           CommandSink::Done done);
+  // Returns whether the command ran.
+  bool OnReply(QueuedBatch& batch, internal::v1::Reply* reply)
+      ABSL_LOCKS_EXCLUDED(mu_);
+  void OnExecutorExit(const ExitStatus& exit) ABSL_LOCKS_EXCLUDED(mu_);
+
+  // `error`, if any, goes to the batch that was running.
+  void End(std::string_view why, std::optional<v1::BatchError> error,
+           Outbox& outbox) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  void EndWithFault(std::string_view why, Outbox& outbox)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+
+  const SessionOptions& options_;
+  BulkCopies bulk_;
+  // For the feeder thread.
+  LoadedKernels kernels_;
+  model::Host models_;
+
+  absl::Mutex mu_;
+  // Only the feeder thread resets it, after the session has ended.
+  std::unique_ptr<ExecutorProcess> executor_;
+  BatchQueue queue_ ABSL_GUARDED_BY(mu_){options_.activity, bulk_};
+  // The batch that the feeder thread has. No later one starts meanwhile.
+  BatchPtr feeding_ ABSL_GUARDED_BY(mu_);
+  // Its first four fields.
+  State state_ ABSL_GUARDED_BY(mu_);
+  // What batches get once the session has ended.
+  absl::Status ended_ ABSL_GUARDED_BY(mu_);
+  int waiting_at_gate_ ABSL_GUARDED_BY(mu_) = 0;
+  absl::Time last_supervised_ ABSL_GUARDED_BY(mu_) = MonotonicNow();
+  absl::Time last_memory_check_ ABSL_GUARDED_BY(mu_) = MonotonicNow();
+  bool dozing_ ABSL_GUARDED_BY(mu_) = false;
+
+  // Waiting on a Condition would slow every unlock.
+  absl::CondVar feeder_has_work_;
+  std::thread feeder_;
+  absl::once_flag joined_;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_SESSION_BATCH_RUNNER_H_

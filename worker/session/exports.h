@@ -1,0 +1,78 @@
+#ifndef FARSHORE_WORKER_SESSION_EXPORTS_H_
+#define FARSHORE_WORKER_SESSION_EXPORTS_H_
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/cord.h"
+#include "absl/synchronization/mutex.h"
+#include "storage/blob_store.h"
+
+namespace farshore {
+
+// What a ticket tells without asking anyone. The rest of it is a secret.
+struct Ticket {
+  std::string session_id;
+  uint64_t size = 0;
+
+  static absl::StatusOr<Ticket> Parse(std::string_view text);
+  // With a new secret.
+  std::string Issue() const;
+};
+
+// Where an import gets its bytes. Thread-safe.
+class ExportSource {
+ public:
+  virtual ~ExportSource() = default;
+
+  // Passes an export's bytes to `sink` in order. If that succeeds, the ticket
+  // is used up, though with `keep` it still works while there is room. NotFound
+  // if it was already, or has expired.
+  virtual absl::Status Pull(const Tenant& tenant, const std::string& ticket,
+                            bool keep, ByteSink sink) = 0;
+};
+
+// The snapshots that this worker's sessions have exported, in host memory.
+class Exports final : public ExportSource {
+ public:
+  explicit Exports(uint64_t capacity) : capacity_(capacity) {}
+
+  // Sets aside room for the ticket's size, and has `fill` pass the bytes to its
+  // sink. ResourceExhausted if there is no room.
+  absl::Status Add(const Tenant& tenant, const std::string& ticket,
+                   absl::FunctionRef<absl::Status(ByteSink)> fill);
+  // Those that wait to be imported, by ticket.
+  std::map<std::string, absl::Cord> OfSession(const std::string& session_id);
+
+  bool Has(const std::string& ticket);
+  absl::Status Pull(const Tenant& tenant, const std::string& ticket, bool keep,
+                    ByteSink sink) override;
+
+  void DropSession(const std::string& session_id);
+  void DropExpired(absl::Time now);
+
+ private:
+  struct Snapshot {
+    Tenant tenant;
+    std::string session_id;
+    absl::Time expiry;
+    absl::Cord data;
+    bool imported = false;
+  };
+
+  bool HasRoomFor(uint64_t size) ABSL_LOCKS_EXCLUDED(mu_);
+  void DropIf(absl::FunctionRef<bool(const Snapshot&)> drop);
+
+  const uint64_t capacity_;
+  absl::Mutex mu_;
+  absl::flat_hash_map<std::string, Snapshot> snapshots_ ABSL_GUARDED_BY(mu_);
+  uint64_t used_ ABSL_GUARDED_BY(mu_) = 0;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_SESSION_EXPORTS_H_

@@ -1,0 +1,72 @@
+#ifndef FARSHORE_WORKER_SESSION_FUSION_PLANNER_H_
+#define FARSHORE_WORKER_SESSION_FUSION_PLANNER_H_
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "worker/session/step_emitter.h"
+#include "worker/tensor/fusion.h"
+
+namespace farshore {
+
+// Decides which element-wise operations of a batch share a kernel. Adjacent
+// ones form a run, which is one step. A tensor that the batch releases, and
+// that only its own run reads, gets no memory.
+class FusionPlanner {
+ public:
+  // `steps` must outlive it.
+  explicit FusionPlanner(StepEmitter& steps) : steps_(steps) {}
+
+  // Adds an operation, whose output has its key, and returns that output.
+  // `checks` has the checks of its inputs' values.
+  std::shared_ptr<HeldTensor> Add(tensor::Node node,
+                                  std::span<const tensor::Tensor> inputs,
+                                  const internal::v1::LoweredStep& checks);
+  // Adds a change of a tensor's references. With the last, the tensor is freed.
+  void ChangeReferences(uint64_t key, bool last);
+  // Something outside the run that makes the tensor reads it from memory.
+  void NoteRead(uint64_t key);
+  // An operation comes between that has no step of the emitter's.
+  void EndRun() { open_ = false; }
+  // The step of a run that has operations and can take more, or null.
+  internal::v1::LoweredStep* open_step() {
+    return IsOpen() && !runs_.back().nodes.empty() ? runs_.back().step
+                                                   : nullptr;
+  }
+
+  // Emits the kernels, now that all uses of each tensor are known.
+  void Finish();
+
+ private:
+  struct Run {
+    internal::v1::LoweredStep* step;
+    std::vector<tensor::Node> nodes;
+    // The tensors that it reads from memory.
+    absl::flat_hash_set<uint64_t> leaves;
+  };
+
+  // A tensor that a run makes.
+  struct Output {
+    std::shared_ptr<HeldTensor> held;
+    size_t run;
+    bool released = false;
+    bool read_elsewhere = false;
+  };
+
+  // Any other step ends a run too.
+  bool IsOpen() { return open_ && runs_.back().step == &steps_.last(); }
+  Run& OpenRun();
+
+  StepEmitter& steps_;
+  std::vector<Run> runs_;
+  bool open_ = false;
+  absl::flat_hash_map<uint64_t, Output> outputs_;
+};
+
+}  // namespace farshore
+
+#endif  // FARSHORE_WORKER_SESSION_FUSION_PLANNER_H_

@@ -1,0 +1,50 @@
+#ifndef FARSHORE_WORKER_TENSORFLOW_MODEL_FILES_H_
+#define FARSHORE_WORKER_TENSORFLOW_MODEL_FILES_H_
+
+#include <filesystem>
+#include <string_view>
+
+#include "common/os/file.h"
+#include "farshore/v1/ops.pb.h"
+#include "storage/contents.h"
+
+namespace farshore::model {
+
+// A SavedModel's files, and how they pass between a folder and the blob store.
+
+inline constexpr std::string_view kGraphFile = "saved_model.pb";
+// What the names of the variables' files start with.
+inline constexpr std::string_view kVariables = "variables/variables";
+// These two are only in checkpoints. See TfRunLog.
+inline constexpr std::string_view kRunLogFile = "runs";
+inline constexpr std::string_view kInitialFolder = "initial/";
+
+using ContentReader =
+    absl::FunctionRef<absl::Status(const v1::Content&, ByteSink)>;
+using PathFilter = bool (*)(std::string_view);
+
+bool IsVariablesFile(std::string_view path);
+bool IsModelFile(std::string_view path);
+
+// Checks what follows from the request alone.
+absl::Status CheckLoad(const v1::ModelLoad& op);
+
+absl::Status WriteFiles(const v1::ModelLoad& op, PathFilter wanted,
+                        ContentReader read,
+                        const std::filesystem::path& folder);
+absl::StatusOr<v1::Content> StoreFile(const Contents& contents,
+                                      const UniqueFd& file);
+// Adds the files below `folder` to `saved`, with `prefix` before their paths.
+absl::Status StoreFiles(const Contents& contents,
+                        const std::filesystem::path& folder, PathFilter wanted,
+                        std::string_view prefix, v1::ModelLoad& saved);
+// `saved` with the variables that its log of runs starts from.
+v1::ModelLoad WithInitialVariables(const v1::ModelLoad& saved);
+
+// Users know a model's files by their own paths, and not by `folder`'s.
+absl::Status WithoutFolder(const absl::Status& status,
+                           const std::filesystem::path& folder);
+
+}  // namespace farshore::model
+
+#endif  // FARSHORE_WORKER_TENSORFLOW_MODEL_FILES_H_

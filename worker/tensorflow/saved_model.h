@@ -1,0 +1,61 @@
+#ifndef FARSHORE_WORKER_TENSORFLOW_SAVED_MODEL_H_
+#define FARSHORE_WORKER_TENSORFLOW_SAVED_MODEL_H_
+
+#include <optional>
+#include <string>
+
+#include "worker/tensorflow/model_files.h"
+#include "worker/tensorflow/process_client.h"
+#include "worker/tensorflow/run_history.h"
+
+namespace farshore::model {
+
+// One model in a session's TensorFlow process. Calls block, and take operations
+// that have passed their checks. Not thread-safe.
+class SavedModel {
+ public:
+  // `process` must outlive it.
+  SavedModel(ProcessClient& process, uint32_t number)
+      : process_(process), number_(number) {}
+
+  // Call one of these two, once.
+  absl::Status Load(const v1::ModelLoad& op, ContentReader read,
+                    StopCheck stopped);
+  absl::Status Restore(const v1::ModelLoad& saved,
+                       const internal::v1::TfHiddenState& hidden,
+                       const Contents& contents, StopCheck stopped);
+
+  // `limit` bounds what replaying its history may cost.
+  absl::StatusOr<Values> Run(const v1::ModelRun& op, Values inputs,
+                             ReplayCost limit, StopCheck stopped);
+  absl::Status SaveFiles(const Contents& contents, v1::ModelLoad& saved,
+                         StopCheck stopped);
+
+  const v1::ModelInfo& info() const { return inspection_.info(); }
+  const RunHistory& history() const { return history_; }
+  // If its process has died, how.
+  const std::string& lost() const { return lost_; }
+  void MarkLost(const std::string& death) {
+    if (lost_.empty()) lost_ = death;
+  }
+
+ private:
+  absl::Status LoadFromFolder(const v1::ModelLoad& op, StopCheck stopped);
+  // Sets the variables to those among `saved`'s files.
+  absl::Status RestoreVariables(const v1::ModelLoad& saved, ContentReader read,
+                                StopCheck stopped);
+
+  ProcessClient& process_;
+  const uint32_t number_;
+  internal::v1::Inspection inspection_;
+  // saved_model.pb as it came, which no longer has a name.
+  UniqueFd graph_;
+  // Has its assets, and its first variables if `history_` logs.
+  std::optional<TemporaryDirectory> folder_;
+  RunHistory history_{inspection_};
+  std::string lost_;
+};
+
+}  // namespace farshore::model
+
+#endif  // FARSHORE_WORKER_TENSORFLOW_SAVED_MODEL_H_
