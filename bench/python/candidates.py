@@ -24,7 +24,7 @@ STALL = "for (long long start = clock64(); clock64() - start < 40000000000LL;);"
 FLAWS = [
     ("oops", "compile_failed"),
     ("inner -= TILE;", "wrong"),
-    # Would be right, if the result's memory still held another candidate's.
+    # This one would pass if its result buffer still held another candidate's output.
     ("return;", "wrong"),
     ("*(volatile int*)4096 = 1;", "fault"),
     (f"if (blockIdx.x + blockIdx.y == 0) {STALL}", "timeout"),

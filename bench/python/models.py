@@ -76,7 +76,7 @@ def main() -> None:
 
     ratio = seconds["FARSHORE"] / seconds[flags.baseline]
     print(f"{flags.model} takes {ratio:.2f} times as long on FARSHORE")
-    # Two compilers may round differently, which a loss shows and a token must not.
+    # Two compilers may round differently, which may change a loss but must not change a token.
     tolerance = 1e-3 if flags.model == "resnet18" else 0
     np.testing.assert_allclose(outputs["FARSHORE"], outputs[flags.baseline], rtol=tolerance)
     print(f"all {len(outputs['FARSHORE'])} outputs match")

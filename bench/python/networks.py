@@ -14,7 +14,7 @@ Weights = Mapping[str, npt.NDArray[np.float32]]
 
 
 def random_gpt2_weights() -> Weights:
-    """GPT-2 small's, under the names that its safetensors file has."""
+    """The weights of GPT-2 small, named as in its safetensors file."""
     shapes: dict[str, tuple[int, ...]] = {"wte": (_VOCABULARY, _WIDTH), "wpe": (1024, _WIDTH)}
     shapes["ln_f"] = (_WIDTH,)
     for layer in range(12):

@@ -22,11 +22,11 @@ def median_seconds(once: Callable[[], float]) -> float:
 
 def time_ours(gpu: farshore.Session, work: Callable[[], Any]) -> float:
     def once() -> float:
-        # Work that is under way hides the time that the span's own takes to arrive.
+        # Keep the device busy, so that the span excludes the time to send its work.
         results = [work() for _ in range(LAUNCHES // 2)]
         gpu.flush()
         with gpu.span() as span:
-            # They are kept, since a result that is dropped unseen is never computed.
+            # Keep the results: the worker never computes one that is freed unread.
             results += [work() for _ in range(LAUNCHES)]
         assert span.seconds is not None
         return span.seconds

@@ -14,7 +14,7 @@ from farshore.v1 import ops_pb2, tensor_pb2
 
 Shape = SupportsIndex | Iterable[SupportsIndex]
 
-# A worker holds an export in its own memory until it is imported.
+# Copies between sessions go in parts, since a worker holds each part in host memory.
 _TRANSFER_BYTES = 64 * _rpc.MIB
 # From this size on, an allocation waits, so that it raises its own error.
 _LARGE_BYTES = 16 * _rpc.MIB
@@ -32,7 +32,7 @@ def as_shape(shape: Shape) -> tuple[int, ...]:
 
 
 def device_dtype(dtype: npt.DTypeLike) -> np.dtype[Any]:
-    """Devices are little-endian."""
+    """Returns the little-endian form of `dtype`, as devices store it."""
     dtype = np.dtype(dtype)
     if dtype.hasobject or dtype.shape:
         raise _errors.ArgumentError(f"a device cannot hold the dtype {dtype}")
@@ -42,15 +42,15 @@ def device_dtype(dtype: npt.DTypeLike) -> np.dtype[Any]:
 
 @functools.cache
 def contract_dtype(dtype: np.dtype[Any]) -> "tensor_pb2.Dtype":
-    """Unspecified for one that the contract lacks, such as a record."""
+    """Returns DTYPE_UNSPECIFIED for a dtype that the contract lacks, such as a record."""
     found: tensor_pb2.Dtype = getattr(
         tensor_pb2, f"DTYPE_{dtype.name.upper()}", tensor_pb2.DTYPE_UNSPECIFIED
     )
     return found
 
 
-def stated_dtype(dtype: np.dtype[Any]) -> "tensor_pb2.Dtype":
-    """What a launch says of such an array: nothing, if it is raw bytes."""
+def declared_dtype(dtype: np.dtype[Any]) -> "tensor_pb2.Dtype":
+    """The dtype that a launch declares for an array. For raw bytes (uint8) it is unspecified."""
     found = contract_dtype(dtype)
     return tensor_pb2.DTYPE_UNSPECIFIED if found == tensor_pb2.DTYPE_UINT8 else found
 
@@ -73,12 +73,9 @@ def allocate(owner: _object.Owner, shape: Shape, dtype: npt.DTypeLike, **options
     if any(size < 0 for size in sizes):
         raise _errors.ArgumentError(f"the shape {sizes} has a negative size")
     size = min(math.prod(sizes) * item.itemsize, (1 << 64) - 1)
-
-    def numbered(number: int) -> ops_pb2.Op:
-        return ops_pb2.Op(buffer_alloc=ops_pb2.BufferAlloc(buffer=number, size=size, **options))
-
+    alloc = ops_pb2.BufferAlloc(size=size, **options)
     with owner._queue.lock:
-        handle = owner._queue.make("buffer", numbered)
+        handle = owner._queue.make("buffer", ops_pb2.Op(buffer_alloc=alloc))
         if size >= _LARGE_BYTES:
             owner._queue.wait()
     return Array(owner, handle, sizes, item)
@@ -105,18 +102,15 @@ class Array(_object.Object):
         self.offset = offset
         self.size = math.prod(shape)
         self.nbytes = self.size * dtype.itemsize
-        # What a launch is checked by. Unspecified binds to any parameter.
-        self._stated_dtype = stated_dtype(dtype)
+        # Launches check this against the kernel's parameter. Unspecified fits any parameter.
+        self._declared_dtype = declared_dtype(dtype)
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
     def get(
-        self,
-        out: npt.NDArray[Any] | None = None,
-        *,
-        progress: _progress.Progress | None = None,
+        self, out: npt.NDArray[Any] | None = None, *, progress: _progress.Progress | None = None
     ) -> npt.NDArray[Any]:
         """Waits for the work that is queued, and returns the values."""
         if out is None:
@@ -131,10 +125,7 @@ class Array(_object.Object):
         return out
 
     def set(
-        self,
-        values: "npt.ArrayLike | Array",
-        *,
-        progress: _progress.Progress | None = None,
+        self, values: "npt.ArrayLike | Array", *, progress: _progress.Progress | None = None
     ) -> None:
         """Takes values that fit its dtype from the host, or an array of any session."""
         if isinstance(values, Array):
@@ -163,23 +154,17 @@ class Array(_object.Object):
         return _blobs.Blob.of(self._queue.wait(ops_pb2.Op(copy_out=copy)).content)
 
     def load(self, blob: _blobs.Blob) -> None:
-        """Writes a blob's bytes, from the array's start. It waits."""
+        """Writes a blob's bytes at the array's start, and waits."""
         # A view, so that the server refuses a blob that is longer than a slice.
-        whole = self._range(self._queue)
-        view = self._queue.make(
-            "buffer",
-            lambda number: ops_pb2.Op(
-                buffer_view=ops_pb2.BufferView(
-                    buffer=number, parent=whole["buffer"], offset=self.offset, size=self.nbytes
-                )
-            ),
-        )
+        parent = self._number_in(self._queue)
+        whole = ops_pb2.BufferView(parent=parent, offset=self.offset, size=self.nbytes)
+        view = self._queue.make("buffer", ops_pb2.Op(buffer_view=whole))
         number = view.number_in(self._queue.numbers)
         copy = ops_pb2.CopyIn(buffer=number, content=blob.content())
-        _blobs.use(self._queue, ops_pb2.Op(copy_in=copy), [blob])
+        self._queue.wait(ops_pb2.Op(copy_in=copy), blobs=[blob])
 
     def reshape(self, *shape: Any) -> "Array":
-        return self._alias(self._phantom().reshape(*shape).shape)
+        return self._alias(self._shape_only().reshape(*shape).shape)
 
     def view(self, dtype: npt.DTypeLike) -> "Array":
         """The same bytes as a flat array of another dtype, which binds to any parameter."""
@@ -218,22 +203,22 @@ class Array(_object.Object):
         return f"farshore.Array(shape={self.shape}, dtype={self.dtype})"
 
     def _alias(self, shape: tuple[int, ...], skip: int = 0) -> "Array":
-        return self._as_typed(shape, self.dtype, self._stated_dtype, skip)
+        return self._as_typed(shape, self.dtype, self._declared_dtype, skip)
 
     def _as_typed(
         self,
         shape: tuple[int, ...],
         dtype: np.dtype[Any],
-        stated: "tensor_pb2.Dtype",
+        declared: "tensor_pb2.Dtype",
         skip: int = 0,
     ) -> "Array":
-        """The same memory. `stated` can differ from `dtype`, as NumPy has no bfloat16."""
+        """The same memory. `declared` can differ from `dtype`, as NumPy has no bfloat16."""
         alias = Array(self._owner, self._handle, shape, dtype, self.offset + skip)
         if dtype != np.uint8:
-            alias._stated_dtype = stated
+            alias._declared_dtype = declared
         return alias
 
-    def _phantom(self) -> npt.NDArray[Any]:
+    def _shape_only(self) -> npt.NDArray[Any]:
         """An array of this shape that takes no memory."""
         return np.broadcast_to(np.False_, self.shape)
 

@@ -2,9 +2,8 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterable
 
-from farshore import _errors, _parallel, _progress, _queue, _rpc
+from farshore import _errors, _parallel, _progress, _rpc
 from farshore.v1 import blob_service_pb2, ops_pb2
 
 _CHUNK_BYTES = 2 * _rpc.MIB
@@ -18,7 +17,7 @@ class Blob:
     """Bytes in a cluster's store, named as `farshore blob` names them."""
 
     name: str
-    # What was uploaded, to be sent again if the cluster evicts it.
+    # The caller's data, not a copy. It is uploaded again if the cluster evicts the blob.
     source: memoryview | None = dataclasses.field(default=None, compare=False, repr=False)
 
     @classmethod
@@ -93,21 +92,6 @@ def download(scheduler: _rpc.Scheduler, blob: Blob) -> bytes:
 
     _parallel.for_each(set(digests), get)
     return b"".join(chunks[digest] for digest in digests)
-
-
-def use(queue: _queue.OpQueue, op: ops_pb2.Op, blobs: Iterable[Blob]) -> None:
-    """Runs `op`, and uploads again whatever the cluster has evicted."""
-    with queue.lock:
-        # Any error below is then this operation's own.
-        queue.wait()
-        try:
-            queue.wait(op)
-        except _errors.MissingBlobsError:
-            for blob in blobs:
-                if blob.source is None:
-                    raise
-                upload(queue.route.scheduler, blob.source, None)
-            queue.wait(op)
 
 
 def _find_missing(scheduler: _rpc.Scheduler, digests: list[str]) -> list[str]:

@@ -11,8 +11,8 @@ from farshore.v1 import checkpoint_service_pb2
 
 Saved = _array.Array | _kernel.Kernel | _graph.Graph | _tensor.Tensor | _model.Model
 
-# Of the JSON in NamedObject.note, which describes an array also where the contract lacks its
-# dtype. The client of 0.2.0 reads nothing else.
+# The format of the JSON in NamedObject.note. The note describes an array even if the contract
+# lacks its dtype, and it is all that release 0.2.0's client reads.
 _NOTE_FORMAT = "python 1"
 
 
@@ -31,7 +31,7 @@ def describe(thing: Saved, owner: _object.Owner) -> checkpoint_service_pb2.Named
     if isinstance(thing, _graph.Graph):
         return checkpoint_service_pb2.NamedObject(graph=number, parameters=thing._indices)
     named = checkpoint_service_pb2.NamedObject(**thing._range(owner._queue))
-    if dtype := thing._stated_dtype or _array.contract_dtype(thing.dtype):
+    if dtype := thing._declared_dtype or _array.contract_dtype(thing.dtype):
         named.dtype = dtype
         named.shape.extend(thing.shape)
     descr = repr(np.lib.format.dtype_to_descr(thing.dtype))

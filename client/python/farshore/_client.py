@@ -47,15 +47,15 @@ class SessionOptions(TypedDict, total=False):
     labels: Mapping[str, str]
     worker: str
     device_id: str
-    # Bytes that are set aside for the session, and that it cannot pass.
+    # Bytes of device memory to reserve, which are also the session's limit.
     memory: int
-    # Nobody else gets a session on the hardware.
+    # No other session may use the device.
     exclusive: bool
-    # It outlives its worker and its kernels' faults. They must be deterministic.
+    # The session survives a lost worker or a kernel fault. Kernels must be deterministic.
     recoverable: bool
-    # It keeps device addresses in its memory, so it cannot move.
+    # The session stores device addresses in its buffers, so it must not move to another worker.
     pinned: bool
-    # The name of one to resume.
+    # The name of a checkpoint to resume.
     checkpoint: str
     # How long to queue while every matching device is full.
     wait: float
@@ -104,7 +104,7 @@ def _open_request(options: SessionOptions) -> device_service_pb2.OpenSessionRequ
     return request
 
 
-def _why_unreached(scheduler: _rpc.Scheduler, failure: CallError) -> _errors.Error:
+def _connect_error(scheduler: _rpc.Scheduler, failure: CallError) -> _errors.Error:
     """Explains the failure of a client's first call."""
     address, details = scheduler.address, failure.details
     if failure.code in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
@@ -114,7 +114,7 @@ def _why_unreached(scheduler: _rpc.Scheduler, failure: CallError) -> _errors.Err
             f"the certificate of {address} is not trusted; set FARSHORE_CA to the cluster's"
             f" ca.crt, and use a host name that the certificate has ({details})"
         )
-    # What gRPC says of TLS on one side only depends on which side notices first.
+    # If only one side uses TLS, gRPC's message depends on which side notices first.
     if "Connection refused" in details:
         advice = "start `farshore serve`, or set FARSHORE_ADDRESS"
     elif scheduler.credentials.tls:
@@ -155,7 +155,7 @@ class Client:
         try:
             reply = self._scheduler.control.call("GetVersion", request, timeout=_CONNECT_SECONDS)
         except CallError as failure:
-            raise _why_unreached(self._scheduler, failure) from None
+            raise _connect_error(self._scheduler, failure) from None
         # The scheduler's release.
         self.version: str = reply.version
 

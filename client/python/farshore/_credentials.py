@@ -1,4 +1,4 @@
-"""The token that a client shows, and the certificates that it trusts."""
+"""The token that a client sends, and the certificates that it trusts."""
 
 import os
 import pathlib
@@ -15,7 +15,7 @@ def _read(path: FileName, source: str) -> bytes:
         return pathlib.Path(path).read_bytes()
     except OSError as error:
         why = error.strerror
-    # Raised out here, since the OSError would show the path.
+    # Raise outside the `except`: a chained OSError would show the path, which may be a token.
     if re.search("fs_[0-9a-f]{16}", os.fspath(path)):
         raise _errors.ArgumentError(f"{source} has a token, where a file's name belongs")
     raise _errors.ArgumentError(f"cannot read {os.fspath(path)}, which {source} names: {why}")
@@ -45,7 +45,7 @@ def _find_ca(given: FileName | None) -> bytes | None:
         return None
     source = "the argument `ca`" if given else "FARSHORE_CA"
     pem = _read(path, source).decode("ascii", "ignore")
-    # gRPC would fail each connection, and not say why.
+    # Check the file here: gRPC would fail each connection without saying why.
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem)
     except (ssl.SSLError, ValueError):
@@ -56,7 +56,7 @@ def _find_ca(given: FileName | None) -> bytes | None:
 
 
 def _system_ca() -> bytes | None:
-    """None leaves gRPC to its variable, or else to the authorities that it ships with."""
+    """With None, gRPC uses GRPC_DEFAULT_SSL_ROOTS_FILE_PATH, or its own bundled roots."""
     path = ssl.get_default_verify_paths().cafile
     if not path or os.environ.get("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"):
         return None

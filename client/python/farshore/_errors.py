@@ -7,7 +7,7 @@ from farshore.v1 import batch_pb2
 
 
 class Error(RuntimeError):
-    """The base of all that a cluster can refuse or fail at."""
+    """The base class of the client's errors."""
 
 
 class ArgumentError(Error, ValueError):
@@ -65,7 +65,7 @@ class DataLossError(SessionEndedError):
 
 
 class UnavailableError(Error, ConnectionError):
-    """No server answered for as long as the client's patience lasted."""
+    """No server answered within the client's `patience`. Queued work is kept."""
 
 
 class UnauthenticatedError(Error):
@@ -106,7 +106,8 @@ _BY_NUMBER = {code.value[0]: kind for code, kind in _BY_CODE.items()}
 
 def from_batch(error: batch_pb2.BatchError) -> Error:
     kind = _BY_REASON.get(error.reason) or _BY_NUMBER.get(error.code, Error)
-    return kind(error.message)
+    unknown = error.reason == batch_pb2.ERROR_REASON_UNKNOWN_HANDLE
+    return kind(error.message + unknown * " (an earlier error may have kept it from being made)")
 
 
 def from_call(failure: CallError) -> Error:

@@ -12,7 +12,6 @@ help, since they do nothing while another thread is in a call. So they are off, 
 loads another copy. It never calls the inherited core, whose locks may be held.
 """
 
-import contextlib
 import ctypes
 import importlib.util
 import itertools
@@ -20,14 +19,13 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Iterator
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from typing import Any
 
 import grpc
 
 from farshore._credentials import Credentials
-from farshore._transport import CallError, Metadata, Options, Transport
+from farshore._transport import CallError, Metadata, Options, Transport, environment
 
 # Add a version only after all of the client's tests have passed on it with this transport.
 TESTED_VERSIONS = ("1.71.2", "1.86.1")
@@ -35,20 +33,6 @@ TESTED_VERSIONS = ("1.71.2", "1.86.1")
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 _MFD_CLOEXEC = 1
 _loads = itertools.count()
-
-
-@contextlib.contextmanager
-def _variable(name: str, value: str) -> Iterator[None]:
-    """Sets an environment variable for the length of a `with` block."""
-    before = os.environ.get(name)
-    os.environ[name] = value
-    try:
-        yield
-    finally:
-        if before is None:
-            del os.environ[name]
-        else:
-            os.environ[name] = before
 
 
 def _load_private_copy() -> Any:
@@ -76,7 +60,7 @@ class FastTransport(Transport):
     def __init__(self) -> None:
         experiments = os.environ.get("GRPC_EXPERIMENTS", "-event_engine_client")
         # Some versions read their variables when loaded, and others at their first channel.
-        with _variable("GRPC_EXPERIMENTS", experiments), _variable("GRPC_ENABLE_FORK_SUPPORT", "0"):
+        with environment(GRPC_EXPERIMENTS=experiments, GRPC_ENABLE_FORK_SUPPORT="0"):
             self.cygrpc = _load_private_copy()
             self.cancelled = self.cygrpc.StatusCode.cancelled
             self.cygrpc.Channel(b"127.0.0.1:0", (), None).close(self.cancelled, "unused")

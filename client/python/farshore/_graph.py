@@ -18,7 +18,7 @@ class Parameter:
     """Stands for an array, a scalar, a grid or a block that a run can replace."""
 
     name: str
-    # What a run uses unless it is given another.
+    # The default, for a run that gives no value.
     value: Any
 
 
@@ -36,7 +36,7 @@ class _Uses:
             if given := parameter.mismatch(arg):
                 raise _errors.ArgumentError(f"{parameter.wanted}, and {name!r} is {given}")
         for dtype, size in self.transfers:
-            typed = isinstance(value, _array.Array) and value._stated_dtype
+            typed = isinstance(value, _array.Array) and value._declared_dtype
             if typed and (value.dtype, value.nbytes) != (dtype, size):
                 raise _errors.ArgumentError(
                     f"the graph fills or copies {size // dtype.itemsize} of {dtype},"
@@ -55,7 +55,7 @@ class Recording:
         self._record = ops_pb2.GraphRecord()
         self._uses: dict[str, _Uses] = {}
         self._parameters: dict[str, ops_pb2.GraphParameter] = {}
-        # They must live until the graph holds them.
+        # Keeps the steps' arrays and kernels alive until the graph is recorded.
         self._objects: list[_object.Object] = []
 
     def launch(
@@ -85,13 +85,9 @@ class Recording:
         return self._add(op, after)
 
     def fill(
-        self,
-        array: _array.Array | Parameter,
-        value: Any = 0,
-        *,
-        after: Iterable[int] | None = None,
+        self, array: _array.Array | Parameter, value: Any = 0, *, after: Iterable[int] | None = None
     ) -> int:
-        """`value` has to repeat within 4 bytes, as all do but wide ones other than 0."""
+        """The bytes of `value` must repeat within 4: any float32 does, or a float64 of 0."""
         to = _recorded(array)
         self._objects.append(to)
         return self._add_transfer(to._fill_op(to._pattern(value)), [array], after)
@@ -131,7 +127,7 @@ class Recording:
         for index, array in enumerate(arrays):
             if isinstance(array, Parameter):
                 uses = self._bind(array, arg=index)
-                if array.value._stated_dtype:
+                if array.value._declared_dtype:
                     uses.transfers.add((array.value.dtype, array.value.nbytes))
         return self._add(op, after)
 
@@ -143,7 +139,7 @@ class Recording:
         return step
 
     def _bind(self, parameter: Parameter, **field: Any) -> _Uses:
-        """Gives it a place in the next step."""
+        """Binds `parameter` to a field of the next step."""
         if parameter.name not in self._parameters:
             self._parameters[parameter.name] = self._record.parameters.add()
             self._uses[parameter.name] = _Uses()
@@ -153,13 +149,7 @@ class Recording:
     def _make(self, owner: _object.Owner) -> "Graph":
         for each in self._objects:
             each._number_in(owner._queue)
-
-        def record(number: int) -> ops_pb2.Op:
-            op = ops_pb2.Op(graph_record=self._record)
-            op.graph_record.graph = number
-            return op
-
-        handle = owner._queue.make("graph", record)
+        handle = owner._queue.make("graph", ops_pb2.Op(graph_record=self._record))
         return Graph(owner, handle, self._parameters, copy.deepcopy(self._uses))
 
 
@@ -180,7 +170,7 @@ class Graph(_object.Object):
     ) -> None:
         super().__init__(owner, handle)
         self._indices = {name: index for index, name in enumerate(parameters)}
-        # A checkpoint does not keep these, and then only the server checks runs.
+        # A graph from a checkpoint has no `uses`, so only the server checks its runs.
         self._uses = uses or {name: _Uses() for name in self._indices}
 
     def run(self, values: Mapping[str, Any] | None = None) -> None:

@@ -16,9 +16,7 @@ _FREES = {"tensor": "tensor_release", "timer": "timer_stop"}
 class Slot:
     kind: Kind
     number: int
-    # False if the operation that was to make the object never ran.
-    made: bool = True
-    # Its handles. Only a checkpoint's names give it more than one.
+    # How many handles own the object. It is over 1 only if a checkpoint gave it several names.
     owners: int = 1
 
     def free_op(self) -> ops_pb2.Op:
@@ -28,7 +26,7 @@ class Slot:
 
 
 class NumberPool:
-    """Not thread-safe, but for `pending_frees`."""
+    """Hands out object numbers, and reuses freed ones. Only `pending_frees` is thread-safe."""
 
     def __init__(self, checkpoint: checkpoint_service_pb2.Checkpoint) -> None:
         self._highest: dict[Kind, int] = {
@@ -40,8 +38,7 @@ class NumberPool:
             "model": checkpoint.highest_model,
         }
         self._spare: dict[Kind, list[int]] = {kind: [] for kind in self._highest}
-        # Objects to be freed. The garbage collector adds to it, which can happen
-        # on any thread and under any lock.
+        # The garbage collector adds to this, on any thread and under any lock.
         self.pending_frees: collections.deque[Slot] = collections.deque()
 
     def take(self, kind: Kind) -> Slot:
@@ -65,22 +62,12 @@ class Handle:
         self._owned = [slot]
 
     def number_in(self, numbers: NumberPool) -> int:
-        """Raises unless the object can be used in that session."""
+        """Returns the object's number. Raises if it is freed, or is not of the pool's session."""
         if numbers is not self._numbers:
             raise _errors.ArgumentError("the object belongs to another session")
         if not self._owned:
             raise _errors.ArgumentError("the object has been freed")
-        slot = self._owned[0]
-        if not slot.made:
-            raise _errors.ArgumentError(
-                f"the {slot.kind} was never made, because of an earlier error"
-            )
-        return slot.number
-
-    def disown(self, numbers: NumberPool) -> Slot:
-        """Leaves the freeing to the caller."""
-        self.number_in(numbers)
-        return self._owned.pop()
+        return self._owned[0].number
 
     def free(self) -> None:
         if self._owned:

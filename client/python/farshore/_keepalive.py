@@ -1,4 +1,4 @@
-"""What a session does in the background, and when it closes."""
+"""A session's background thread, which also closes the session."""
 
 import atexit
 import contextlib
@@ -14,7 +14,7 @@ _PROBE_SECONDS = 2
 
 
 class Keepalive:
-    """Sends work that was left queued, renews the lease, and looks for the worker."""
+    """Flushes work that was left queued, renews the lease, and probes the direct path."""
 
     def __init__(self, queue: _queue.OpQueue, lease: float) -> None:
         self._queue = queue
@@ -26,7 +26,7 @@ class Keepalive:
         threading.Thread(target=self._run, name="farshore-session", daemon=True).start()
 
     def close_soon(self) -> None:
-        """Takes no lock, since the collector can call it under any."""
+        """Takes no lock, since the garbage collector can call this while any lock is held."""
         self._stop.put(None)
 
     def close(self) -> None:
@@ -60,9 +60,9 @@ class Keepalive:
                 route.rediscover_worker()
                 probed = now
             if now - renewed > self._lease / 4:
-                # The next round is the retry.
+                # A failed renewal is retried in the next iteration.
                 with contextlib.suppress(_errors.Error):
                     route.retry(lambda path: path.call("GetSession", request, 5), 0)
                     renewed = now
-        # Also after a close: a flush may have opened a stream meanwhile.
+        # Even if the session is closed already, a flush may have opened a stream since.
         self.close()

@@ -32,7 +32,7 @@ def as_sizes(sizes: _array.Shape) -> tuple[int, ...]:
 def as_arg(value: Argument, queue: _queue.OpQueue) -> _signature.Arg:
     if isinstance(value, _array.Array):
         arg = value._range(queue)
-        arg["dtype"] = value._stated_dtype
+        arg["dtype"] = value._declared_dtype
         return arg
     if isinstance(value, _texture.Texture):
         texture = texture_pb2.TextureArg(
@@ -45,7 +45,7 @@ def as_arg(value: Argument, queue: _queue.OpQueue) -> _signature.Arg:
 def as_scalar(value: Scalar) -> _signature.Arg:
     if isinstance(value, int):
         return {"integer": int(value)} if -(1 << 63) <= value < 1 << 63 else _wide_integer(value)
-    # NumPy's float64 is a Python float too, so this comes before those.
+    # NumPy's float64 is a Python float too, so test for NumPy's scalars first.
     if isinstance(value, np.generic):
         dtype = _array.device_dtype(value.dtype)
         return {"raw": np.asarray(value, dtype).tobytes(), "dtype": _array.contract_dtype(dtype)}
@@ -66,7 +66,7 @@ def _wide_integer(value: int) -> _signature.Arg:
         raise _errors.ArgumentError(
             f"no type holds an integer of {value.bit_length()} bits"
         ) from None
-    # Past 64 bits it can only be for a float, which is rounded anyway.
+    # An integer of over 64 bits can only be for a float parameter, which is rounded anyway.
     if rounded == value or not -(1 << 63) <= rounded <= 1 << 64:
         return {"number": rounded}
     if 0 < value < 1 << 64:
@@ -101,7 +101,7 @@ class Kernel(_object.Object):
         signature: _signature.Signature | None = None,
     ) -> None:
         super().__init__(owner, handle)
-        # Without one, only the server checks launches.
+        # Without a signature, only the server checks launches.
         self._signature = signature
 
     def __call__(
@@ -160,6 +160,6 @@ class Kernel(_object.Object):
         return ops_pb2.Op(program_exec=launch)
 
     def _parameters_of(self, args: Iterable[Any]) -> dict[int, _signature.KernelParameter]:
-        """Those that the arguments are known to fill."""
+        """Returns each argument's kernel parameter, where that is known, by index."""
         fields = [as_arg(value, self._queue) for value in args]
         return self._signature.match(fields) if self._signature else {}

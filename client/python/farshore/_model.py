@@ -23,18 +23,11 @@ def load(
     root, queue = pathlib.Path(folder), owner._queue
     described = ops_pb2.ModelLoad(tags=[tags] if isinstance(tags, str) else tags)
     assets = [path for path in root.glob("assets/**/*") if path.is_file()]
+    blobs = []
     for path in [root / "saved_model.pb", *root.glob("variables/variables.*"), *assets]:
-        blob = _blobs.upload(queue.route.scheduler, memoryview(path.read_bytes()), progress)
-        described.files[path.relative_to(root).as_posix()].CopyFrom(blob.content())
-
-    def numbered(number: int) -> ops_pb2.Op:
-        described.model = number
-        return ops_pb2.Op(model_load=described)
-
-    with queue.lock:
-        model = Model(owner, queue.make("model", numbered))
-        queue.wait()
-    return model
+        blobs.append(_blobs.upload(queue.route.scheduler, memoryview(path.read_bytes()), progress))
+        described.files[path.relative_to(root).as_posix()].CopyFrom(blobs[-1].content())
+    return Model(owner, queue.make_and_wait("model", ops_pb2.Op(model_load=described), blobs)[0])
 
 
 def _converted(value: float | list[Any], spec: model_pb2.TensorSpec) -> npt.NDArray[Any]:
@@ -56,7 +49,7 @@ class Model(_object.Object):
 
     @functools.cached_property
     def signatures(self) -> dict[str, model_pb2.Signature]:
-        """By name. The first look waits."""
+        """The model's signatures, by name. The first access waits."""
         describe = model_pb2.ModelDescribe(model=self._number_in(self._queue))
         info = self._queue.wait(ops_pb2.Op(model_describe=describe)).model
         return {each.name: each for each in info.signatures}

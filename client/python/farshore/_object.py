@@ -6,13 +6,13 @@ from farshore import _handles, _queue
 
 
 class Owner:
-    """A session, as its objects see it. They keep it open."""
+    """The base of Session. Each object refers to its owner, which keeps the session open."""
 
     _queue: _queue.OpQueue
 
 
 class Object:
-    """It is freed with its last reference, by `free`, or at the end of a `with`."""
+    """A device object. Freed with its last reference, by `free`, or at the end of a `with`."""
 
     def __init__(self, owner: Owner, handle: _handles.Handle) -> None:
         self._owner = owner

@@ -12,7 +12,7 @@ Source = str | bytes
 # By name, or by a constant's id.
 Defines = Mapping[str, object] | Mapping[int, object] | Mapping[str | int, object]
 
-# Sources past this, in all, travel as blobs.
+# Once a program's sources total this much, the rest travel as blobs.
 _MAX_INLINE_BYTES = 2 * _rpc.MIB
 _LANGUAGES = ["cuda", "ptx", "cubin", "wgsl", "glsl", "spirv"]
 _APIS = {
@@ -48,14 +48,17 @@ def api_named(name: str | None) -> device_pb2.Api:
     return _APIS[name]
 
 
-def inline_or_uploaded(scheduler: _rpc.Scheduler) -> Callable[[bytes], ops_pb2.Content]:
-    """For the sources of one program."""
+def inline_or_uploaded(
+    scheduler: _rpc.Scheduler, uploaded: list[_blobs.Blob]
+) -> Callable[[bytes], ops_pb2.Content]:
+    """Returns a function that wraps one program's sources. It adds large ones to `uploaded`."""
     room = _MAX_INLINE_BYTES
 
     def content(data: bytes) -> ops_pb2.Content:
         nonlocal room
         if len(data) > room:
-            return _blobs.upload(scheduler, memoryview(data), None).content()
+            uploaded.append(_blobs.upload(scheduler, memoryview(data), None))
+            return uploaded[-1].content()
         room -= len(data)
         return ops_pb2.Content(data=data)
 

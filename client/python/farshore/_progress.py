@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 
-# Told how many bytes of a transfer are done, and how many it has.
+# A transfer's progress callback. Its arguments are the bytes done and the total.
 Progress = Callable[[int, int], None]
 
 _QUIET_SECONDS = 1
@@ -39,7 +39,7 @@ class ProgressMeter:
             if time.monotonic() >= self._due and self._done < self._total and not busy:
                 self._due = time.monotonic() + _PERIOD_SECONDS
                 self._reporter = threading.Thread(
-                    target=self._report_aside, args=(self._done,), daemon=True
+                    target=self._report_on_thread, args=(self._done,), daemon=True
                 )
                 self._reporter.start()
 
@@ -54,7 +54,7 @@ class ProgressMeter:
         if self._progress or self._shown:
             self._report(self._total)
 
-    def _report_aside(self, done: int) -> None:
+    def _report_on_thread(self, done: int) -> None:
         try:
             self._report(done)
         except Exception as error:

@@ -1,4 +1,4 @@
-"""Gathers a session's operations into batches, and sorts out their errors."""
+"""Gathers a session's operations into batches, and handles their errors."""
 
 import copy
 import dataclasses
@@ -7,10 +7,10 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 
-from farshore import _batch_stream, _errors, _handles, _route, _rpc
+from farshore import _batch_stream, _blobs, _errors, _handles, _route, _rpc
 from farshore.v1 import batch_pb2, checkpoint_service_pb2, ops_pb2
 
-# After a wait the device is idle, so the first batch is short, to start it early.
+# After a wait the device is idle, so the first batch is short, to start the device early.
 # Later ones double, until a batch's own cost is small beside its work.
 _FIRST_BATCH_OPS = 32
 _FULL_BATCH_OPS = 512
@@ -20,11 +20,13 @@ _MAX_OP_BYTES = 4 * _rpc.MIB - 1024
 _OP_FRAMING_BYTES = 5
 _WINDOW_BATCHES = 32
 _MAX_TIMEOUT_SECONDS = 24 * 3600
+# A full store can evict a blob again before its operation runs.
+_MAX_REUPLOADS = 3
 
 
 @dataclasses.dataclass(eq=False)
 class _Caller:
-    """A thread, and the error that dropped some of its work."""
+    """A calling thread, and the error that dropped some of its work."""
 
     error: _errors.Error | None = None
 
@@ -38,56 +40,52 @@ class _Batch(_batch_stream.PendingBatch):
     def __init__(self) -> None:
         super().__init__()
         self.size = 0
-        # All three go by the index of an operation.
-        self.makes: dict[int, list[_handles.Slot]] = {}
-        self.frees: dict[int, _handles.Slot] = {}
+        self.frees: list[_handles.Slot] = []
+        # The index of each caller's last operation.
         self.last_of: dict[_Caller, int] = {}
-        # Called, perhaps more than once, when the operation at that index has left.
+        # Starts the bulk copy of the operation at each index. May be called more than once.
         self.start_bulk: dict[int, Callable[[], None]] = {}
-
-    def head(self, count: int) -> "_Batch":
-        head = _Batch()
-        head.request.ops.extend(self.request.ops[:count])
-        head.makes = {i: slots for i, slots in self.makes.items() if i < count}
-        head.frees = {i: slot for i, slot in self.frees.items() if i < count}
-        head.last_of = self.last_of
-        return head
+        # The blobs that its operation names. Such a batch has only frees beside that operation,
+        # and nothing is sent behind it until it is answered. So it can be resent as it is.
+        self.blobs: Sequence[_blobs.Blob] = ()
+        self.reuploads = 0
 
 
-def _names_bulk(op: ops_pb2.Op) -> bool:
-    return bool(op.copy_in.bulk or op.copy_out.bulk)
+def _numbered(op: ops_pb2.Op, kind: _handles.Kind, number: int) -> ops_pb2.Op:
+    """Sets the field that is named after `kind`, such as `buffer_alloc.buffer`."""
+    setattr(getattr(op, op.WhichOneof("kind") or ""), kind, number)
+    return op
 
 
 class OpQueue:
     """Thread-safe.
 
     When an operation fails, all before it have run, and all that were queued behind
-    it are dropped, except that objects are still freed. Its error is raised by the
+    it are dropped, except that objects are still freed. The error is raised by the
     next call, and by the next call of each other thread that lost work to it.
 
-    Ctrl-C can strike between any two lines. Their order is such that it costs at worst
-    one object, which is then never freed.
+    Ctrl-C can strike between any two lines. They are ordered so that, at worst, an object
+    is never freed.
     """
 
     def __init__(
-        self,
-        route: _route.Route,
-        checkpoint: checkpoint_service_pb2.Checkpoint,
-        timeout: float,
+        self, route: _route.Route, checkpoint: checkpoint_service_pb2.Checkpoint, timeout: float
     ) -> None:
         self.route = route
         self.numbers = _handles.NumberPool(checkpoint)
-        # Hold it to keep other threads' operations from coming between two calls.
+        # Hold this lock to keep other threads' operations from coming between two calls.
         self.lock = threading.RLock()
         self._timeout = timeout
-        self._batch_stream = _batch_stream.BatchStream(route)
+        self._stream = _batch_stream.BatchStream(route)
         self._threads = _Threads()
         self._batch_ops = _FIRST_BATCH_OPS
-        # Those that are unanswered, and last the open one, which takes operations.
+        # The unanswered batches, and last the open batch, which takes new operations.
         self._batches = [_Batch()]
-        # The batch with an error, and those that were skipped for it.
+        # The batch that failed, and those that the server skipped because of that.
         self._failed: list[_Batch] = []
-        self._unseen: _errors.Error | None = None
+        # An error that no call has raised yet.
+        self._unreported: _errors.Error | None = None
+        # The latest batch answered, the latest whose outcome is handled, and the latest bulk id.
         self._answered = self._acknowledged = self._bulk = 0
         # The thread of the latest bulk copy.
         self.bulk_thread: threading.Thread | None = None
@@ -102,35 +100,32 @@ class OpQueue:
             self._append(op)
             self._flush_if_full()
 
-    def make(self, kind: _handles.Kind, op_for: Callable[[int], ops_pb2.Op]) -> _handles.Handle:
-        """Queues the operation that makes an object, given its number."""
-        return self.make_many(kind, 1, lambda numbers: op_for(numbers[0]))[0]
+    def make(self, kind: _handles.Kind, op: ops_pb2.Op) -> _handles.Handle:
+        """Numbers and queues `op`, which makes one object."""
+        return self.make_many(kind, 1, lambda numbers: _numbered(op, kind, numbers[0]))[0]
 
     def make_many(
         self, kind: _handles.Kind, count: int, op_for: Callable[[list[int]], ops_pb2.Op]
     ) -> list[_handles.Handle]:
         with self.lock:
             slots = [self.numbers.take(kind) for _ in range(count)]
-            index = self._append(op_for([slot.number for slot in slots]))
-            self._open.makes[index] = slots
+            self._append(op_for([slot.number for slot in slots]))
             handles = [_handles.Handle(self.numbers, slot) for slot in slots]
             self._flush_if_full()
             return handles
 
     def make_and_wait(
-        self, kind: _handles.Kind, op_for: Callable[[int], ops_pb2.Op]
+        self, kind: _handles.Kind, op: ops_pb2.Op, blobs: Sequence[_blobs.Blob]
     ) -> tuple[_handles.Handle, batch_pb2.OpResult]:
-        """Like `make`, and also returns the operation's result."""
+        """Like `make` and `wait` together."""
         with self.lock:
             slot = self.numbers.take(kind)
-            index = self._append(op_for(slot.number))
-            self._open.makes[index] = [slot]
+            # If `op` is never queued, the handle's free does nothing.
             handle = _handles.Handle(self.numbers, slot)
-            results = self._finish(self._timeout)
-            return handle, results[-1] if results else batch_pb2.OpResult()
+            return handle, self.wait(_numbered(op, kind, slot.number), blobs=blobs)
 
     def new_bulk_id(self) -> int:
-        """Hold the lock until its operation is queued."""
+        """The caller must hold `lock` until the operation with this id is queued."""
         self._bulk += 1
         return self._bulk
 
@@ -140,10 +135,10 @@ class OpQueue:
             self._flush()
 
     def flush_if_idle(self) -> None:
-        """For a background thread. It waits only where any caller would, for room."""
+        """For the keepalive thread. Does nothing if another thread is using the queue."""
         if self.lock.acquire(blocking=False):
             try:
-                self._take_frees()
+                self._queue_frees()
                 if self._open.request.ops:
                     self._flush()
             finally:
@@ -153,20 +148,21 @@ class OpQueue:
         self,
         op: ops_pb2.Op | None = None,
         *,
+        blobs: Sequence[_blobs.Blob] = (),
         extra_seconds: float = 0,
         start_bulk: Callable[[], None] | None = None,
     ) -> batch_pb2.OpResult:
         """Waits for all queued work and then `op`, and returns its result.
 
-        `op` may name a bulk copy, which `start_bulk` then starts.
+        `op` may name `blobs`, which are uploaded again if the cluster has evicted them, or a
+        bulk copy, which `start_bulk` starts once the operation has been sent.
         """
         with self.lock:
             if op is None:
                 self._check()
             else:
-                self._append(op, start_bulk)
-            results = self._finish(self._timeout + extra_seconds)
-            return results[-1] if results else batch_pb2.OpResult()
+                self._append(op, blobs, start_bulk)
+            return self._finish(self._timeout + extra_seconds)[-1]
 
     def repeat(
         self, op: ops_pb2.Op, times: int, *, exclusive: bool, timeout: float | None
@@ -182,54 +178,56 @@ class OpQueue:
             return self._finish(self._timeout if timeout is None else timeout, exclusive)
 
     def end(self, why: _errors.Error) -> None:
-        """Makes all calls raise `why`, waiting ones too. It takes no lock."""
+        """Makes all calls raise `why`, including those that are waiting. Takes no lock."""
         self.route.ended = self.route.ended or why
-        self._batch_stream.interrupt()
+        self._stream.interrupt()
 
     def _finish(self, timeout: float, exclusive: bool = False) -> Sequence[batch_pb2.OpResult]:
-        """Sends the open batch, and waits for its results."""
-        self._make_room()
-        self._raise_owed()
+        """Sends the open batch, and returns its results, or one empty result if it has none."""
+        self._wait_for_window()
+        self._raise_pending_error()
         batch = self._open
         batch.request.exclusive = exclusive
         self._batch_ops = _FIRST_BATCH_OPS
         self._send(timeout)
-        self._settle()
-        self._raise_owed()
-        return batch.reply.results if batch.reply else ()
+        self._drain()
+        self._raise_pending_error()
+        return (batch.reply and batch.reply.results) or [batch_pb2.OpResult()]
 
     def _check(self) -> None:
         self.route.check()
         if self._failed:
-            self._settle()
-        self._raise_owed()
-        self._take_frees()
+            self._drain()
+        self._raise_pending_error()
+        self._queue_frees()
 
-    def _raise_owed(self) -> None:
+    def _raise_pending_error(self) -> None:
         caller = self._threads.caller
-        if error := caller.error or self._unseen:
+        if error := caller.error or self._unreported:
             caller.error = None
-            if error is self._unseen:
-                self._unseen = None
+            if error is self._unreported:
+                self._unreported = None
             raise copy.copy(error)
 
-    def _take_frees(self) -> None:
+    def _queue_frees(self) -> None:
         while self.numbers.pending_frees:
             slot = self.numbers.pending_frees.popleft()
             if slot.owners > 1:
                 slot.owners -= 1
                 continue
-            if not slot.made:
-                self.numbers.give_back(slot)
-                continue
             self._open.request.ops.append(slot.free_op())
-            self._open.frees[len(self._open.request.ops) - 1] = slot
+            self._open.frees.append(slot)
             if len(self._open.request.ops) >= _FULL_BATCH_OPS:
                 return
 
-    def _append(self, op: ops_pb2.Op, start_bulk: Callable[[], None] | None = None) -> int:
+    def _append(
+        self,
+        op: ops_pb2.Op,
+        blobs: Sequence[_blobs.Blob] = (),
+        start_bulk: Callable[[], None] | None = None,
+    ) -> None:
         self._check()
-        # Memory is freed before any is asked for.
+        # Frees go first, so that an allocation can use their memory.
         while self.numbers.pending_frees:
             self._flush()
             self._check()
@@ -238,20 +236,20 @@ class OpQueue:
             raise _errors.ArgumentError(
                 f"an operation of {size} bytes does not fit in a message of 4 MiB"
             )
-        if self._open.size + size > _BATCH_BYTES:
+        if blobs or self._open.blobs or self._open.size + size > _BATCH_BYTES:
             self._flush()
-            self._raise_owed()
+            self._raise_pending_error()
         batch = self._open
         index = batch.last_of[self._threads.caller] = len(batch.request.ops)
         if start_bulk:
             batch.start_bulk[index] = start_bulk
+        batch.blobs = blobs
         batch.request.ops.append(op)
         batch.size += size
-        return index
 
     def _flush_if_full(self) -> None:
         ops = self._open.request.ops
-        # Only what is in one batch can be fused.
+        # The worker fuses tensor operations only within a batch, so keep a run of them together.
         if len(ops) >= self._batch_ops and (
             len(ops) >= _FULL_BATCH_OPS or not ops[-1].HasField("tensor_op")
         ):
@@ -259,15 +257,17 @@ class OpQueue:
             self._flush()
 
     def _flush(self) -> None:
-        self._make_room()
+        self._wait_for_window()
         if self._open.request.ops:
             self._send(self._timeout)
 
-    def _make_room(self) -> None:
+    def _wait_for_window(self) -> None:
+        if len(self._batches) > 1 and self._batches[-2].blobs:
+            self._drain()
         if len(self._batches) > _WINDOW_BATCHES:
             self._receive()
         if self._failed:
-            self._settle()
+            self._drain()
 
     def _send(self, timeout: float) -> None:
         request = self._open.request
@@ -275,68 +275,84 @@ class OpQueue:
         before = self._batches[-2].request.sequence if len(self._batches) > 1 else self._answered
         request.sequence = before + 1
         request.acknowledged = self._acknowledged
+        request.run_valid_prefix = request.ignore_unknown_frees = True
         request.timeout.FromMilliseconds(int(1000 * min(timeout, _MAX_TIMEOUT_SECONDS)))
         self._batches.append(_Batch())
-        self._batch_stream.send(self._unanswered())
+        self._stream.send(self._unanswered())
 
     def _unanswered(self) -> list[_Batch]:
-        """Also starts what they wait for."""
+        """Returns the batches that await a reply, and starts their bulk copies."""
         batches = self._batches[:-1]
         for batch in batches:
             for index, start in batch.start_bulk.items():
-                if index < len(batch.request.ops) and _names_bulk(batch.request.ops[index]):
+                # Ctrl-C may have kept the operation from being appended.
+                ops = batch.request.ops
+                if index < len(ops) and (ops[index].copy_in.bulk or ops[index].copy_out.bulk):
                     start()
         return batches
 
     def _receive(self) -> None:
-        batch, reply = self._batches[0], self._batch_stream.receive(self._unanswered())
+        batch, reply = self._batches[0], self._stream.receive(self._unanswered())
         self._answered = batch.request.sequence
         if reply.HasField("error") and batch not in self._failed:
             self._failed.append(batch)
         del self._batches[0]
         if not reply.HasField("error"):
             self._acknowledged = reply.sequence
-            for slot in batch.frees.values():
+            for slot in batch.frees:
                 self.numbers.give_back(slot)
 
-    def _settle(self) -> None:
+    def _drain(self) -> None:
         """Waits for every reply, and deals with any error."""
         while len(self._batches) > 1 or self._failed:
             if len(self._batches) > 1:
                 self._receive()
-            else:
+            elif not self._resend_with_blobs():
                 self._drop_failed()
 
-    def _drop_failed(self) -> None:
-        first, *later = *self._failed, self._open
-        assert first.reply
-        error = first.reply.error
-        why = self._unseen = _errors.from_batch(error)
-        # The server refuses a batch whole, for a fault in any operation.
-        innocent = error.op if error.session_alive and not error.completed_ops else 0
-        self._acknowledged = self._answered
-        self._batches, self._failed = [first.head(innocent) if innocent else _Batch()], []
-        self._drop(first, max(innocent, error.completed_ops), why)
-        for batch in later:
-            self._drop(batch, 0, why)
-        if innocent:
-            self._send(self._timeout)
+    def _resend_with_blobs(self) -> bool:
+        """Uploads the blobs that the failed batch missed, and queues it again, if it can."""
+        batch = self._failed[0]
+        assert batch.reply
+        error = batch.reply.error
+        sources = [blob.source for blob in batch.blobs if blob.source is not None]
+        missing = error.reason == batch_pb2.ERROR_REASON_MISSING_BLOBS
+        if not missing or not sources or batch.reuploads == _MAX_REUPLOADS:
+            return False
+        try:
+            for source in sources:
+                _blobs.upload(self.route.scheduler, source, None)
+        except _errors.UnavailableError:
+            raise
+        except _errors.Error as cause:
+            error.message = f"could not upload blobs: {cause}"
+            return False
+        batch.reuploads += 1
+        batch.request.sequence, batch.request.acknowledged = self._answered + 1, self._answered
+        batch.reply, self._batches, self._failed = None, [batch, self._open], []
+        return True
 
-    def _drop(self, batch: _Batch, start: int, why: _errors.Error) -> None:
-        for index, slots in batch.makes.items():
-            for slot in slots:
-                slot.made = slot.made and index < start
-        self.numbers.pending_frees.extend(s for i, s in batch.frees.items() if i >= start)
-        for caller, last in batch.last_of.items():
-            if last >= start:
-                caller.error = why
+    def _drop_failed(self) -> None:
+        dropped = [*self._failed, self._open]
+        assert dropped[0].reply
+        error = dropped[0].reply.error
+        why = self._unreported = _errors.from_batch(error)
+        self._acknowledged = self._answered
+        self._batches, self._failed = [_Batch()], []
+        for batch in dropped:
+            # Repeating a free is harmless, as its number is not reused until the free succeeds.
+            self.numbers.pending_frees.extend(batch.frees)
+            completed = error.completed_ops if batch is dropped[0] else 0
+            for caller, last in batch.last_of.items():
+                if last >= completed:
+                    caller.error = why
 
 
 _queues: weakref.WeakSet[OpQueue] = weakref.WeakSet()
 
 
 def _replace_locks() -> None:
-    """A lock's holder does not exist in a forked child, which would wait, and not be refused."""
+    """A forked child would wait for ever for a lock that one of its parent's threads held."""
     for queue in _queues:
         queue.lock = threading.RLock()
 

@@ -1,4 +1,4 @@
-"""Which server gets a session's calls: its worker if it can, else the scheduler."""
+"""Chooses a session's path: direct to its worker if reachable, else the scheduler's relay."""
 
 import contextlib
 import dataclasses
@@ -45,12 +45,12 @@ class Route:
         self.session_id = opened.session_id
         self.scheduler = scheduler
         self.path = self._relay = Path(scheduler)
-        # Set once the session is of no more use.
+        # Once set, every call raises this error.
         self.ended: _errors.Error | None = None
         self._process = os.getpid()
         self._may_go_direct = direct
         self._worker: Path | None = None
-        self._go_to(opened.direct_address, opened.direct_credential)
+        self._set_worker(opened.direct_address, opened.direct_credential)
 
     @property
     def direct(self) -> bool:
@@ -74,7 +74,7 @@ class Route:
             self.probe()
 
     def check(self) -> None:
-        # It would take replies that its parent waits for.
+        # A forked child would consume replies that its parent is waiting for.
         if self.forked:
             raise _errors.ArgumentError("a forked process has to open a session of its own")
         if self.ended:
@@ -94,8 +94,8 @@ class Route:
         """Returns when a failed call can be made again, or raises its error."""
         self.check()
         if path is not self._relay or _is_moved(failure):
-            # The scheduler's answer counts, whatever the worker's was: its address
-            # may be another machine's.
+            # Trust only the scheduler's answer: from this machine, the worker's address
+            # may lead to some other server.
             self.path = self._relay
             if self._locate():
                 backoff.reset()
@@ -110,23 +110,23 @@ class Route:
     def close(self) -> None:
         """Ends the session on the server, if one can be reached."""
         request = device_service_pb2.CloseSessionRequest(session_id=self.session_id)
-        # The scheduler first, which can then give the device to the next open.
+        # Try the scheduler first, so that it can reassign the device at once.
         for path in filter(None, (self._relay, self._worker)):
             with contextlib.suppress(CallError):
                 path.call("CloseSession", request, timeout=10)
                 return
 
     def _locate(self) -> bool:
-        """Whether the session has a new worker, or waits for one."""
+        """Asks the scheduler. Returns whether the session has moved, or is awaiting a worker."""
         request = device_service_pb2.LocateSessionRequest(session_id=self.session_id)
         request.wait.FromMilliseconds(250)
         try:
             place = self._relay.call("LocateSession", request, timeout=2)
         except CallError as failure:
             return _is_moved(failure)
-        return self._go_to(place.direct_address, place.direct_credential)
+        return self._set_worker(place.direct_address, place.direct_credential)
 
-    def _go_to(self, address: str, credential: str) -> bool:
+    def _set_worker(self, address: str, credential: str) -> bool:
         metadata = (("farshore-credential", credential),)
         known = self._worker is not None and self._worker.metadata == metadata
         if known or not address or not self._may_go_direct:

@@ -107,10 +107,8 @@ class Connection:
     def __init__(self, address: str, credentials: _credentials.Credentials, name: str) -> None:
         # Never send loopback through a proxy, where it would mean the proxy's machine.
         proxied = not address.startswith(("127.", "localhost:", "[::1]:"))
-        self._options: list[tuple[str, int | str]] = [
-            *_CHANNEL_OPTIONS,
-            ("grpc.enable_http_proxy", int(proxied)),
-        ]
+        self._options: list[tuple[str, int | str]] = list(_CHANNEL_OPTIONS)
+        self._options.append(("grpc.enable_http_proxy", int(proxied)))
         if credentials.tls and name:
             self._options.append(("grpc.ssl_target_name_override", name))
         self._address, self._credentials = address, credentials
@@ -127,10 +125,8 @@ class Connection:
         timeout: float | None = None,
     ) -> Any:
         """Makes a unary call."""
-        data = request.SerializeToString()
-        return _parse(
-            name, self._channel().unary(_path(name), data, self._token + metadata, timeout)
-        )
+        data, metadata = request.SerializeToString(), self._token + metadata
+        return _parse(name, self._channel().unary(_path(name), data, metadata, timeout))
 
     def stream(self, name: str, metadata: Metadata = ()) -> _transport.Stream:
         return self._channel().stream(_path(name), self._token + metadata)

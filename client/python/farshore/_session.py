@@ -12,6 +12,7 @@ from google.protobuf import json_format
 
 from farshore import (
     _array,
+    _blobs,
     _checkpoint,
     _dtypes,
     _errors,
@@ -40,30 +41,27 @@ from farshore.v1 import (
 class Session(_object.Owner):
     """One device. Make one with `connect` or Client.open. Thread-safe.
 
-    Work runs in the order of the calls. Most calls only queue theirs, which leaves in
+    Work runs in the order of the calls. Most calls only queue their work, which is sent in
     batches, so an error may be raised by a later call than the one that caused it.
     What was queued in between has not run, and the session goes on.
 
-    It closes with its `with` block, or soon after the last reference to it or its objects.
+    A session closes with its `with` block, or once it and its objects are unreferenced.
     """
 
     def __init__(
-        self,
-        route: _route.Route,
-        opened: device_service_pb2.OpenSessionResponse,
-        timeout: float,
+        self, route: _route.Route, opened: device_service_pb2.OpenSessionResponse, timeout: float
     ) -> None:
         self.id = opened.session_id
-        # The one that it was opened on. It only moves to others of its kind.
+        # The device that the session was opened on. It only moves to devices of the same kind.
         self.device = opened.device
         self._route = route
         self._queue = _queue.OpQueue(route, opened.checkpoint, timeout)
         self._keepalive = _keepalive.Keepalive(self._queue, opened.lease.ToMilliseconds() / 1000)
         weakref.finalize(self, self._keepalive.close_soon)
-        # Until they are taken they must not keep the session open.
-        nobody = _object.Owner()
-        nobody._queue = self._queue
-        self._restored = _checkpoint.restore(opened.checkpoint.objects, nobody)
+        # A checkpoint's objects must not keep the session open before `take` returns them.
+        detached = _object.Owner()
+        detached._queue = self._queue
+        self._restored = _checkpoint.restore(opened.checkpoint.objects, detached)
 
     @property
     def direct(self) -> bool:
@@ -92,7 +90,7 @@ class Session(_object.Owner):
         host_visible: bool = False,
         uncached: bool = False,
     ) -> _array.Array:
-        """With `host_visible` or `uncached`, it lies in the worker's host memory."""
+        """With `host_visible` or `uncached`, the array lies in the worker's host memory."""
         return _array.allocate(self, shape, dtype, host_visible=host_visible, uncached=uncached)
 
     def empty(self, shape: _array.Shape, dtype: npt.DTypeLike = np.float32) -> _array.Array:
@@ -116,12 +114,12 @@ class Session(_object.Owner):
     def op(self, name: str, *inputs: Any, **attrs: Any) -> _tensor.Tensor:
         """Queues an operation by its name. An input that is no tensor becomes one.
 
-        One that the device lacks runs on TensorFlow, as any does with `on_tensorflow=True`.
+        It runs on TensorFlow if the device lacks the operation, or with `on_tensorflow=True`.
         """
         return _tensor.apply(self, name, inputs, attrs, 1)[0]
 
     def op_outputs(self, count: int, name: str, *inputs: Any, **attrs: Any) -> list[_tensor.Tensor]:
-        """The same, for one that has `count` outputs."""
+        """Like `op`, for an operation that has `count` outputs."""
         return _tensor.apply(self, name, inputs, attrs, count)
 
     def abilities(self) -> tensor_pb2.TensorAbilities:
@@ -164,11 +162,12 @@ class Session(_object.Owner):
     ) -> _kernel.Kernel:
         """Compiles the kernel `name` on the worker, and waits for that.
 
-        `language` is cuda, ptx, cubin, wgsl, glsl or spirv; without it, the source
-        tells. A shader's `name` is "main" unless one is given.
+        `language` is cuda, ptx, cubin, wgsl, glsl or spirv; by default it is detected
+        from the source. A shader's `name` is "main" unless one is given.
         """
+        blobs: list[_blobs.Blob] = []
         alloc = _program.describe(
-            _program.inline_or_uploaded(self._route.scheduler),
+            _program.inline_or_uploaded(self._route.scheduler, blobs),
             self.device.api,
             source,
             language=language,
@@ -177,12 +176,9 @@ class Session(_object.Owner):
             headers=headers or {},
         )
         alloc.entry, alloc.describe = name, True
-
-        def numbered(number: int) -> ops_pb2.Op:
-            alloc.program = number
-            return ops_pb2.Op(program_alloc=alloc)
-
-        handle, result = self._queue.make_and_wait("program", numbered)
+        handle, result = self._queue.make_and_wait(
+            "program", ops_pb2.Op(program_alloc=alloc), blobs
+        )
         described = result.HasField("signature")
         return _kernel.Kernel(
             self, handle, _signature.Signature(result.signature) if described else None
@@ -224,7 +220,7 @@ class Session(_object.Owner):
         *,
         replace: bool = False,
     ) -> checkpoint_service_pb2.Checkpoint:
-        """Saves the whole session as a checkpoint. Who resumes it can `take` `objects`."""
+        """Saves the whole session as a checkpoint. After resuming, `take` returns `objects`."""
         request = checkpoint_service_pb2.SaveCheckpointRequest(
             session_id=self.id,
             name=name,

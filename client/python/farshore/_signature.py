@@ -1,6 +1,6 @@
-"""Finds at a launch's own call what the server would refuse later.
+"""Checks a launch on the client, so that its own call raises what the server would refuse.
 
-The rules are the server's: all here is looked up in the kernel's KernelSignature.
+The rules all come from the server, in the kernel's KernelSignature.
 """
 
 import dataclasses
@@ -8,30 +8,26 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from farshore import _errors
-from farshore.v1 import kernel_pb2, tensor_pb2
+from farshore import _dtypes, _errors
+from farshore.v1 import kernel_pb2
 
 # The fields of an Arg, which are quicker to read than the message.
 Arg = dict[str, Any]
 
 
-def _name_of(dtype: int) -> str:
-    return tensor_pb2.Dtype.Name(dtype).removeprefix("DTYPE_").lower()
-
-
 @dataclasses.dataclass(frozen=True, slots=True)
 class KernelParameter:
-    """As the contract's. Two are equal if they take the same arguments."""
+    """Mirrors the contract's message. Two parameters are equal if they take the same arguments."""
 
-    # How an error about it starts.
+    # The start of an error message about this parameter.
     wanted: str = dataclasses.field(compare=False)
     takes_buffer: bool
     buffer_dtypes: frozenset[int]
     scalar_dtypes: frozenset[int]
     sizes: range
-    # The sizes of a `raw` that may fill the whole block that it starts.
+    # If the parameter starts a uniform block: the sizes of a `raw` that fills the whole block.
     block_sizes: range
-    # The least number, the limit, and whether only whole ones fit.
+    # The plain numbers that fit: the minimum, the limit, and whether they must be whole.
     numbers: tuple[float, float, bool] | None
 
     @classmethod
@@ -48,21 +44,23 @@ class KernelParameter:
         )
 
     def mismatch(self, arg: Arg) -> str | None:
-        """Describes the argument, unless it fits."""
+        """Returns a description of the argument if it does not fit."""
         dtype = arg.get("dtype")
         if "buffer" in arg:
             if not self.takes_buffer:
                 return "an array"
             if dtype and self.buffer_dtypes and dtype not in self.buffer_dtypes:
-                return f"an array of {_name_of(dtype)}; convert it, or pass a view of its bytes"
+                return (
+                    f"an array of {_dtypes.name_of(dtype)}; convert it, or pass a view of its bytes"
+                )
             return None
         if "raw" in arg:
             size = len(arg["raw"])
             if size not in self.sizes and (dtype or size not in self.block_sizes):
-                kind = _name_of(dtype) if dtype else "raw"
+                kind = _dtypes.name_of(dtype) if dtype else "raw"
                 return f"{kind}, of {size} bytes, where it takes {self.sizes.start} bytes"
             if dtype and self.scalar_dtypes and dtype not in self.scalar_dtypes:
-                return _name_of(dtype)
+                return _dtypes.name_of(dtype)
             return None
         if "texture" in arg:
             return "a texture"
@@ -102,7 +100,7 @@ class Signature:
                 raise _errors.ArgumentError(f"{parameter.wanted}, and argument {index} is {given}")
 
     def match(self, args: Sequence[Arg]) -> dict[int, KernelParameter]:
-        """Each argument's parameter. It stops at an argument that may fill several."""
+        """Each argument's parameter. Stops at an argument that may fill several."""
         parameters, matched = self._parameters, {}
         binding, value = 0, self._bindings
         for index, arg in enumerate(args):

@@ -9,7 +9,7 @@ import numpy.typing as npt
 
 from farshore import _errors
 
-_FAR = (1 << 63) - 1
+_MAX_INDEX = (1 << 63) - 1
 
 
 def positions_of(index: list[Any] | range | npt.NDArray[Any]) -> npt.NDArray[Any]:
@@ -19,13 +19,13 @@ def positions_of(index: list[Any] | range | npt.NDArray[Any]) -> npt.NDArray[Any
     if positions.dtype.kind not in "iu":
         raise _errors.ArgumentError(f"an array of positions has integers, not {positions.dtype}")
     if positions.dtype == np.uint64:
-        return np.asarray(np.minimum(positions, np.uint64(_FAR)), np.int64)
+        return np.asarray(np.minimum(positions, np.uint64(_MAX_INDEX)), np.int64)
     return positions.astype(np.promote_types(positions.dtype, np.int32), copy=False)
 
 
 def _clamped(bound: Any, default: int) -> int:
     """A slice's bounds may be any distance outside an axis."""
-    return default if bound is None else max(-_FAR, min(operator.index(bound), _FAR))
+    return default if bound is None else max(-_MAX_INDEX, min(operator.index(bound), _MAX_INDEX))
 
 
 def attrs_of(index: Any) -> dict[str, Any]:

@@ -13,9 +13,9 @@ import numpy.typing as npt
 from farshore import _array, _blobs, _casting, _errors, _kernel, _program
 from farshore.v1 import device_pb2, ops_pb2, task_pb2
 
-# Of the JSON in TaskOutput.note, which `farshore jobs fetch` reads too.
+# The format of the JSON in TaskOutput.note, which `farshore jobs fetch` reads too.
 NOTE_FORMAT = 1
-# About what a digest takes.
+# Data up to this size goes inline, since a digest would take about as much room.
 _MAX_INLINE_BYTES = 128
 
 
@@ -31,7 +31,7 @@ class TaskArray:
     number: int
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    # False if it binds to any parameter.
+    # False for a view, which fits a kernel parameter of any dtype.
     typed: bool = True
 
     def view(self, dtype: npt.DTypeLike) -> "TaskArray":
@@ -75,7 +75,7 @@ class Task:
             self._task.timeout.FromMicroseconds(round(timeout * 1e6))
         # What the cluster needs as blobs, by their digests.
         self._blobs: dict[str, memoryview] = {}
-        # Each is to name its output, once the tasks have their numbers.
+        # References to other tasks' outputs, which Client.submit completes with task numbers.
         self._links: list[tuple[task_pb2.OutputOfTask, Output]] = []
 
     def compile(
@@ -162,7 +162,7 @@ class Task:
         self._describe(reference, array, self._task.steps.add(compare=step).compare.reference)
 
     def output(self, array: TaskArray, name: str = "") -> Output:
-        """Keeps an array after the last step. `farshore jobs fetch` takes `name` for a path."""
+        """Keeps an array after the last step. `farshore jobs fetch` uses `name` as its path."""
         note = {"format": NOTE_FORMAT, "dtype": array.dtype.name, "shape": array.shape}
         self._task.outputs.add(buffer=self._own(array), name=name, note=json.dumps(note))
         return Output(array, len(self._task.outputs) - 1)
@@ -208,7 +208,7 @@ class Task:
             args=[
                 {
                     "buffer": self._own(arg),
-                    "dtype": _array.stated_dtype(arg.dtype) if arg.typed else None,
+                    "dtype": _array.declared_dtype(arg.dtype) if arg.typed else None,
                 }
                 if isinstance(arg, TaskArray)
                 else _kernel.as_scalar(arg)

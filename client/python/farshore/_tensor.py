@@ -69,14 +69,8 @@ def create(owner: _object.Owner, host: npt.NDArray[Any]) -> "Tensor":
         staged.set(host)
         return view(staged, dtype)
     content = ops_pb2.Content(data=bytes(data))
-    handle = owner._queue.make(
-        "tensor",
-        lambda number: ops_pb2.Op(
-            tensor_create=ops_pb2.TensorCreate(
-                tensor=number, dtype=dtype, shape=host.shape, content=content
-            )
-        ),
-    )
+    described = ops_pb2.TensorCreate(dtype=dtype, shape=host.shape, content=content)
+    handle = owner._queue.make("tensor", ops_pb2.Op(tensor_create=described))
     return Tensor(owner, handle, tensor_pb2.TensorInfo(dtype=dtype, shape=host.shape))
 
 
@@ -84,12 +78,7 @@ def view(array: _array.Array, dtype: "tensor_pb2.Dtype") -> "Tensor":
     described = tensor_pb2.TensorView(
         dtype=dtype, shape=array.shape, buffer=array._number_in(array._queue), offset=array.offset
     )
-
-    def numbered(number: int) -> ops_pb2.Op:
-        described.tensor = number
-        return ops_pb2.Op(tensor_view=described)
-
-    handle = array._queue.make("tensor", numbered)
+    handle = array._queue.make("tensor", ops_pb2.Op(tensor_view=described))
     return Tensor(array._owner, handle, tensor_pb2.TensorInfo(dtype=dtype, shape=array.shape))
 
 
@@ -129,7 +118,7 @@ def _unary(name: str) -> Callable[["Tensor"], "Tensor"]:
 
 
 def _operand(name: str, other: Any, tensor: "Tensor") -> Any:
-    """`other` as the contract can carry it. Where that depends on the tensor's dtype, it waits."""
+    """Converts `other` to a form that the contract has. Waits if that needs the tensor's dtype."""
     if type(other) is int and other not in _INT64:
         if name == "RealDiv" or "float" in tensor.dtype or "complex" in tensor.dtype:
             return float(other)
@@ -182,7 +171,7 @@ class Tensor(_object.Object):
     so the first look at either waits.
     """
 
-    # Leaves `array + tensor` to the tensor.
+    # Makes NumPy hand `array + tensor` to the tensor's operator.
     __array_priority__ = 100
 
     def __init__(
@@ -314,16 +303,11 @@ class Tensor(_object.Object):
     def _read(self, max_size: int) -> tuple[tensor_pb2.TensorInfo, bytes]:
         read = tensor_pb2.TensorRead(tensor=self._number_in(self._queue), max_size=max_size)
         result = self._queue.wait(ops_pb2.Op(tensor_read=read))
-        # A copy, since a part would keep the whole reply alive.
+        # Copy the message: a reference to a submessage would keep the whole reply alive.
         self._info = tensor_pb2.TensorInfo.FromString(result.tensors[0].SerializeToString())
         return self._info, result.data
 
     def _bytes(self, size: int) -> _array.Array:
-        tensor = self._number_in(self._queue)
-        handle = self._queue.make(
-            "buffer",
-            lambda number: ops_pb2.Op(
-                tensor_buffer=tensor_pb2.TensorBuffer(buffer=number, tensor=tensor)
-            ),
-        )
+        shared = tensor_pb2.TensorBuffer(tensor=self._number_in(self._queue))
+        handle = self._queue.make("buffer", ops_pb2.Op(tensor_buffer=shared))
         return _array.Array(self._owner, handle, (size,), np.dtype(np.uint8))

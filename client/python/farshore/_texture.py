@@ -70,8 +70,8 @@ class Histogram:
 class Operator:
     """Your own reduction: an expression, or one for each member of its element.
 
-    `combine` is of `a` and `b`, which are arrays if there are several members. `load` is of
-    `value`, `texel`, `x` and `y`.
+    `combine` may use `a` and `b`, as in "max(a, b)". They are arrays if there are several
+    members. `load` may use `value`, `texel`, `x` and `y`.
     """
 
     identity: str | Sequence[str]
@@ -87,7 +87,7 @@ def _listed(expressions: str | Sequence[str]) -> Sequence[str]:
 class Reduction:
     """Reduces a texture or an array when it is called. See Reduce in texture.proto."""
 
-    # Or "sum", "min", "max" or "min_max".
+    # A string is "sum", "min", "max" or "min_max".
     operator: str | Histogram | Operator
     _: dataclasses.KW_ONLY
     component: str = ""
@@ -102,7 +102,7 @@ class Reduction:
     def __call__(
         self, source: Texture | _array.Array | _tensor.Tensor, out: _array.Array | None = None
     ) -> _array.Array:
-        """Queues it. An element of several members adds an axis to the result."""
+        """Queues the reduction. An element of several members adds an axis to the result."""
         if isinstance(source, _tensor.Tensor):
             if source.dtype == "bfloat16":
                 source = source.astype("float32")

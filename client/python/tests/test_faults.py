@@ -14,10 +14,19 @@ import traceback
 
 import numpy as np
 import pytest
-from support import AFFINE, PUBLIC_GRPC, Cluster, compile_for, eventually, random_bytes, spin
+from support import (
+    AFFINE,
+    EXAMPLES,
+    PUBLIC_GRPC,
+    Cluster,
+    compile_for,
+    eventually,
+    random_bytes,
+    spin,
+)
 
 import farshore
-from farshore import _fast_grpc, _public_grpc, _route, _rpc
+from farshore import _blobs, _fast_grpc, _public_grpc, _route, _rpc
 
 HERE = os.path.dirname(__file__)
 
@@ -163,6 +172,36 @@ def test_an_evicted_blob_is_sent_again(tmp_path):
             array = gpu.zeros(data.size, np.uint8)
             array.load(blob)
             assert np.array_equal(array.get(), data)
+
+
+@pytest.mark.parametrize("kind", ["program", "model"])
+def test_a_blob_that_is_evicted_just_before_its_operation_is_sent_again(
+    tmp_path, monkeypatch, kind
+):
+    with Cluster(tmp_path, "--blob-capacity", "8MiB") as cluster:
+        cluster.add_worker("--cache-capacity", "0")
+        client, upload, evicted = farshore.Client(cluster.address), _blobs.upload, []
+
+        def upload_and_evict(scheduler, data, progress):
+            blob = upload(scheduler, data, progress)
+            if not evicted:
+                evicted.append(blob)
+                for seed in (2, 3):
+                    upload(scheduler, random_bytes(6_000_000, seed).data, None)
+                with pytest.raises(farshore.NotFoundError):
+                    client.download(blob)
+            return blob
+
+        monkeypatch.setattr(_blobs, "upload", upload_and_evict)
+        with client.open() as gpu:
+            x = gpu.zeros(1, np.uint32)
+            if kind == "program":
+                compile_for(gpu, [source + " " * 3_000_000 for source in AFFINE])(1, 1, (x, 1, 4))
+                assert x.get().tolist() == [4]
+            else:
+                model = gpu.load_model(EXAMPLES.parents[1] / "tests/models/dense")
+                assert "serving_default" in model.signatures
+        assert evicted
 
 
 INTERRUPTED = """

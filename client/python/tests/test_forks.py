@@ -4,7 +4,7 @@ import pytest
 
 # `busy` repeats some work on a thread while its block runs, and `fork` runs a child to its end.
 PRELUDE = """
-import contextlib, gc, multiprocessing, os, signal, subprocess, sys, threading, warnings
+import contextlib, gc, multiprocessing, os, signal, subprocess, sys, threading, time, warnings
 import numpy as np
 import farshore
 
@@ -181,8 +181,9 @@ with busy(round_trips(5_000_000)):
         print(pool.map(abs, range(3)))
     for before_exec in (None, os.getpid) * 10:
         subprocess.run("true", preexec_fn=before_exec, check=True)
-for _ in range(50):
-    fork(os.getpid)
+# A child that lives for a moment would run any thread that gRPC's fork handlers had started.
+for _ in range(100):
+    fork(lambda: time.sleep(0.02))
     round_trips(4)()
 """
     assert run(script, way="public") == "[0, 1, 2]\n"

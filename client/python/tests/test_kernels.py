@@ -6,7 +6,7 @@ import pytest
 from support import AFFINE, compile_for, is_cuda
 
 import farshore
-from farshore import _pipe
+from farshore import _batch_stream
 
 
 def test_launches_run_in_order_across_batches(gpu):
@@ -76,7 +76,7 @@ def test_work_before_an_error_stands_and_work_behind_it_is_dropped(client, launc
         with pytest.raises(farshore.ArgumentError):
             x.get()
         assert x.get().tolist() == [2]
-        with pytest.raises(farshore.ArgumentError, match="never made"):
+        with pytest.raises(farshore.NotFoundError, match="earlier error"):
             never.get()
         assert not gpu.zeros(9_000, np.uint8).get().any()
 
@@ -147,13 +147,13 @@ def test_a_timing_is_the_median_of_one_batch_after_its_warm_up(gpu, monkeypatch,
     steps = farshore.Recording()
     steps.launch(affine, 1, 1, (x, 1, 1))
     time = gpu.record(steps).time if recorded else functools.partial(affine.time, 1, 1, (x, 1, 1))
-    replies, receive = [], _pipe.Pipe.receive
+    replies, receive = [], _batch_stream.BatchStream.receive
 
     def spy(*arguments):
         replies.append(receive(*arguments))
         return replies[-1]
 
-    monkeypatch.setattr(_pipe.Pipe, "receive", spy)
+    monkeypatch.setattr(_batch_stream.BatchStream, "receive", spy)
     for options, warm_up, repeats in (({}, 3, 10), ({"warm_up": 600, "repeats": 3}, 600, 3)):
         before = int(x[0].get())
         replies.clear()

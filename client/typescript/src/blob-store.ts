@@ -5,14 +5,14 @@ import type { Content } from "./gen/farshore/v1/ops";
 import type { Scheduler } from "./rpc";
 
 const DIGESTS_PER_CALL = 32_768;
-const CALLS_AT_ONCE = 4;
+const CONCURRENT_CALLS = 4;
 
-async function forEachAtOnce<T>(items: Iterable<T>, act: (item: T) => Promise<void>) {
+async function forEachConcurrently<T>(items: Iterable<T>, act: (item: T) => Promise<void>) {
   const left = [...items].values();
-  const lane = async () => {
+  const drain = async () => {
     for (const item of left) await act(item);
   };
-  await Promise.all(Array.from({ length: CALLS_AT_ONCE }, lane));
+  await Promise.all(Array.from({ length: CONCURRENT_CALLS }, drain));
 }
 
 /** Sends only the chunks that the cluster lacks. */
@@ -20,9 +20,9 @@ export async function uploadMissing(scheduler: Scheduler, chunks: Chunks): Promi
   const all = [...chunks];
   for (let start = 0; start < all.length; start += DIGESTS_PER_CALL) {
     const some = all.slice(start, start + DIGESTS_PER_CALL);
-    const reply = await scheduler.ask("findMissing", { digests: some.map(([digest]) => digest) });
+    const reply = await scheduler.call("findMissing", { digests: some.map(([digest]) => digest) });
     const missing = new Set(reply.missing);
-    await forEachAtOnce(some, async ([digest, chunk]) => {
+    await forEachConcurrently(some, async ([digest, chunk]) => {
       if (!missing.has(digest)) return;
       // Unlike Put, Write also takes a manifest of over 4 MiB.
       const requests = [...pieces(chunk, CHUNK_BYTES)].map(([offset, data]) => ({
@@ -31,7 +31,7 @@ export async function uploadMissing(scheduler: Scheduler, chunks: Chunks): Promi
         offset,
         data,
       }));
-      await scheduler.persist(() => scheduler.data.write("write", requests));
+      await scheduler.retry(() => scheduler.bulk.write("write", requests));
     });
   }
 }
@@ -39,8 +39,8 @@ export async function uploadMissing(scheduler: Scheduler, chunks: Chunks): Promi
 async function read(scheduler: Scheduler, digest: string): Promise<Uint8Array> {
   const parts: Uint8Array[] = [];
   let offset = 0;
-  await scheduler.persist(async (backoff) => {
-    for await (const { data } of scheduler.data.read("read", { digest, offset })) {
+  await scheduler.retry(async (backoff) => {
+    for await (const { data } of scheduler.bulk.read("read", { digest, offset })) {
       parts.push(data);
       offset += data.length;
       backoff.reset();
@@ -54,7 +54,7 @@ export async function download(scheduler: Scheduler, content: Content): Promise<
   if (content.manifest === undefined) return new Uint8Array(content.data ?? []);
   const digests = digestsInManifest(await read(scheduler, content.manifest));
   const parts: Uint8Array[] = [];
-  await forEachAtOnce(digests.entries(), async ([index, digest]) => {
+  await forEachConcurrently(digests.entries(), async ([index, digest]) => {
     parts[index] = await read(scheduler, digest);
   });
   return concat(parts);

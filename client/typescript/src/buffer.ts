@@ -3,12 +3,12 @@ import { encodeWithoutLoss, lengthIn } from "./casting";
 import type { Connection } from "./connection";
 import { type ArrayOf, elementCount, elementSize, type NumericDtype, viewAs } from "./dtypes";
 import { ArgumentError } from "./errors";
-import { statedDtype } from "./launch";
+import { declaredDtype } from "./launch";
 import { Dtype } from "./messages";
 import { DeviceObject } from "./object";
 
 export interface BufferOptions {
-  /** It lies in the worker's host memory, where the device can reach it. */
+  /** The buffer lies in the worker's host memory, where the device can reach it. */
   hostVisible?: boolean;
   /** Likewise, in memory that the worker's CPU does not cache. */
   uncached?: boolean;
@@ -16,12 +16,12 @@ export interface BufferOptions {
   uninitialized?: boolean;
 }
 
-/** Device memory, seen as a flat array. Places and lengths count elements. */
+/** Device memory, seen as a flat array. Offsets and lengths count elements. */
 export class DeviceBuffer<D extends NumericDtype = NumericDtype> extends DeviceObject {
   /** Just its length, unless it was taken from a checkpoint that gives it more dimensions. */
   readonly shape: readonly number[];
-  /** @internal What a launch is checked by. Unspecified binds to any parameter. */
-  readonly statedDtype: Dtype;
+  /** @internal Launches check this against the kernel's parameter. Unspecified fits any. */
+  readonly declaredDtype: Dtype;
 
   /** @internal */
   static allocate<D extends NumericDtype>(
@@ -46,7 +46,7 @@ export class DeviceBuffer<D extends NumericDtype = NumericDtype> extends DeviceO
   ) {
     super(connection, "buffer", number);
     this.shape = shape;
-    this.statedDtype = statedDtype(dtype, typed);
+    this.declaredDtype = declaredDtype(dtype, typed);
   }
 
   get byteLength(): number {
@@ -58,7 +58,7 @@ export class DeviceBuffer<D extends NumericDtype = NumericDtype> extends DeviceO
     return viewAs(this.dtype, await this.connection.readBuffer(this.number, 0, this.byteLength));
   }
 
-  /** Queues a write of any size. `values` have to fit the dtype, and are the caller's again on return. */
+  /** Queues a write of any size. `values` must fit the dtype, and may be reused on return. */
   write(values: ArrayOf<D> | readonly number[], start = 0): void {
     const bytes = encodeWithoutLoss(this.dtype, values);
     const { offset } = this.#range(start, start + bytes.length / elementSize(this.dtype));
@@ -77,7 +77,7 @@ export class DeviceBuffer<D extends NumericDtype = NumericDtype> extends DeviceO
   /** Shares the memory, and keeps it alive. Free it like any buffer. */
   subarray(start: number, end = this.length): DeviceBuffer<D> {
     const buffer = this.#newView(start, end);
-    const typed = this.statedDtype !== Dtype.UNSPECIFIED;
+    const typed = this.declaredDtype !== Dtype.UNSPECIFIED;
     return new DeviceBuffer(this.connection, buffer, this.dtype, end - start, { typed });
   }
 

@@ -1,6 +1,6 @@
 import { ArgumentError } from "./errors";
 
-/** The same memory. */
+/** A view of the same memory, as bytes. */
 export function bytesOf(view: ArrayBufferView): Uint8Array {
   if (!ArrayBuffer.isView(view)) {
     throw new ArgumentError("the data has to be a typed array, a Buffer or a DataView");
@@ -8,7 +8,7 @@ export function bytesOf(view: ArrayBufferView): Uint8Array {
   return new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
 }
 
-/** A copy that another thread can read without a second one. */
+/** A copy that another thread can read without copying it again. */
 export function sharedCopy(bytes: Uint8Array): Uint8Array {
   const copy = new Uint8Array(new SharedArrayBuffer(bytes.length));
   copy.set(bytes);

@@ -15,7 +15,7 @@ export interface JobOptions {
   name?: string;
   /** A job gets no device that one with a higher priority can use. */
   priority?: number;
-  /** How often a task runs again after it was lost, or found no memory: 5. */
+  /** How often a task runs again after it was lost, or found no memory. The default is 5. */
   retries?: number;
   /** Seconds for the whole job. */
   deadline?: number;
@@ -24,10 +24,10 @@ export interface JobOptions {
 }
 
 function encodeTasks(tasks: readonly Task[]): Uint8Array {
-  const places = new Map<Task, number>();
-  const described = tasks.map((task, place) => {
-    const description = task.describe(places);
-    places.set(task, place);
+  const indices = new Map<Task, number>();
+  const described = tasks.map((task, index) => {
+    const description = task.describe(indices);
+    indices.set(task, index);
     return description;
   });
   try {
@@ -50,7 +50,7 @@ export class Client {
   static async connect(options: ClusterOptions = {}): Promise<Client> {
     const scheduler = new Scheduler(clusterOf(options));
     try {
-      return new Client(scheduler, await scheduler.greet());
+      return new Client(scheduler, await scheduler.getVersion());
     } catch (error) {
       scheduler.close();
       throw error;
@@ -69,7 +69,7 @@ export class Client {
   }
 
   async devices(): Promise<Device[]> {
-    return (await this.scheduler.ask("listDevices", {})).devices;
+    return (await this.scheduler.call("listDevices", {})).devices;
   }
 
   /** Stores bytes, for DeviceBuffer.load. Only the chunks that the cluster lacks are sent. */
@@ -89,7 +89,7 @@ export class Client {
     const { name, priority, retries, deadline, cache = true } = options;
     const stored = Blob.from(encodeTasks(tasks));
     await uploadMissing(this.scheduler, chunksOf([stored, ...tasks.flatMap((task) => task.blobs)]));
-    const { job } = await this.scheduler.ask("submitJob", {
+    const { job } = await this.scheduler.call("submitJob", {
       name,
       priority,
       retries,
@@ -107,19 +107,19 @@ export class Client {
 
   /** Newest first. */
   async jobs(): Promise<JobInfo[]> {
-    const pages = await allPages((pageToken) => this.scheduler.ask("listJobs", { pageToken }));
+    const pages = await allPages((pageToken) => this.scheduler.call("listJobs", { pageToken }));
     return pages.flatMap((page) => page.jobs);
   }
 
   async checkpoints(): Promise<Checkpoint[]> {
     const pages = await allPages((pageToken) =>
-      this.scheduler.ask("listCheckpoints", { pageToken }),
+      this.scheduler.call("listCheckpoints", { pageToken }),
     );
     return pages.flatMap((page) => page.checkpoints);
   }
 
   async deleteCheckpoint(name: string): Promise<void> {
-    await this.scheduler.ask("deleteCheckpoint", { name });
+    await this.scheduler.call("deleteCheckpoint", { name });
   }
 
   /** Its sessions stay open. */

@@ -2,7 +2,7 @@ import { type Blob, chunksOf } from "./blob";
 import { bytesOf, sharedCopy } from "./bytes";
 import { ArgumentError } from "./errors";
 import type { OpenSessionResponse, Session } from "./gen/farshore/v1/device_service";
-import { Link } from "./link";
+import { ThreadPort } from "./thread-port";
 import {
   type Checkpoint,
   type Device,
@@ -12,7 +12,7 @@ import {
   type Op,
   type OpResult,
 } from "./messages";
-import { FREE_OPS, type Kind, Numbers } from "./numbers";
+import { FREE_OPS, type Kind, NumberPool } from "./numbers";
 import { encodeOp, OpenBatch } from "./open-batch";
 import { type Cluster, clusterOf, type ConnectOptions, openRequestOf } from "./options";
 import type { Batch, OpenArguments } from "./thread/protocol";
@@ -25,11 +25,11 @@ export type { ConnectOptions } from "./options";
 export type OpInit = Init<Op>;
 
 export interface RequestOptions {
-  /** Those that the operation names. Whatever the cluster lacks of them is uploaded. */
+  /** The blobs that the operation names. Any chunks that the cluster lacks are uploaded. */
   blobs?: readonly Blob[];
   /** The device's other sessions pause while the operation runs. */
   exclusive?: boolean;
-  /** What the operation makes. If the request fails, they are freed, made or not. */
+  /** The objects that the operation makes. They are freed if the request fails. */
   makes?: { kind: Kind; numbers: readonly number[] };
 }
 
@@ -43,7 +43,7 @@ export const MAX_INLINE_BYTES = 2 * MIB;
 /** A reply holds this much data, with room to spare for the rest of it. */
 export const MAX_REPLY_BYTES = 4 * MIB - 128 * 1024;
 
-// After a wait the device is idle, so the first batch is short, to start it early. Later
+// After a wait the device is idle, so the first batch is short, to start work early. Later
 // ones double, until a batch's own cost is small beside its work.
 const FIRST_BATCH_OPS = 64;
 const FULL_BATCH_OPS = 1024;
@@ -70,10 +70,10 @@ function openArguments(options: ConnectOptions, cluster: Cluster): OpenArguments
  * Batching, resending, reconnecting, following a move and renewing the lease need no help.
  *
  * **After a failure.** All operations before the failed one have run. All behind it are
- * dropped, up to the moment when a request throws its error: that is the next request, and
- * any other that waits then. The connection then goes on, unless the session has ended.
- * Frees, retains and releases are never dropped. Freeing an object whose making was dropped
- * does nothing, and using it is a NotFoundError.
+ * dropped, until the caller is told: the next request throws the error, and so does any
+ * other that is waiting. The connection then goes on, unless the session has ended.
+ * Frees, retains and releases are never dropped. Freeing an object that does not exist, say
+ * because its allocation was dropped, does nothing. Using one is a NotFoundError.
  *
  * An UnavailableError drops nothing: the work runs once a server answers again.
  *
@@ -81,13 +81,13 @@ function openArguments(options: ConnectOptions, cluster: Cluster): OpenArguments
  */
 export class Connection {
   readonly sessionId: string;
-  /** The one that it was opened on. It only moves to others of its kind. */
+  /** The device that the session was opened on. It only moves to devices of the same kind. */
   readonly device: Device;
-  /** The one that it resumed. */
+  /** The checkpoint that the session resumed. */
   readonly checkpoint?: Checkpoint;
 
-  readonly #link: Link;
-  readonly #numbers: Numbers;
+  readonly #port: ThreadPort;
+  readonly #numbers: NumberPool;
   readonly #batch = new OpenBatch();
   #batchOps = FIRST_BATCH_OPS;
   #flushScheduled = false;
@@ -99,11 +99,11 @@ export class Connection {
     /** @internal */ cluster = clusterOf(options),
   ): Promise<Connection> {
     const args = openArguments(options, cluster);
-    const link = new Link();
+    const port = new ThreadPort();
     try {
-      return new Connection(link, await link.call("open", args));
+      return new Connection(port, await port.call("open", args));
     } catch (error) {
-      link.close();
+      port.close();
       throw error;
     }
   }
@@ -113,25 +113,27 @@ export class Connection {
     /** @internal */ cluster = clusterOf(options),
   ): Connection {
     const args = openArguments(options, cluster);
-    const link = new Link();
+    const port = new ThreadPort();
     try {
-      return new Connection(link, link.callSync("open", args));
+      return new Connection(port, port.callSync("open", args));
     } catch (error) {
-      link.close();
+      port.close();
       throw error;
     }
   }
 
-  private constructor(link: Link, opened: OpenSessionResponse) {
+  private constructor(port: ThreadPort, opened: OpenSessionResponse) {
     this.sessionId = opened.sessionId;
     this.device = opened.device as Device;
     this.checkpoint = opened.checkpoint;
-    this.#numbers = new Numbers(opened.checkpoint);
-    this.#link = link;
-    link.failed = (epoch) => {
+    this.#numbers = new NumberPool(opened.checkpoint);
+    this.#port = port;
+    port.failed = (epoch) => {
       if (epoch !== this.#epoch) return;
       this.flush();
       this.#epoch++;
+      // An empty batch starts the new epoch, so that the dropped frees run now.
+      port.post("submit", this.#takeBatch());
     };
     if (openConnections.size === 0) process.on("exit", closeAll);
     openConnections.add(this);
@@ -148,8 +150,8 @@ export class Connection {
   }
 
   /**
-   * Queues the freeing of an object, with all its references, and lets `newNumber` give its
-   * number again. Prefer it to an operation of your own, after which the number stays used.
+   * Queues the freeing of an object, with all its references, and lets `newNumber` reuse its
+   * number. If you enqueue a free operation yourself, the number is never reused.
    */
   free(kind: Kind, number: number): void {
     this.enqueue(FREE_OPS[kind](number));
@@ -157,12 +159,12 @@ export class Connection {
   }
 
   /**
-   * Queues a copy of `op`, and never waits. It leaves when a batch is full, with the next
+   * Queues a copy of `op`, and never waits. It is sent when a batch is full, with the next
    * request, or once the event loop is idle. Throws only if `op` cannot be encoded.
    */
   enqueue(op: OpInit): void {
     const { count } = this.#batch;
-    // Only what is in one batch can be fused, and a release is what spares a result's memory.
+    // The worker fuses only within a batch, and skips storing a result only if it sees its release.
     const fusable = op.tensorOp ?? op.tensorRelease;
     if (count >= (fusable ? FULL_BATCH_OPS : this.#batchOps)) {
       this.#batchOps = Math.min(2 * this.#batchOps, FULL_BATCH_OPS);
@@ -175,7 +177,7 @@ export class Connection {
 
   /** Sends what is queued, without waiting for it. */
   flush(): void {
-    if (this.#batch.count > 0) this.#link.post("submit", this.#takeBatch());
+    if (this.#batch.count > 0) this.#port.post("submit", this.#takeBatch());
   }
 
   /**
@@ -185,7 +187,7 @@ export class Connection {
   async request(op?: OpInit, options: RequestOptions = {}): Promise<OpResult> {
     const batch = this.#requestBatch(op, options);
     try {
-      return await this.#link.call("submit", batch);
+      return await this.#port.call("submit", batch);
     } catch (error) {
       this.#abandon(options);
       throw error;
@@ -196,7 +198,7 @@ export class Connection {
   requestSync(op?: OpInit, options: RequestOptions = {}): OpResult {
     const batch = this.#requestBatch(op, options);
     try {
-      return this.#link.callSync("submit", batch);
+      return this.#port.callSync("submit", batch);
     } catch (error) {
       this.#abandon(options);
       throw error;
@@ -212,7 +214,7 @@ export class Connection {
     this.flush();
     for (let i = 0; i < times; i++) this.#batch.add(bytes);
     const batch = { ...this.#requestBatch(undefined), exclusive: true, allTimes: true };
-    return (await this.#link.call("submit", batch)).deviceSeconds ?? [];
+    return (await this.#port.call("submit", batch)).deviceSeconds ?? [];
   }
 
   /** Queues a write of any size. `data` is the caller's again on return. */
@@ -221,15 +223,15 @@ export class Connection {
     if (bytes.length <= MAX_INLINE_BYTES) {
       return this.enqueue({ copyIn: { buffer, offset, content: { data: bytes } } });
     }
-    // The network thread encodes it, where a bad field would be too late to refuse.
+    // Check the fields now: the network thread encodes this operation too late to throw.
     encodeOp({ copyIn: { buffer, offset } });
     const upload = { copy: { buffer, offset }, data: sharedCopy(bytes) };
-    this.#link.post("submit", { ...this.#takeBatch(), upload });
+    this.#port.post("submit", { ...this.#takeBatch(), upload });
   }
 
   /** Reads any size, in one round trip. The result has its ArrayBuffer to itself. */
   async readBuffer(buffer: number, offset: number, size: number): Promise<Uint8Array> {
-    return (await this.#link.call("submit", this.#readBatch(buffer, offset, size))).data;
+    return (await this.#port.call("submit", this.#readBatch(buffer, offset, size))).data;
   }
 
   /**
@@ -257,7 +259,7 @@ export class Connection {
    */
   async readTensor(tensor: number, byteSize: number): Promise<Uint8Array> {
     const [batch, finish] = this.#tensorReadBatch(tensor, byteSize);
-    const result = this.#link.call("submit", batch);
+    const result = this.#port.call("submit", batch);
     finish();
     return (await result).data;
   }
@@ -266,7 +268,7 @@ export class Connection {
   readTensorSync(tensor: number, byteSize: number): Uint8Array {
     const [batch, finish] = this.#tensorReadBatch(tensor, byteSize);
     try {
-      return this.#link.callSync("submit", batch).data;
+      return this.#port.callSync("submit", batch).data;
     } finally {
       finish();
     }
@@ -274,29 +276,29 @@ export class Connection {
 
   /** Asks for the session's worker, its memory in use, and so on. */
   state(): Promise<SessionState> {
-    return this.#link.call("state", null);
+    return this.#port.call("state", null);
   }
 
   /** Ends the session at once, queued work and all, and frees its memory. */
   async close(): Promise<void> {
-    if (!this.#forget()) return;
-    await this.#link.call("close", null).catch(() => undefined);
-    this.#link.close();
+    if (!this.#unregister()) return;
+    await this.#port.call("close", null).catch(() => undefined);
+    this.#port.close();
   }
 
   /** Like `close`, and blocks the thread. */
   closeSync(): void {
-    if (!this.#forget()) return;
+    if (!this.#unregister()) return;
     try {
-      this.#link.callSync("close", null);
+      this.#port.callSync("close", null);
     } catch {
       // The network thread has died, so the lease will end the session.
     }
-    this.#link.close();
+    this.#port.close();
   }
 
-  /** Whether it was open. */
-  #forget(): boolean {
+  /** Returns whether the connection was open. */
+  #unregister(): boolean {
     const wasOpen = openConnections.delete(this);
     if (openConnections.size === 0) process.off("exit", closeAll);
     return wasOpen;
@@ -341,7 +343,7 @@ export class Connection {
     return { ...this.#requestBatch(undefined), download: copyOut };
   }
 
-  /** Also returns what to do once the batch has left. */
+  /** Returns the batch, and a cleanup function to call once the batch has been sent. */
   #tensorReadBatch(tensor: number, byteSize: number): [Batch, () => void] {
     if (byteSize <= MAX_INLINE_BYTES) {
       return [this.#requestBatch({ tensorRead: { tensor } }), () => undefined];

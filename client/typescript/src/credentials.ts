@@ -1,9 +1,9 @@
-// The token that a client shows, and the certificates that it trusts.
+// The token that a client sends, and the certificates that it trusts.
 import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { ArgumentError } from "./errors";
 
-/** With either there is TLS. Keep it in #private fields, which console.log does not show. */
+/** Either field turns TLS on. Keep credentials in #private fields, which console.log hides. */
 export interface Credentials {
   token?: string;
   /** Certificates in PEM form. */

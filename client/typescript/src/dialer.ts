@@ -54,7 +54,7 @@ function watchSockets(security: grpc.ChannelCredentials, opened: (socket: Socket
   };
 }
 
-/** A failure's details, with the cause in place of what grpc-js says of a client given up. */
+/** A failure's details. Where Dialer closed the client, names the timeout as the cause. */
 export function explain({ details }: Pick<grpc.StatusObject, "details">): string {
   if (details !== "Channel closed before call started") return details;
   return `no connection within ${CONNECT_SECONDS} seconds`;
@@ -70,7 +70,7 @@ export function explain({ details }: Pick<grpc.StatusObject, "details">): string
 export class Dialer {
   #client: grpc.Client;
   #timer?: NodeJS.Timeout;
-  /** Closing a client leaves these open, and one in a TLS handshake keeps Node running. */
+  /** Sockets still in their handshakes. Closing a client leaves them open, so Node cannot exit. */
   readonly #unanswered = new Set<Socket>();
   #connected = { from: 0, until: 0 };
   #closed = false;
@@ -84,12 +84,12 @@ export class Dialer {
     this.#watch(this.#client);
   }
 
-  /** Take it anew for each call. */
+  /** Read this for each call, since the client may have been replaced. */
   get client(): grpc.Client {
     return this.#client;
   }
 
-  /** For how many milliseconds since `start` it has had its latest connection. */
+  /** How many milliseconds the latest connection has been up, counting only since `start`. */
   connectedSince(start: number): number {
     const { from, until } = this.#connected;
     return Math.max(0, Math.min(until, performance.now()) - Math.max(from, start));
@@ -98,13 +98,13 @@ export class Dialer {
   /** Calls that have started go on. */
   close(): void {
     this.#closed = true;
-    this.#hangUp();
+    this.#disconnect();
   }
 
   #newClient(): grpc.Client {
     const { address, credentials, isWorker } = this;
-    // A proxy's loopback is another machine's, and a worker that is out of direct reach is
-    // reached through the scheduler.
+    // Never proxy loopback, which would mean the proxy's machine, nor a worker: the
+    // scheduler relays to one that is out of direct reach.
     const proxied = !isWorker && !/^(127\.|localhost:|\[::1\]:)/.test(address);
     const options = { ...CHANNEL_OPTIONS, "grpc.enable_http_proxy": proxied ? 1 : 0 };
     let security = grpc.credentials.createInsecure();
@@ -142,12 +142,12 @@ export class Dialer {
   }
 
   #replace(): void {
-    this.#hangUp();
+    this.#disconnect();
     this.#client = this.#newClient();
     this.#watch(this.#client);
   }
 
-  #hangUp(): void {
+  #disconnect(): void {
     this.#client.close();
     this.#stopTimer();
     for (const socket of this.#unanswered) socket.destroy();

@@ -140,7 +140,7 @@ export function encode(dtype: DtypeName, values: ValuesInit): Uint8Array {
     );
   }
   const numbers = values as (number | bigint | boolean)[];
-  // A typed array would wrap such a number without a word.
+  // A typed array would wrap such a number silently.
   for (const value of dtype.includes("int") ? numbers : []) {
     if (!fits(dtype, typeof value === "number" ? Math.trunc(value) : value)) {
       throw new ArgumentError(`the number ${value} does not fit ${dtype}`);

@@ -1,7 +1,7 @@
 // The exceptions, and which one stands for each of the server's errors.
 import { type BatchError, ErrorReason } from "./gen/farshore/v1/batch";
 
-/** The base of all that a cluster can refuse or fail at. */
+/** The base class of the client's errors. */
 export class FarshoreError extends Error {
   override name = "FarshoreError";
 }
@@ -66,7 +66,7 @@ export class DataLossError extends SessionEndedError {
   override name = "DataLossError";
 }
 
-/** No server answered for as long as the client's patience lasted. */
+/** No server answered within the client's `patience`. Queued work is kept. */
 export class UnavailableError extends FarshoreError {
   override name = "UnavailableError";
 }
@@ -98,7 +98,7 @@ const BY_REASON: Partial<Record<ErrorReason, ErrorClass>> = {
   [ErrorReason.TENSORFLOW_FAILED]: TensorFlowError,
 };
 
-// By gRPC's numbers. Its enum would load the whole library on the caller's thread.
+// Keyed by gRPC's status numbers: its enum would load the whole library on the caller's thread.
 const BY_CODE: Partial<Record<number, ErrorClass>> = {
   3: ArgumentError,
   5: NotFoundError,
@@ -112,6 +112,9 @@ const BY_CODE: Partial<Record<number, ErrorClass>> = {
 };
 
 export function errorOfBatch({ reason, code, message }: BatchError): FarshoreError {
+  if (reason === ErrorReason.UNKNOWN_HANDLE) {
+    message += " (an earlier error may have kept it from being made)";
+  }
   return new (BY_REASON[reason] ?? BY_CODE[code] ?? FarshoreError)(message);
 }
 
@@ -133,7 +136,7 @@ export function toPlainError(error: unknown): PlainError {
 
 export function fromPlainError({ name, message }: PlainError): FarshoreError {
   const classes = [...Object.values(BY_REASON), ...Object.values(BY_CODE), CertificateError];
-  // Not by the class's own name, which a minifier changes.
+  // Match an instance's `name`, since a minifier renames classes.
   return new (classes.find((Class) => Class && new Class().name === name) ?? FarshoreError)(
     message,
   );

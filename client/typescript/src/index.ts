@@ -1,6 +1,7 @@
 export type { Attrs, AttrValue } from "./attrs";
 export { Blob } from "./blob";
 export { type BufferOptions, DeviceBuffer } from "./buffer";
+export type { Saved } from "./checkpoint";
 export { Client, type JobOptions } from "./client";
 export { Connection, type OpInit, type RequestOptions, type SessionState } from "./connection";
 export type { DtypeName, NumericDtype, TypedArray, Values, ValuesInit } from "./dtypes";
@@ -39,7 +40,6 @@ export {
 export { Model, type NamedTensors, type Signature, type TensorSpec } from "./model";
 export type { ClusterOptions, ConnectOptions, DeviceOptions, SessionOptions } from "./options";
 export { Program } from "./program";
-export type { Saved } from "./saving";
 export { connect, Session } from "./session";
 export type { CompileOptions, Source } from "./source";
 export { Task, type TaskBuffer, type TaskOptions, type TaskOutput, type TaskProgram } from "./task";

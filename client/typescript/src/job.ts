@@ -11,7 +11,7 @@ export type { JobInfo };
 
 export type Verdict = Lowercase<keyof typeof proto.Verdict>;
 
-/** Another client's note says nothing to us, so its output is bytes. */
+/** An output whose note is in another client's format is returned as raw bytes. */
 function dtypeIn(note: string): NumericDtype {
   if (!note.replaceAll(" ", "").startsWith(`{"format":${NOTE_FORMAT},`)) return "uint8";
   return (JSON.parse(note) as { dtype?: NumericDtype }).dtype ?? "uint8";
@@ -19,7 +19,7 @@ function dtypeIn(note: string): NumericDtype {
 
 /** How one task ended. */
 export class TaskResult {
-  /** Its place in the job. */
+  /** The task's index in the job. */
   readonly task: number;
   readonly name: string;
   readonly verdict: Verdict;
@@ -27,7 +27,7 @@ export class TaskResult {
   readonly message: string;
   readonly cached: boolean;
   readonly device: string;
-  /** For each step that compared, and each that timed. */
+  /** One for each of the task's `compare` steps, and for each `time` step. */
   readonly comparisons: proto.Comparison[];
   readonly timings: proto.Timing[];
   readonly #outputs: proto.TaskOutput[];
@@ -47,7 +47,7 @@ export class TaskResult {
     this.#scheduler = scheduler;
   }
 
-  /** Downloads an output, given its place or its name. */
+  /** Downloads an output, given its index or its name. */
   async read(output: number | string = 0): Promise<TypedArray> {
     if (this.verdict !== "succeeded") {
       throw new FarshoreError(`task ${this.task} has no outputs: ${this.message}`);
@@ -58,7 +58,7 @@ export class TaskResult {
   }
 }
 
-/** It goes on without this process. Make one with Client.submit or Client.job. */
+/** A job, which runs without this process. Make one with Client.submit or Client.job. */
 export class Job {
   readonly #scheduler: Scheduler;
 
@@ -74,10 +74,10 @@ export class Job {
     return this.#ask("getJob");
   }
 
-  /** Returns its last state. `progress` gets each state, up to 10 times a second. */
+  /** Returns the final state. `progress` gets each state, up to 10 times a second. */
   wait(progress?: (state: JobInfo) => void): Promise<JobInfo> {
     const scheduler = this.#scheduler;
-    return scheduler.persist(async (backoff) => {
+    return scheduler.retry(async (backoff) => {
       for (;;) {
         for await (const { job } of scheduler.control.read("watchJob", { jobId: this.id })) {
           backoff.reset();
@@ -89,11 +89,11 @@ export class Job {
     });
   }
 
-  /** Those that it has so far, in the order of their tasks. */
+  /** Returns the results so far, in the order of their tasks. */
   async results(): Promise<TaskResult[]> {
     const results: TaskResult[] = [];
     for (;;) {
-      const page = await this.#scheduler.ask("listResults", {
+      const page = await this.#scheduler.call("listResults", {
         jobId: this.id,
         skip: results.length,
       });
@@ -112,6 +112,6 @@ export class Job {
   }
 
   async #ask(name: "getJob" | "cancelJob" | "releaseJob"): Promise<JobInfo> {
-    return (await this.#scheduler.ask(name, { jobId: this.id })).job as JobInfo;
+    return (await this.#scheduler.call(name, { jobId: this.id })).job as JobInfo;
   }
 }

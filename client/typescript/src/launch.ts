@@ -25,7 +25,7 @@ export type Scalar =
 export interface Launch<Memory> {
   /** Workgroups, CUDA's grid, in up to three dimensions. */
   groups: number | number[];
-  /** The size of one, CUDA's block. A shader declares its own, and needs none. */
+  /** The size of a workgroup, CUDA's block. A shader declares its own, and needs none. */
   threads?: number | number[];
   /** In the kernel's order. */
   args?: (Memory | Scalar)[];
@@ -52,8 +52,8 @@ const SCALAR_DTYPES = new Map<string, NumericDtype>([
   ["f64", "float64"],
 ]);
 
-/** What a launch says of a buffer's elements. Unspecified binds to any parameter. */
-export function statedDtype(dtype: NumericDtype, typed: boolean): Dtype {
+/** The dtype that a launch declares for a buffer. Unspecified fits any parameter. */
+export function declaredDtype(dtype: NumericDtype, typed: boolean): Dtype {
   return typed && dtype !== "uint8" ? dtypeNamed(dtype) : Dtype.UNSPECIFIED;
 }
 
@@ -68,7 +68,7 @@ function describeBigint(value: bigint): Init<Arg> {
   if (fits("int64", value)) return { integer: value as unknown as number };
   const rounded = Number(value);
   if (Number.isFinite(rounded)) {
-    // Past 64 bits it can only be for a float, which is rounded anyway.
+    // An integer of over 64 bits can only be for a float parameter, which is rounded anyway.
     const wide = rounded < -(2 ** 63) || rounded > 2 ** 64;
     if (wide || BigInt(rounded) === value) return { number: rounded };
   }

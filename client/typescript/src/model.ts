@@ -10,7 +10,7 @@ import { Tensor } from "./tensor";
 export interface TensorSpec {
   /** Such as "serving_default_x:0". */
   graphName: string;
-  /** Unset for one that Farshore has no name for. */
+  /** Unset for a dtype that Farshore has no name for. */
   dtype?: DtypeName;
   /** Unset for any shape. A size of -1 stands for any. */
   shape?: number[];
@@ -48,7 +48,7 @@ export class Model extends DeviceObject {
     return Model.resume(connection, model, { makes });
   }
 
-  /** @internal Wraps one that the session has. */
+  /** @internal Wraps a model that the session has loaded. */
   static async resume(connection: Connection, model: number, options?: RequestOptions) {
     const { model: info } = await connection.request({ modelDescribe: { model } }, options);
     const signatures = (info?.signatures ?? []).map(({ name, inputs, outputs }) => {

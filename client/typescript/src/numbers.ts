@@ -15,7 +15,7 @@ export const FREE_OPS: Record<Kind, (number: number) => Init<Op>> = {
 
 const HIGHEST_NUMBER = 2 ** 32 - 1;
 
-export class Numbers {
+export class NumberPool {
   readonly #highest: Record<Kind, number>;
   readonly #spare: Record<Kind, number[]> = {
     buffer: [],
@@ -47,12 +47,12 @@ export class Numbers {
     return ++this.#highest[kind];
   }
 
-  /** It is given again after the next `recycle`. */
+  /** Makes a number reusable after the next `recycle`. */
   retire(kind: Kind, number: number): void {
     this.#retired.push([kind, number]);
   }
 
-  /** Call it between batches, so that within one a number means one object. */
+  /** Call this between batches, so that a number means one object throughout a batch. */
   recycle(): void {
     for (const [kind, number] of this.#retired) this.#spare[kind].push(number);
     this.#retired = [];

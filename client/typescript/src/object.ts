@@ -4,7 +4,7 @@ import type { Kind } from "./numbers";
 
 const unreachable = new FinalizationRegistry<() => void>((free) => free());
 
-// A function of its own, so that its closure cannot hold the object.
+// Defined outside the class, so that the closure cannot keep the object alive.
 const freeing = (connection: Connection, kind: Kind, number: number) => () =>
   connection.free(kind, number);
 
@@ -27,7 +27,7 @@ export abstract class DeviceObject {
     unreachable.register(this, freeing(connection, kind, number), this);
   }
 
-  /** What the contract's operations call it, for Session.connection. */
+  /** The object's number in the contract's operations, for use with Session.connection. */
   get number(): number {
     if (this.#freed) throw new ArgumentError(`the ${this.kind} has been freed`);
     return this.#number;
@@ -46,7 +46,7 @@ export abstract class DeviceObject {
     if (this.#freed) return;
     this.#freed = true;
     unreachable.unregister(this);
-    this.#letGo();
+    this.#dropHold();
   }
 
   /** @internal Puts off any freeing until `use` is done. */
@@ -56,11 +56,11 @@ export abstract class DeviceObject {
     try {
       return await use(number);
     } finally {
-      this.#letGo();
+      this.#dropHold();
     }
   }
 
-  #letGo(): void {
+  #dropHold(): void {
     if (--this.#holds === 0) this.connection.free(this.kind, this.#number);
   }
 

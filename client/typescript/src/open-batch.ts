@@ -35,7 +35,7 @@ export class OpenBatch {
     this.size += encodedOp.length;
   }
 
-  /** Empties it. */
+  /** Returns the operations, and empties the batch. */
   take(): { ops: Uint8Array; count: number } {
     const { count } = this;
     this.count = this.size = 0;

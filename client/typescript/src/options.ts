@@ -9,7 +9,7 @@ import { type Init, toDuration } from "./messages";
 export interface ClusterOptions {
   /** The scheduler's host and port. By default FARSHORE_ADDRESS, or else 127.0.0.1:7433. */
   address?: string;
-  /** For how many seconds a call keeps trying a server that has stopped answering: 30. */
+  /** For how many seconds a call retries a server that has stopped answering. Default: 30. */
   patience?: number;
   /** By default FARSHORE_TOKEN, or else what is in FARSHORE_TOKEN_FILE. It turns TLS on. */
   token?: string;
@@ -30,7 +30,7 @@ export interface Cluster {
 /** A device has to fit every field that is set. */
 export interface DeviceOptions {
   api?: "cuda" | "vulkan";
-  /** A part of its name. */
+  /** A part of the device's name. */
   device?: string;
   architecture?: string;
   labels?: Record<string, string>;
@@ -42,15 +42,15 @@ export const DEVICE_OPTIONS = ["api", "device", "architecture", "labels", "worke
 
 /** Times are in seconds. */
 export interface SessionOptions extends DeviceOptions {
-  /** Bytes that are set aside for the session, and that it cannot pass. */
+  /** Bytes of device memory to reserve, which are also the session's limit. */
   memory?: number;
-  /** Nobody else gets a session on the hardware. */
+  /** No other session may use the device. */
   exclusive?: boolean;
-  /** It outlives its worker and its kernels' faults. They must be deterministic. */
+  /** The session survives a lost worker or a kernel fault. Kernels must be deterministic. */
   recoverable?: boolean;
-  /** It keeps device addresses in its memory, so it cannot move. */
+  /** The session stores device addresses in its buffers, so it must not move to another worker. */
   pinned?: boolean;
-  /** The name of one to resume. */
+  /** The name of a checkpoint to resume. */
   checkpoint?: string;
   /** How long to queue while every matching device is full. */
   wait?: number;
@@ -58,7 +58,7 @@ export interface SessionOptions extends DeviceOptions {
   lease?: number;
   /** How much running time a recovery may have to repeat. */
   maxReplay?: number;
-  /** How long one batch may take: 300. */
+  /** How long one batch may take. The default is 300. */
   timeout?: number;
   /** False keeps every call on the scheduler. */
   direct?: boolean;

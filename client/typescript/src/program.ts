@@ -10,7 +10,7 @@ import { Texture } from "./texture";
 
 /** A compiled kernel. */
 export class Program extends DeviceObject {
-  /** Without one, only the server checks launches. */
+  /** Without a signature, only the server checks launches. */
   readonly #signature?: KernelSignature;
 
   /** @internal */
@@ -58,7 +58,7 @@ export class Program extends DeviceObject {
   #describe(launch: Launch<DeviceBuffer | Texture>) {
     const described = describeLaunch(this.number, launch, (arg) => {
       if (arg instanceof DeviceBuffer) {
-        return { buffer: arg.numberIn(this.connection), dtype: arg.statedDtype };
+        return { buffer: arg.numberIn(this.connection), dtype: arg.declaredDtype };
       }
       if (!(arg instanceof Texture)) return undefined;
       const { writable, linear } = arg.options;

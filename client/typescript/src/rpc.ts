@@ -1,4 +1,4 @@
-// Typed calls to one server, and how they are tried again.
+// Typed calls to one server, and the retrying of them.
 import { Readable, type Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as grpc from "@grpc/grpc-js";
@@ -42,7 +42,7 @@ type Method = { name: string; requestType: Codec; responseType: Codec };
 
 const asBuffer = (bytes: Uint8Array) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
-/** The first arguments of each of gRPC's calls. */
+/** Returns a method's path, encoder and decoder, which each of grpc-js's calls takes first. */
 function bind<N extends Name>(name: N) {
   const service = SERVICES.find(({ methods }) => name in methods) as (typeof SERVICES)[number];
   const method = (service.methods as Record<string, Method>)[name];
@@ -75,7 +75,7 @@ export class Channel {
     return this.#dialer.client;
   }
 
-  /** For how many milliseconds since `start` it has had its latest connection. */
+  /** How many milliseconds its latest connection has been up, counting only since `start`. */
   connectedSince(start: number): number {
     return this.#dialer.connectedSince(start);
   }
@@ -122,7 +122,7 @@ export class Channel {
     }
   }
 
-  /** Its requests are encoded already. */
+  /** Opens DeviceService.Stream. The caller encodes the requests. */
   openStream(): grpc.ClientDuplexStream<Uint8Array, Response<"stream">> {
     return this.#client.makeBidiStreamRequest(...bind("stream"), this.#metadata);
   }
@@ -137,7 +137,8 @@ export class Channel {
 export class Endpoint {
   /** For batches and small calls, which must not queue behind large data. */
   readonly control: Channel;
-  readonly data: Channel;
+  /** For bulk copies and blobs. */
+  readonly bulk: Channel;
 
   constructor(
     readonly address: string,
@@ -145,12 +146,12 @@ export class Endpoint {
     readonly credential?: string,
   ) {
     this.control = new Channel(address, credentials, credential);
-    this.data = new Channel(address, credentials, credential);
+    this.bulk = new Channel(address, credentials, credential);
   }
 
   close(): void {
     this.control.close();
-    this.data.close();
+    this.bulk.close();
   }
 }
 
@@ -162,8 +163,8 @@ export function asCallFailure(error: unknown): CallFailure {
   throw error;
 }
 
-function isPassing({ code, details }: CallFailure): boolean {
-  // A server that stops cancels its calls, and grpc-js takes some cuts for internal errors.
+function isTransient({ code, details }: CallFailure): boolean {
+  // A server that stops cancels its calls, and grpc-js reports some broken connections as INTERNAL.
   return (
     code === grpc.status.UNAVAILABLE ||
     code === grpc.status.CANCELLED ||
@@ -171,7 +172,7 @@ function isPassing({ code, details }: CallFailure): boolean {
   );
 }
 
-/** Pauses between the tries of one call, until its patience is used up. */
+/** Exponential backoff for one call, for `patience` seconds from its first failure. */
 export class Backoff {
   #deadline = Infinity;
   #pause = 0;
@@ -184,8 +185,8 @@ export class Backoff {
   }
 
   /** Resolves when the call can be made again, or rejects with its error. */
-  async waitOut(failure: CallFailure, server: Endpoint): Promise<void> {
-    if (!isPassing(failure)) throw errorOfCall(failure);
+  async pauseOrThrow(failure: CallFailure, server: Endpoint): Promise<void> {
+    if (!isTransient(failure)) throw errorOfCall(failure);
     this.#deadline = Math.min(this.#deadline, performance.now() + 1000 * this.patience);
     this.#pause = Math.min(2 * this.#pause || 10, 250);
     await sleep((this.#pause * (1 + Math.random())) / 2);
@@ -195,7 +196,7 @@ export class Backoff {
   }
 }
 
-// What gRPC says of TLS on one side only depends on which side notices first.
+// If only one side uses TLS, gRPC's message depends on which side notices first.
 function adviceFor({ token, roots }: Credentials, details: string): string {
   if (details.includes("ECONNREFUSED")) return "start `farshore serve`, or set FARSHORE_ADDRESS";
   const remedy =
@@ -206,7 +207,7 @@ function adviceFor({ token, roots }: Credentials, details: string): string {
 }
 
 /** Explains the failure of a client's first call. */
-function whyUnreached({ address, credentials }: Cluster, failure: CallFailure): Error {
+function connectError({ address, credentials }: Cluster, failure: CallFailure): Error {
   const { code } = failure;
   const details = explain(failure);
   if (code === grpc.status.UNAUTHENTICATED || code === grpc.status.PERMISSION_DENIED) {
@@ -222,7 +223,7 @@ function whyUnreached({ address, credentials }: Cluster, failure: CallFailure): 
   return new UnavailableError(`no Farshore server answers at ${address}; ${advice} (${details})`);
 }
 
-/** The cluster's one address. */
+/** The connections to the scheduler, whose address is the cluster's. */
 export class Scheduler extends Endpoint {
   readonly patience: number;
   readonly #cluster: Cluster;
@@ -243,24 +244,24 @@ export class Scheduler extends Endpoint {
     return new Endpoint(address, this.#cluster.credentials, credential);
   }
 
-  /** Returns its release. It has no patience, so that a wrong address shows at once. */
-  async greet(): Promise<string> {
+  /** Returns the scheduler's release. Never retries, so that a wrong address shows at once. */
+  async getVersion(): Promise<string> {
     try {
       return (await this.control.call("getVersion", {}, CONNECT_SECONDS)).version;
     } catch (error) {
-      throw whyUnreached(this.#cluster, asCallFailure(error));
+      throw connectError(this.#cluster, asCallFailure(error));
     }
   }
 
   /** Tries until the scheduler answers. `attempt` must be safe to repeat. */
-  async persist<T>(attempt: (backoff: Backoff) => Promise<T>): Promise<T> {
+  async retry<T>(attempt: (backoff: Backoff) => Promise<T>): Promise<T> {
     const backoff = new Backoff(this.patience);
     for (;;) {
       if (this.#closed) throw new ArgumentError("the client has been closed");
       try {
         return await attempt(backoff);
       } catch (error) {
-        await backoff.waitOut(asCallFailure(error), this);
+        await backoff.pauseOrThrow(asCallFailure(error), this);
       }
     }
   }
@@ -271,7 +272,7 @@ export class Scheduler extends Endpoint {
   }
 
   /** Makes a unary call that is safe to repeat. */
-  ask<N extends Name>(name: N, request: Request<N>): Promise<Response<N>> {
-    return this.persist(() => this.control.call(name, request));
+  call<N extends Name>(name: N, request: Request<N>): Promise<Response<N>> {
+    return this.retry(() => this.control.call(name, request));
   }
 }

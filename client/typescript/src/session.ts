@@ -14,7 +14,7 @@ import { Model } from "./model";
 import { type Cluster, clusterOf, type ConnectOptions } from "./options";
 import { Program } from "./program";
 import { Scheduler } from "./rpc";
-import { describeSaved, type Saved, SavedObjects } from "./saving";
+import { describeSaved, type Saved, SavedObjects } from "./checkpoint";
 import type { CompileOptions, Source } from "./source";
 import { type OpOptions, Tensor, type TensorOptions } from "./tensor";
 
@@ -26,8 +26,8 @@ export async function connect(options: ConnectOptions = {}): Promise<Session> {
 /**
  * One device, and the objects on it. Make one with `connect` or Client.open.
  *
- * Work runs in the order of the calls. Those that return no promise only queue theirs, so
- * their errors reject the next call that does. What was queued in between has not run, and
+ * Work runs in the order of the calls. Those that return no promise only queue their work, so
+ * their errors reject the next promise. What was queued in between has not run, and
  * the session goes on.
  */
 export class Session {
@@ -89,7 +89,7 @@ export class Session {
     return this.opOutputs(1, name, inputs, attrs, options)[0];
   }
 
-  /** The same, for one that has `count` outputs. */
+  /** Like `op`, for an operation that has `count` outputs. */
   opOutputs(
     count: number,
     name: string,
@@ -134,11 +134,11 @@ export class Session {
   /** The latest batches that have finished, as JSON that Perfetto opens. */
   async trace(): Promise<string> {
     const request = { sessionId: this.id };
-    const trace = await this.#withScheduler((scheduler) => scheduler.ask("getTrace", request));
+    const trace = await this.#withScheduler((scheduler) => scheduler.call("getTrace", request));
     return JSON.stringify(trace);
   }
 
-  /** Saves the whole session as a checkpoint. Who resumes it can `take` `objects`. */
+  /** Saves the whole session as a checkpoint. After resuming, `take` returns `objects`. */
   async save(
     name: string,
     objects: Record<string, Saved> = {},
@@ -149,7 +149,7 @@ export class Session {
     );
     await this.synchronize();
     const { checkpoint } = await this.#withScheduler((scheduler) =>
-      scheduler.ask("saveCheckpoint", {
+      scheduler.call("saveCheckpoint", {
         sessionId: this.id,
         name,
         replace,

@@ -1,5 +1,5 @@
-// Finds at a launch's own call what the server would refuse later. The rules are the
-// server's: all here is looked up in the kernel's KernelSignature.
+// Checks a launch on the client, so that its own call throws what the server would refuse.
+// The rules all come from the server, in the kernel's KernelSignature.
 import { nameOf } from "./dtypes";
 import { ArgumentError } from "./errors";
 import type { KernelParameter, KernelSignature } from "./gen/farshore/v1/kernel";
@@ -9,7 +9,7 @@ import { Dtype, type Init } from "./messages";
 const hasRoom = (room: { size: number; paddedSize: number }, bytes: number) =>
   room.size <= bytes && bytes <= room.paddedSize;
 
-/** An empty list has every dtype, and bytes without a dtype are in every list. */
+/** An empty list accepts every dtype, and every list accepts bytes without a dtype. */
 const lists = (dtypes: Dtype[], dtype = Dtype.UNSPECIFIED) =>
   dtype === Dtype.UNSPECIFIED || dtypes.length === 0 || dtypes.includes(dtype);
 
@@ -29,7 +29,7 @@ function numberMismatch({ numbers }: KernelParameter, value: number | bigint) {
   return fits ? undefined : `the number ${value}, which does not fit`;
 }
 
-/** Describes the argument, unless it fits. `given` is what the caller passed. */
+/** Describes the argument if it does not fit. `given` is what the caller passed. */
 function mismatch(parameter: KernelParameter, arg: Init<Arg>, given: unknown): string | undefined {
   if (arg.buffer !== undefined) {
     if (!parameter.takesBuffer) return "a buffer";

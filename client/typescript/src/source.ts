@@ -18,7 +18,7 @@ const LANGUAGES = {
 export interface CompileOptions {
   /** The kernel's name. A shader's is "main" by default. */
   entry?: string;
-  /** By default the source tells. */
+  /** By default it is detected from the source. */
   language?: keyof typeof LANGUAGES;
   options?: string[];
   /** A shader's constants, by name or by id. Any other name is a macro in CUDA and GLSL. */

@@ -13,21 +13,21 @@ import {
 import { ArgumentError } from "./errors";
 import type { Content } from "./gen/farshore/v1/ops";
 import * as proto from "./gen/farshore/v1/task";
-import { describeLaunch, type Launch, statedDtype, type TimeOptions, timingOf } from "./launch";
+import { describeLaunch, type Launch, declaredDtype, type TimeOptions, timingOf } from "./launch";
 import { type Init, toDuration } from "./messages";
 import { DEVICE_OPTIONS, type DeviceOptions, refuseUnknown, selectorOf } from "./options";
 import { type CompileOptions, describeProgram, type Source } from "./source";
 
-/** Of the JSON in TaskOutput.note, which `farshore jobs fetch` reads too. */
+/** The format of the JSON in TaskOutput.note, which `farshore jobs fetch` reads too. */
 export const NOTE_FORMAT = 1;
-// About what a digest takes.
+// Data up to this size goes inline, since a digest would take about as much room.
 const MAX_INLINE_BYTES = 128;
 
 export interface TaskOptions extends DeviceOptions {
   name?: string;
   /** Seconds for each step. */
   timeout?: number;
-  /** It shares its process with no other task. Nor does one that compares or times. */
+  /** The task gets a process of its own, as any task that compares or times does. */
   isolated?: boolean;
 }
 
@@ -46,7 +46,7 @@ export class TaskBuffer {
     readonly number: number,
     readonly dtype: NumericDtype,
     readonly length: number,
-    /** @internal False if it binds to any parameter. */ readonly typed = true,
+    /** @internal False for a view, which fits any dtype. */ readonly typed = true,
   ) {}
 
   /** As DeviceBuffer.view. */
@@ -67,10 +67,10 @@ export class TaskOutput {
 
 /** Collects programs, buffers and steps, for Client.submit. Nothing runs now. */
 export class Task {
-  /** @internal What the cluster has to have. */
+  /** @internal The blobs that the task needs. */
   readonly blobs: Blob[] = [];
   readonly #task: proto.Task;
-  /** Each names its output's task only once the tasks have their places. */
+  /** References to other tasks' outputs, which `describe` completes with task indices. */
   readonly #links: [proto.OutputOfTask, Task][] = [];
 
   constructor(options: TaskOptions = {}) {
@@ -128,7 +128,7 @@ export class Task {
     this.#task.steps.push({ compare, label: "" });
   }
 
-  /** Keeps a buffer after the last step. `farshore jobs fetch` takes `name` for a path. */
+  /** Keeps a buffer after the last step. `farshore jobs fetch` uses `name` as its path. */
   output(buffer: TaskBuffer, name = ""): TaskOutput {
     const note = JSON.stringify({
       format: NOTE_FORMAT,
@@ -141,16 +141,16 @@ export class Task {
     );
   }
 
-  /** @internal `places` has the job's tasks before this one. */
-  describe(places: ReadonlyMap<Task, number>): proto.Task {
+  /** @internal `indices` has the job's tasks before this one. */
+  describe(indices: ReadonlyMap<Task, number>): proto.Task {
     for (const [link, task] of this.#links) {
-      const place = places.get(task);
-      if (place === undefined) {
+      const index = indices.get(task);
+      if (index === undefined) {
         throw new ArgumentError(
-          `task ${places.size} takes an output of a task that is not before it`,
+          `task ${indices.size} takes an output of a task that is not before it`,
         );
       }
-      link.task = place;
+      link.task = index;
     }
     return this.#task;
   }
@@ -195,7 +195,7 @@ export class Task {
   #describe(program: TaskProgram, launch: Launch<TaskBuffer>) {
     return describeLaunch(this.#own(program), launch, (arg) =>
       arg instanceof TaskBuffer
-        ? { buffer: this.#own(arg), dtype: statedDtype(arg.dtype, arg.typed) }
+        ? { buffer: this.#own(arg), dtype: declaredDtype(arg.dtype, arg.typed) }
         : undefined,
     );
   }

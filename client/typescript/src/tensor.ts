@@ -118,7 +118,7 @@ export class Tensor extends DeviceObject {
     return Tensor.resultsOf(this.connection, 1, name, [this, ...others], attrs)[0];
   }
 
-  /** The worker works out a result's dtype and shape, so the first look at them waits. */
+  /** The worker works out a result's dtype and shape, so the first call waits. */
   async describe(): Promise<TensorType> {
     const { dtype, shape } = this.#type ?? typeOf((await this.#peek(0)).info);
     return { dtype, shape: [...shape] };
@@ -126,7 +126,7 @@ export class Tensor extends DeviceObject {
 
   /** Waits for the session's queued work, and returns the elements, row-major. */
   read(): Promise<Values> {
-    // A large one takes a second request, and its owner may free it before that.
+    // A large tensor takes a second request, and its owner may free it in between.
     return this.whileHeld(async (tensor) => {
       const { info, data } = await this.#peek(MAX_REPLY_BYTES);
       const whole = data.length === info.size;

@@ -41,9 +41,9 @@ export interface Histogram {
 /** Your own reduction: an expression, or one for each member of its element. */
 export interface CustomOperator {
   identity: string | string[];
-  /** Of `a` and `b`. It has to be associative and commutative. */
+  /** An expression of `a` and `b`, such as "max(a, b)". It must be associative and commutative. */
   combine: string | string[];
-  /** Of `value`, `texel`, `x` and `y`. */
+  /** An expression of `value`, `texel`, `x` and `y`. */
   load?: string | string[];
 }
 
@@ -56,7 +56,7 @@ export interface ReductionOptions {
   component?: "r" | "g" | "b" | "a";
   /** In place of `component`: an expression of `texel.r` and so on, `x` and `y`. */
   load?: string;
-  /** Of `value`. By default as the source loads. */
+  /** The dtype of `value`. By default, the one that the source loads as. */
   dtype?: ReducedDtype;
   /** Texels for each thread, across and down. */
   block?: [number, number];
@@ -64,7 +64,7 @@ export interface ReductionOptions {
   threads?: [number, number];
   /** Gives an element for each workgroup, row-major. */
   partial?: boolean;
-  /** Goes before its errors. */
+  /** A prefix for the reduction's error messages. */
   label?: string;
 }
 
@@ -81,7 +81,7 @@ export class Reduction {
     readonly options: Readonly<ReductionOptions> = {},
   ) {}
 
-  /** Queues it, and returns `out` or else a new buffer. */
+  /** Queues the reduction, and returns `out` or else a new buffer. */
   run(
     source: Texture | DeviceBuffer,
     out?: DeviceBuffer<ReducedDtype>,

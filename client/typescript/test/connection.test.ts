@@ -109,10 +109,12 @@ test("references stay counted across a failure", LIMIT, (t) => {
   assert.equal(tensorCount(), 0);
 });
 
-test("a bad free is one error", LIMIT, (t) => {
+test("freeing an object of any kind that does not exist does nothing", LIMIT, (t) => {
   const { connection, scalar, valueOf } = open(t);
-  connection.enqueue({ tensorRelease: { tensor: 999_999 } });
-  assert.throws(() => connection.requestSync(), NotFoundError);
+  for (const kind of ["buffer", "program", "graph", "tensor", "timer", "model"] as const) {
+    connection.free(kind, 999_999);
+  }
+  connection.enqueue({ tensorRetain: { tensor: 999_999 } });
   assert.equal(valueOf(scalar(3)), 3);
 });
 

@@ -106,6 +106,6 @@ test("the environment's proxy is for the scheduler, and not for workers", LIMIT,
   t.after(() => [scheduler, worker].forEach((server) => server.close()));
   await worker.control.call("getVersion", {});
   assert.equal(tunnels, 0);
-  await assert.rejects(scheduler.greet(), UnavailableError);
+  await assert.rejects(scheduler.getVersion(), UnavailableError);
   assert.notEqual(tunnels, 0);
 });

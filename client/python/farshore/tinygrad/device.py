@@ -1,4 +1,4 @@
-"""The device FARSHORE. It and FARSHORE:1, FARSHORE:2 and so on are a session each."""
+"""The device FARSHORE. Each of FARSHORE, FARSHORE:1 and so on has its own session."""
 
 import functools
 import os
@@ -15,7 +15,7 @@ from farshore.tinygrad.memory import FarshoreAllocator, Memory
 from farshore.tinygrad.program import FarshoreProgram
 from farshore.v1 import device_pb2
 
-# Of a launch's bindings, those that are left for buffers that need several.
+# Bindings that each launch keeps free, for buffers that are too large for one binding.
 _SPARE_BINDINGS = 4
 
 
@@ -24,7 +24,7 @@ def _cluster() -> farshore.Client:
     return farshore.Client()
 
 
-def _first_choice() -> farshore.SessionOptions:
+def _first_device_options() -> farshore.SessionOptions:
     choice = farshore.SessionOptions(device=os.environ.get("FARSHORE_DEVICE", ""))
     renderer = DEV.target("FARSHORE").renderer
     if renderer in ("CUDA", "WGSL"):
@@ -42,7 +42,7 @@ class FarshoreDevice(Compiled):
     _kind: ClassVar[farshore.SessionOptions | None] = None
 
     def __init__(self, device: str) -> None:
-        kind = FarshoreDevice._kind or _first_choice()
+        kind = FarshoreDevice._kind or _first_device_options()
         options = kind.copy()
         options["recoverable"] = os.environ.get("FARSHORE_RECOVERABLE", "") not in ("", "0")
         self.session = _cluster().open(**options)
@@ -53,7 +53,7 @@ class FarshoreDevice(Compiled):
         FarshoreDevice._kind = kind
 
         self._flush_cache = False
-        self._proving_ground: farshore.Session | None = None
+        self._beam_session: farshore.Session | None = None
         if not self.cuda:
             DEVICE_MAX_BUFS[device] = info.limits.max_buffer_args - _SPARE_BINDINGS
         renderer = renderers.FarshoreCUDARenderer if self.cuda else renderers.FarshoreWGSLRenderer
@@ -70,10 +70,10 @@ class FarshoreDevice(Compiled):
         self.session.synchronize()
 
     def finalize(self) -> None:
-        self.close_proving_ground()
+        self.close_beam_session()
         self.session.close()
 
-    def binds_as_it_is(self, memory: Memory) -> bool:
+    def binds_directly(self, memory: Memory) -> bool:
         limits = self.session.device.limits
         aligned = memory.words.offset % limits.binding_alignment == 0
         return aligned and memory.words.nbytes <= renderers.part_bytes(limits.max_binding_size)
@@ -86,13 +86,13 @@ class FarshoreDevice(Compiled):
         asked, self._flush_cache = self._flush_cache, False
         return asked
 
-    def proving_ground(self) -> farshore.Session:
+    def beam_session(self) -> farshore.Session:
         """A second session, for BEAM search's candidates."""
-        if not self._proving_ground:
-            self._proving_ground = _cluster().open(**(FarshoreDevice._kind or {}))
-        return self._proving_ground
+        if not self._beam_session:
+            self._beam_session = _cluster().open(**(FarshoreDevice._kind or {}))
+        return self._beam_session
 
-    def close_proving_ground(self) -> None:
-        if self._proving_ground:
-            self._proving_ground.close()
-            self._proving_ground = None
+    def close_beam_session(self) -> None:
+        if self._beam_session:
+            self._beam_session.close()
+            self._beam_session = None

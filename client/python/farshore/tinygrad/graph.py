@@ -24,8 +24,8 @@ class _Step:
 
     ast: UOp
     args: tuple[UOp, ...]
-    # Its device's place among those of a sharded tensor.
-    lane: int
+    # The index of the step's device among those of a sharded tensor.
+    shard: int
     fixed_variables: Variables
     # None for a copy.
     program: FarshoreProgram | None
@@ -33,7 +33,7 @@ class _Step:
     def buffer(self, index: int, inputs: Inputs) -> Buffer:
         found = _resolve(self.args[index], inputs).buffer
         return (
-            found.bufs[self.lane] if isinstance(found, MultiBuffer) else found
+            found.bufs[self.shard] if isinstance(found, MultiBuffer) else found
         ).ensure_allocated()
 
     def used(self) -> tuple[int, ...]:
@@ -56,7 +56,7 @@ class _Segment:
         self._device: Any = Device[device]
         self.steps: list[_Step] = []
         self._graph: farshore.Graph | None = None
-        # What gives each parameter its value in a run.
+        # For each parameter, a function that computes its value for a run.
         self._sources: dict[str, Callable[[Inputs, Variables], Any]] = {}
         self._names: dict[object, str] = {}
 
@@ -89,7 +89,7 @@ class _Segment:
             buffers = [step.buffer(index, inputs) for index in step.used()]
             replaced = {
                 place: parameter(
-                    (step.args[index], step.lane, not step.program), self._input(step, index)
+                    (step.args[index], step.shard, not step.program), self._input(step, index)
                 )
                 for place, index in enumerate(step.used())
                 if _resolve(step.args[index], inputs) is not step.args[index]
@@ -98,7 +98,7 @@ class _Segment:
                 return None
             outs = step.ast.arg.outs if step.program else (0,)
             written = [place for place, index in enumerate(step.used()) if index in outs]
-            # Only CUDA runs steps side by side, and there each takes one number.
+            # Only CUDA runs steps concurrently. There, `number` is also the recorded step's number.
             after = (
                 tracker.access_resources(buffers, written, number) if self._device.cuda else None
             )
@@ -119,7 +119,7 @@ class _Segment:
             memory: Memory = step.buffer(index, inputs)._buf
             if device.cuda or not launched:
                 return memory.bytes
-            return memory.words if device.binds_as_it_is(memory) else None
+            return memory.words if device.binds_directly(memory) else None
 
         return array
 
@@ -162,10 +162,10 @@ class FarshoreGraph(MultiGraphRunner):
         self._plan: list[_Segment | _Step] = []
         open_segments: dict[str, _Segment] = {}
         sources = iter(self.linear.src)
-        for (lane, ast, buffers, fixed), runtime in zip(self.calls, self.runtimes, strict=True):
-            if lane == 0:
+        for (shard, ast, buffers, fixed), runtime in zip(self.calls, self.runtimes, strict=True):
+            if shard == 0:
                 args = get_call_arg_uops(next(sources))
-            step = _Step(ast, args, lane, fixed, cast(FarshoreProgram | None, runtime))
+            step = _Step(ast, args, shard, fixed, cast(FarshoreProgram | None, runtime))
             device = buffers[0].device
             if ast.op is Ops.COPY and buffers[1].device != device:
                 for buffer in buffers:

@@ -55,8 +55,8 @@ class FarshoreProgram(Program["FarshoreDevice"]):
         scalars = list(map(as_scalar, vals, self.scalar_sizes(len(vals))))
         cold = self.dev.take_cache_flush()
         if wait and cold and self.name == _CANDIDATE:
-            return self._try(bufs, shape, scalars, timeout)
-        self.dev.close_proving_ground()
+            return self._time_candidate(bufs, shape, scalars, timeout)
+        self.dev.close_beam_session()
 
         binding = self.bind(self.dev.session, bufs)
         for to, source in binding.before:
@@ -89,7 +89,7 @@ class FarshoreProgram(Program["FarshoreDevice"]):
             bufs, self._layout.written, self._layout.parts, strict=True
         ):
             memory = given
-            # A view can start where no binding can.
+            # A view may be misaligned for a binding. The launch then uses a copy.
             if given.bytes.offset % limits.binding_alignment:
                 memory = Memory.zeros(session, given.bytes.nbytes)
                 binding.before.append((memory.bytes, given.bytes))
@@ -106,24 +106,24 @@ class FarshoreProgram(Program["FarshoreDevice"]):
             return session.compile(self._source, self.name, language="cuda", options=["--minimal"])
         return session.compile(self._source, self.name, language="wgsl")
 
-    def _try(
+    def _time_candidate(
         self,
         bufs: Sequence[Memory],
         shape: tuple[tuple[int, ...], tuple[int, ...]],
         scalars: list[bytes],
         milliseconds: int | None,
     ) -> float:
-        """Times a candidate where its fault or its timeout costs the user nothing."""
-        session = self.dev.proving_ground()
+        """Times a candidate in a separate session, so that a fault or timeout spares the user's."""
+        session = self.dev.beam_session()
         timeout = None if milliseconds is None else milliseconds / 1000 + _CANDIDATE_GRACE_SECONDS
         try:
-            stand_ins = [Memory.zeros(session, memory.bytes.nbytes) for memory in bufs]
-            args = self.bind(session, stand_ins).args + scalars
+            scratch = [Memory.zeros(session, memory.bytes.nbytes) for memory in bufs]
+            args = self.bind(session, scratch).args + scalars
             return self._compile(session).time(
                 *shape, args, warm_up=0, repeats=1, flush_cache=True, timeout=timeout
             )
         except (farshore.DeviceFaultError, farshore.BatchTimeoutError, farshore.SessionEndedError):
-            self.dev.close_proving_ground()
+            self.dev.close_beam_session()
             raise
 
 

@@ -31,12 +31,12 @@ class FarshoreCUDARenderer(CUDARenderer):
     def __init__(self, target: Target) -> None:
         # CUDARenderer's own constructor would load NVRTC.
         CStyleLanguage.__init__(self, target)
-        # It keys BEAM's cache, which must not mix kinds of device.
+        # The suffix keys BEAM's cache, which must not mix kinds of device.
         self.suffix = target.arch
 
     @property
     def tensor_cores(self) -> list[tc.TensorCore]:  # type: ignore[override]
-        # tinygrad holds TF32 back only on devices that it knows by name.
+        # tinygrad applies ALLOW_TF32 only to devices that it knows by name.
         cores = tc.get_cuda(self.target.arch)
         return [core for core in cores if ALLOW_TF32 or core.dtype_in != dtypes.float]
 
@@ -58,7 +58,7 @@ class Layout:
 
 
 def part_bytes(max_binding_size: int) -> int:
-    """How much of a buffer one binding takes. Every device can align it."""
+    """How much of a buffer one binding covers: a multiple of every device's alignment."""
     return max_binding_size // 256 * 256
 
 

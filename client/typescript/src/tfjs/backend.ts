@@ -17,7 +17,7 @@ export interface BackendOptions extends ConnectOptions {
 
 export interface FarshoreMemoryInfo {
   unreliable: boolean;
-  /** Of the tensors that the device has, by the client's count. */
+  /** The total size of the tensors on the device, by the client's count. */
   numBytesInGPU: number;
   numTensorsInGPU: number;
 }
@@ -110,7 +110,7 @@ export class FarshoreBackend extends tf.KernelBackend {
     this.disposeData(dataId);
   }
 
-  /** The coordinates of the true elements. Their count is the result's shape, so this reads. */
+  /** The coordinates of the true elements. This waits, since the shape depends on the data. */
   where(condition: tf.Tensor): tf.Tensor2D {
     if (condition.dtype === "complex64" || condition.dtype === "string") {
       throw new ArgumentError(`where does not support ${condition.dtype} tensors`);
@@ -177,7 +177,7 @@ export class FarshoreBackend extends tf.KernelBackend {
   }
 }
 
-/** `backend`, which is the current one by default and has to be this kind. */
+/** Returns `backend`, by default the current one. Throws unless it is a FarshoreBackend. */
 export function farshoreBackend(backend: object = tf.backend()): FarshoreBackend {
   if (backend instanceof FarshoreBackend) return backend;
   throw new ArgumentError(`this needs the backend "farshore", and not "${tf.getBackend()}"`);

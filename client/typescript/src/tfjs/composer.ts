@@ -1,4 +1,4 @@
-// What a device kernel is written with.
+// Builds TensorFlow.js's kernels out of the worker's operations.
 
 import {
   backend_util,
@@ -32,7 +32,7 @@ export type Compositions = Record<string, Composition>;
 type Spec = Pick<TensorInfo, "shape" | "dtype">;
 
 /** A composition does not cover a call. The CPU kernel then computes it, or says what is wrong. */
-export class Declined extends Error {}
+export class Unsupported extends Error {}
 
 // The worker's limits.
 const MAX_RANK = 8;
@@ -53,7 +53,7 @@ function encoded(attrs: Attrs): Record<string, Attr> {
 }
 
 /**
- * Queues the operations of one kernel call. The worker's complaint about one would only come with
+ * Queues the operations of one kernel call. The worker's error for one would only come with
  * a later read, so a composition checks its operands and works out its results' shapes itself.
  */
 export class Composer {
@@ -66,7 +66,7 @@ export class Composer {
    */
   static run<T extends Outputs>(store: Store, compose: (on: Composer) => T): T {
     const on = new Composer(store);
-    // The engine would take an input that comes back for a tensor that it has tracked already.
+    // Return a new TensorInfo: the engine would treat a returned input as already tracked.
     const handOver = ({ dataId, shape, dtype }: TensorInfo) => {
       store.retain(dataId);
       return { dataId, shape, dtype };
@@ -94,7 +94,7 @@ export class Composer {
   }
 
   decline(): never {
-    throw new Declined("the device has no kernel for these inputs");
+    throw new Unsupported("the device has no kernel for these inputs");
   }
 
   require(condition: boolean): void {

@@ -30,7 +30,7 @@ export interface UnaryKernelOptions {
   opType: UnaryOpType;
   /** For small inputs that are only on the host. */
   cpuKernelImpl?: UnaryCpuImpl;
-  /** The result's. By default the input's. */
+  /** The result's dtype. By default the input's. */
   dtype?: tf.DataType;
 }
 
@@ -38,7 +38,7 @@ export interface BinaryKernelOptions {
   opType: BinaryOpType;
   /** For small inputs that are only on the host, and for strings. */
   cpuKernelImpl?: BinaryCpuImpl;
-  /** The result's. By default the higher of the inputs'. */
+  /** The result's dtype. By default the higher of the inputs'. */
   dtype?: tf.DataType;
   /** Takes complex64 too, which always runs on the device. */
   supportsComplex?: boolean;

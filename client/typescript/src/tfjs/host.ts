@@ -11,7 +11,7 @@ import type { Numbers, Values } from "./values";
  * Holds one call's operands. CPU kernels reach into their backend's storage, and they relabel
  * dtypes and split complex numbers there, which is best kept from the real tensors.
  */
-class Workbench extends MathBackendCPU {
+class ScratchBackend extends MathBackendCPU {
   constructor() {
     super();
     Object.assign(this, {
@@ -47,18 +47,18 @@ export function runOnHost(
   inputs: tf.NamedTensorInfoMap,
   attrs?: tf.NamedAttrMap,
 ): Outputs {
-  const bench = new Workbench();
+  const scratch = new ScratchBackend();
   // A few kernels count on being given whole tensors, which have a rank.
   const hold = (x: tf.TensorInfo) => ({
-    ...bench.hold(x, backend.readSync(x.dataId)),
+    ...scratch.hold(x, backend.readSync(x.dataId)),
     rank: x.shape.length,
   });
   const held = Array.isArray(inputs) ? [] : {};
   for (const [name, input] of Object.entries<Input>(inputs)) {
     Object.assign(held, { [name]: Array.isArray(input) ? input.map(hold) : input && hold(input) });
   }
-  const outputs = backend.onHost(() => kernel({ inputs: held, backend: bench, attrs }));
+  const outputs = backend.onHost(() => kernel({ inputs: held, backend: scratch, attrs }));
   const adopt = ({ dataId, shape, dtype }: tf.TensorInfo) =>
-    backend.makeTensorInfo(shape, dtype, shape.includes(0) ? undefined : bench.readSync(dataId));
+    backend.makeTensorInfo(shape, dtype, shape.includes(0) ? undefined : scratch.readSync(dataId));
   return Array.isArray(outputs) ? outputs.map(adopt) : adopt(outputs);
 }

@@ -5,7 +5,13 @@ import * as tf from "@tensorflow/tfjs-core";
 
 import { farshoreBackend } from "./backend";
 import { countCall, type Place } from "./calls";
-import { Composer, Declined, type Composition, type Compositions, type Outputs } from "./composer";
+import {
+  Composer,
+  Unsupported,
+  type Composition,
+  type Compositions,
+  type Outputs,
+} from "./composer";
 import { runOnHost, tensorsIn } from "./host";
 import { CONVOLUTIONS } from "./kernels/convolutions";
 import { ELEMENTWISE } from "./kernels/elementwise";
@@ -16,8 +22,8 @@ import { POOLS } from "./kernels/pools";
 import { PRODUCTS } from "./kernels/products";
 import { REDUCTIONS } from "./kernels/reductions";
 import { RESIZING } from "./kernels/resizing";
-import { SOURCES } from "./kernels/sources";
-import { SPECTRA } from "./kernels/spectra";
+import { SOURCES } from "./kernels/creation";
+import { SPECTRA } from "./kernels/fft";
 import { VIEWS } from "./kernels/views";
 import { WARPS } from "./kernels/warps";
 
@@ -48,13 +54,13 @@ export const DEVICE_KERNELS: readonly string[] = Object.keys(ON_DEVICE).sort();
 
 type Call = Parameters<tf.KernelFunc>[0];
 
-/** Returns undefined if it declines. */
+/** Returns undefined if the composition does not support the call. */
 function attempt(composition: Composition, { backend, inputs, attrs }: Call): Outputs | undefined {
   try {
     const { store } = farshoreBackend(backend);
     return Composer.run(store, (on) => composition(on, inputs as never, (attrs ?? {}) as never));
   } catch (error) {
-    if (error instanceof Declined) return undefined;
+    if (error instanceof Unsupported) return undefined;
     throw error;
   }
 }

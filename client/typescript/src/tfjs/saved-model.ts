@@ -23,7 +23,7 @@ const STAND_INS: Partial<Record<string, tf.DataType>> = {
   string: "string",
 };
 
-/** These would wrap, so their values are checked. */
+/** These casts could wrap, so their values are checked. */
 const NARROWING_CASTS = new Set(["int32 to uint8", "int64 to int32"]);
 
 function describe(specs: Record<string, TensorSpec>): tf.ModelTensorInfo[] {
@@ -54,7 +54,7 @@ export class SavedModel {
   }
 
   /**
-   * Gives tensors by name for tensors by name, a list for a list, and for one tensor the only
+   * Returns named tensors for named inputs, and a list for a list. For one tensor, returns the only
    * output, or else a list.
    * Only the run tells the outputs' shapes, so this blocks for one round trip, and for one more
    * to check the range of each uint8 input and int64 output.

@@ -23,7 +23,7 @@ function isSound(connection: Connection): boolean {
   }
 }
 
-/** Returns the idle session if it answers `request`, and closes it if not. */
+/** Returns the idle session if it was opened with the same `request`, or else closes it. */
 function takeIdle(request?: string): Connection | undefined {
   if (!idle) return undefined;
   const { connection, closer } = idle;

@@ -19,7 +19,7 @@ export interface Remote {
   shape: number[];
 }
 
-/** It has `values`, `remote` or both. Data never changes, so neither goes stale. */
+/** An entry has `values`, `remote` or both. Data never changes, so neither goes stale. */
 interface Entry {
   dtype: DataType;
   references: number;
@@ -37,7 +37,7 @@ export class Store {
     backend: KernelBackend,
     readonly connection: Connection,
   ) {
-    // Asked for another backend's data, it has the engine move that here.
+    // Asked for another backend's data, DataStorage has the engine move the data here.
     this.#entries = new DataStorage(backend, engine());
   }
 
@@ -88,7 +88,7 @@ export class Store {
     for (const entry of this.#resident.keys()) this.#evict(entry);
   }
 
-  /** The values, if that takes no wait. */
+  /** The values, if the host has them. */
   known(dataId: DataId): Values | undefined {
     return this.#entries.get(dataId).values;
   }
@@ -125,7 +125,7 @@ export class Store {
     try {
       return await request;
     } catch (error) {
-      this.#distrustUploads();
+      this.#invalidateUploads();
       throw error;
     }
   }
@@ -134,13 +134,13 @@ export class Store {
     try {
       return request();
     } catch (error) {
-      this.#distrustUploads();
+      this.#invalidateUploads();
       throw error;
     }
   }
 
   /** A failure drops the operations behind it, so what the host has is uploaded anew. */
-  #distrustUploads(): void {
+  #invalidateUploads(): void {
     for (const entry of this.#resident.keys()) if (entry.values) this.#evict(entry);
   }
 

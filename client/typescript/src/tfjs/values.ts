@@ -45,7 +45,7 @@ export function conformed(
   return new Typed(values as ArrayBuffer);
 }
 
-/** Strings count as 0, since only their data tells. */
+/** Strings count as 0 bytes, since their size does not follow from the shape. */
 export function byteSizeOf(shape: number[], dtype: DataType): number {
   if (dtype === "string") return 0;
   return util.sizeFromShape(shape) * (dtype === "bool" ? 1 : util.bytesPerElement(dtype));

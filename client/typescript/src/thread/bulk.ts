@@ -1,5 +1,5 @@
-// Moves the bytes of a bulk copy, while the session waits at its operation. So neither
-// gives up on a server that is out of reach.
+// Moves the bytes of a bulk copy. The server's session blocks until they have all moved, so
+// uploads and downloads retry an unreachable server for ever.
 import { status } from "@grpc/grpc-js";
 import { pieces } from "../bytes";
 import { MIB } from "../messages";
@@ -7,7 +7,7 @@ import { asCallFailure } from "../rpc";
 import type { Route } from "./route";
 
 const PIECE_BYTES = MIB;
-// A call that breaks repeats at most this much.
+// After a broken call, at most this much is sent again.
 const CALL_BYTES = 8 * MIB;
 
 export async function upload(route: Route, bulk: number, bytes: Uint8Array): Promise<void> {
@@ -19,24 +19,24 @@ export async function upload(route: Route, bulk: number, bytes: Uint8Array): Pro
       offset: start + offset,
       data,
     }));
-    await route.persist((path) => path.data.write("upload", requests), Infinity);
+    await route.retry((path) => path.bulk.write("upload", requests), Infinity);
   }
 }
 
 export async function download(route: Route, bulk: number, into: Uint8Array): Promise<void> {
   const { sessionId } = route;
   let offset = 0;
-  await route.persist(async (path) => {
+  await route.retry(async (path) => {
     try {
-      for await (const { data } of path.data.read("download", { sessionId, bulk, offset })) {
+      for await (const { data } of path.bulk.read("download", { sessionId, bulk, offset })) {
         into.set(data, offset);
         offset += data.length;
       }
     } catch (error) {
-      // The batch did not get this far, and its reply says why.
+      // ABORTED means that the batch stopped before this copy. Its reply says why.
       if (asCallFailure(error).code !== status.ABORTED) throw error;
     }
   }, Infinity);
   if (offset < into.length) return;
-  await route.persist((path) => path.control.call("finishDownload", { sessionId, bulk }), Infinity);
+  await route.retry((path) => path.control.call("finishDownload", { sessionId, bulk }), Infinity);
 }

@@ -1,4 +1,4 @@
-// What a Connection and the network thread say to each other.
+// The messages between a Connection and the network thread.
 import type { MessagePort } from "node:worker_threads";
 import type { Chunks } from "../blob";
 import type { PlainError } from "../errors";
@@ -28,7 +28,7 @@ export interface OpenArguments {
 }
 
 export interface Batch {
-  /** How many failures the caller had seen. A failure drops the rest of its epoch. */
+  /** How many failures the caller had been told of. A failure drops the rest of its epoch. */
   epoch: number;
   /** A SubmitRequest that has only `ops`. */
   ops: Uint8Array;
@@ -55,7 +55,7 @@ export type Call = {
   [Name in keyof Calls]: {
     name: Name;
     args: Parameters<Calls[Name]>[0];
-    /** Without one, nobody waits, and there is no reply. */
+    /** A call without an id gets no reply. */
     id?: number;
   };
 }[keyof Calls];
@@ -68,7 +68,7 @@ export interface Reply {
   failedEpoch?: number;
 }
 
-/** Starts a session's conversation. */
+/** Hands the network thread the port of a new session. */
 export interface Attach {
   port: MessagePort;
 }

@@ -10,7 +10,7 @@ const CLOSE_SECONDS = 5;
 
 const isMoved = (failure: CallFailure) => failure.details.startsWith("MOVED");
 
-/** Which server gets a session's calls: its worker if it can, else the scheduler. */
+/** Chooses a session's path: direct to its worker if reachable, else the scheduler's relay. */
 export class Route {
   readonly sessionId: string;
   path: Endpoint;
@@ -24,7 +24,7 @@ export class Route {
   ) {
     this.sessionId = opened.sessionId;
     this.path = scheduler;
-    this.#learn(opened);
+    this.#setWorker(opened);
   }
 
   get direct(): boolean {
@@ -44,13 +44,13 @@ export class Route {
   }
 
   /** Like `probe`, but asks where the session is first: the relay hides a move. */
-  async seekWorker(): Promise<void> {
+  async rediscoverWorker(): Promise<void> {
     if (!this.#worker || this.direct || this.#closed) return;
     if (!(await this.#locate())) await this.probe();
   }
 
   /** Tries until a server answers. `attempt` must be safe to repeat. */
-  async persist<T>(attempt: (path: Endpoint) => Promise<T>, patience: number): Promise<T> {
+  async retry<T>(attempt: (path: Endpoint) => Promise<T>, patience: number): Promise<T> {
     const backoff = new Backoff(patience);
     for (;;) {
       this.#checkOpen();
@@ -68,8 +68,8 @@ export class Route {
     this.#checkOpen();
     const wasDirect = path !== this.scheduler;
     if (wasDirect || isMoved(failure)) {
-      // The scheduler's answer counts, whatever the worker's was: its address may be
-      // another machine's.
+      // Trust only the scheduler's answer: from this machine, the worker's address may lead
+      // to some other server.
       if (this.path === path) this.path = this.scheduler;
       const moved = await this.#locate();
       if (moved) backoff.reset();
@@ -78,13 +78,13 @@ export class Route {
     if (failure.code === status.NOT_FOUND || failure.code === status.FAILED_PRECONDITION) {
       throw new SessionEndedError(failure.details);
     }
-    await backoff.waitOut(failure, path);
+    await backoff.pauseOrThrow(failure, path);
   }
 
   /** Ends the session on the server, if one can be reached. */
   async close(): Promise<void> {
     this.#closed = true;
-    // The scheduler first, which can then give the device to the next open.
+    // Try the scheduler first, so that it can reassign the device at once.
     const paths = this.#worker ? [this.scheduler, this.#worker] : [this.scheduler];
     for (const { control } of paths) {
       try {
@@ -101,12 +101,12 @@ export class Route {
     if (this.#closed) throw new SessionEndedError("the session has ended: it was closed");
   }
 
-  /** Whether the session has a new worker, or waits for one. */
+  /** Asks the scheduler. Returns whether the session has moved, or is awaiting a worker. */
   async #locate(): Promise<boolean> {
     const request = { sessionId: this.sessionId, wait: toDuration(0.25) };
     try {
       const place = await this.scheduler.control.call("locateSession", request, 2);
-      if (this.#closed || !this.#learn(place)) return false;
+      if (this.#closed || !this.#setWorker(place)) return false;
     } catch (error) {
       return isMoved(asCallFailure(error));
     }
@@ -114,8 +114,8 @@ export class Route {
     return true;
   }
 
-  /** Whether the place is news. */
-  #learn({ directAddress, directCredential }: LocateSessionResponse): boolean {
+  /** Returns whether this worker differs from the one known before. */
+  #setWorker({ directAddress, directCredential }: LocateSessionResponse): boolean {
     const known = this.#worker?.credential === directCredential;
     if (known || !directAddress || !this.mayGoDirect) return false;
     this.#worker?.close();

@@ -17,8 +17,8 @@ export class RemoteSession {
   static async open({ cluster, request, direct, timeout }: OpenArguments): Promise<RemoteSession> {
     const scheduler = new Scheduler(cluster);
     try {
-      await scheduler.greet();
-      const opened = await scheduler.ask("openSession", request);
+      await scheduler.getVersion();
+      const opened = await scheduler.call("openSession", request);
       const route = new Route(scheduler, opened, direct);
       await route.probe();
       return new RemoteSession(opened, route, timeout);
@@ -35,11 +35,11 @@ export class RemoteSession {
   ) {
     this.queue = new BatchQueue(route, timeout);
     const leaseMs = 1000 * (toSeconds(opened.lease) ?? 1);
-    // The next round is the retry.
+    // A failed renewal is retried at the next interval.
     const renew = () => void this.#describe(0, RENEWAL_SECONDS).catch(() => undefined);
     this.#timers = [
       setInterval(renew, leaseMs / 4),
-      setInterval(() => void route.seekWorker(), PROBE_MS),
+      setInterval(() => void route.rediscoverWorker(), PROBE_MS),
     ];
   }
 
@@ -57,7 +57,7 @@ export class RemoteSession {
 
   #describe(patience: number, seconds?: number) {
     const { sessionId } = this.route;
-    return this.route.persist(
+    return this.route.retry(
       (path) => path.control.call("getSession", { sessionId }, seconds),
       patience,
     );

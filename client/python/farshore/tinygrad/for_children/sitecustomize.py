@@ -19,7 +19,7 @@ class _Device(types.ModuleType):
 
 sys.modules["tinygrad.runtime.ops_farshore"] = _Device("tinygrad.runtime.ops_farshore")
 
-# This file hides any other of its name.
+# This file shadows any other sitecustomize module, so import that one too.
 sys.path.remove(os.path.dirname(__file__))
 _this = sys.modules.pop(__name__)
 with contextlib.suppress(ModuleNotFoundError):

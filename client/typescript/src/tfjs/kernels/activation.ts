@@ -1,4 +1,4 @@
-// What follows the product in TensorFlow.js's fused kernels. The worker makes one launch of it.
+// The bias and activation of TensorFlow.js's fused kernels. The worker fuses them into one launch.
 
 import type { backend_util, TensorInfo } from "@tensorflow/tfjs-core";
 

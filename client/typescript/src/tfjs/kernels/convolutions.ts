@@ -6,9 +6,9 @@ import { activated, type ActivationAttrs, type Epilogue } from "./activation";
 import { matMul } from "./products";
 import { added, at, cast, picked, reshaped, sequence, sizeOf, transposed } from "./shapes";
 import {
-  depthTrackOf,
+  depthAxisOf,
   inputShape,
-  isStill,
+  isIdentity,
   outputShape,
   placement,
   windowOf,
@@ -22,7 +22,7 @@ export class Convolution {
   readonly #attrs: Attrs;
   readonly #imagesShape: number[];
   readonly #resultShape: number[];
-  /** It is then a plain matrix product, which cuBLAS takes where the device has that. */
+  /** Whether the convolution is a plain matrix product, which can run on cuBLAS. */
   readonly #pointwise: boolean;
 
   constructor(
@@ -34,10 +34,10 @@ export class Convolution {
   ) {
     const [, , channels, filters] = filterShape;
     const dense = operation === "Conv2D";
-    this.#attrs = { ...placement(on, window), dilations: window.map((track) => track.dilation) };
+    this.#attrs = { ...placement(on, window), dilations: window.map((axis) => axis.dilation) };
     this.#imagesShape = inputShape(window, batch, channels);
     this.#resultShape = outputShape(window, batch, dense ? filters : channels * filters);
-    this.#pointwise = dense && window.every(isStill);
+    this.#pointwise = dense && window.every(isIdentity);
   }
 
   apply(x: tf.TensorInfo, filter: tf.TensorInfo): tf.TensorInfo {
@@ -183,7 +183,7 @@ function volumetric(on: Composer, volumes: number[], filter: number[], attrs: Vo
     dilations,
     pad,
   );
-  const { pixels, positions, taps, stride, dilation, before } = depthTrackOf(info);
+  const { pixels, positions, taps, stride, dilation, before } = depthAxisOf(info);
   const batch = info.batchSize * positions;
   const planes = (x: tf.TensorInfo) =>
     reshaped(x, [at(x.shape, 0) * at(x.shape, 1), ...x.shape.slice(2)]);

@@ -5,7 +5,7 @@ import { backend_util, upcastType, util } from "@tensorflow/tfjs-core";
 
 import type { Attrs, Composer, Compositions, Inputs } from "../composer";
 import { at, axisOf, cast, filled, IGNORE_BAD_INDICES, reshaped, sizeOf, storedAs } from "./shapes";
-import { progression } from "./sources";
+import { progression } from "./creation";
 
 /**
  * Leaves coordinates outside `bounds` to the CPU kernel, which throws. Those that only the device

@@ -55,7 +55,7 @@ function reversed(on: Composer, x: tf.TensorInfo, axis: number[]): tf.TensorInfo
   return axis.length === 0 ? x : on.run("ReverseV2", [x], { axis }, x.shape, x.dtype);
 }
 
-/** Their results are no larger than their inputs. */
+/** Kernels whose results are no larger than their inputs. */
 export const REARRANGEMENTS: Compositions = {
   Concat: (on, parts: tf.TensorInfo[], { axis }: tf.ConcatAttrs) =>
     joined(on, parts, axisOf(axis, at(parts, 0).shape)),
@@ -134,7 +134,7 @@ export const REARRANGEMENTS: Compositions = {
     if (isIdentity) return reshaped(x, finalShape);
     on.require(finalShapeSparse.length === x.shape.length);
     const end = begin.map((first, i) => first + at(finalShapeSparse, i) * at(strides, i));
-    // A negative end would count from the far side, so a walk that passes 0 is left open.
+    // A negative end would count from the far side, so a slice that passes 0 gets no end.
     const open = end.reduce((mask, last, i) => (last < 0 ? mask | (1 << i) : mask), 0);
     const bounds = { begin, end, strides, end_mask: open };
     return reshaped(on.run("StridedSlice", [x], bounds, finalShapeSparse, x.dtype), finalShape);
@@ -148,7 +148,7 @@ export const REARRANGEMENTS: Compositions = {
   },
 };
 
-/** Their results can be far larger than their inputs. */
+/** Kernels whose results can be far larger than their inputs. */
 export const EXPANSIONS: Compositions = {
   PadV2: (on, { x }: Inputs<"x">, { paddings, constantValue }: tf.PadV2Attrs) =>
     padded(on, x, paddings, constantValue),

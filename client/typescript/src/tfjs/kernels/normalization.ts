@@ -5,16 +5,22 @@ import type * as tf from "@tensorflow/tfjs-core";
 import type { Composer, Compositions, Inputs } from "../composer";
 import { Convolution } from "./convolutions";
 import { at, cast, filled, reshaped, sizeOf } from "./shapes";
-import { still } from "./window";
+import { identityAxis } from "./window";
 
 /** For each element, the sum over the channels within `radius` of its own. */
 function neighbourhoodSums(on: Composer, x: tf.TensorInfo, radius: number): tf.TensorInfo {
   const channels = at(x.shape, -1);
   const pixels = sizeOf(x.shape.slice(0, -1));
   const before = Math.min(radius, channels);
-  const track = { ...still(channels), taps: 2 * before + 1, before };
-  const ones = filled(on, [track.taps, 1, 1, 1], 1, "float32");
-  const box = new Convolution(on, "DepthwiseConv2dNative", [track, still(1)], pixels, ones.shape);
+  const axis = { ...identityAxis(channels), taps: 2 * before + 1, before };
+  const ones = filled(on, [axis.taps, 1, 1, 1], 1, "float32");
+  const box = new Convolution(
+    on,
+    "DepthwiseConv2dNative",
+    [axis, identityAxis(1)],
+    pixels,
+    ones.shape,
+  );
   return reshaped(box.apply(reshaped(x, [pixels, channels, 1, 1]), ones), x.shape);
 }
 

@@ -4,12 +4,12 @@ import { backend_util, util } from "@tensorflow/tfjs-core";
 import type { Attrs, Composer, Compositions, Inputs } from "../composer";
 import { at, cast, reshaped, sizeOf, sliced, withoutNaN } from "./shapes";
 import {
-  depthTrackOf,
+  depthAxisOf,
   inputShape,
   outputShape,
   overhang,
   placement,
-  still,
+  identityAxis,
   windowOf,
   type Window,
 } from "./window";
@@ -35,14 +35,14 @@ class Pass {
     return this.on.run("MaxPoolGrad", inputs, this.attrs(), images.shape, "float32");
   }
 
-  /** TensorFlow.js gives the padding its share here, so this pools padded images and crops. */
+  /** TensorFlow.js counts the padding in this case, so this pools padded images and crops. */
   averageGradient(dy: tf.TensorInfo): tf.TensorInfo {
     const { on, window, batch, channels } = this;
     const padded = (axis: 0 | 1) => {
-      const track = window[axis];
+      const along = window[axis];
       return {
-        ...track,
-        pixels: track.before + track.pixels + Math.max(overhang(track), 0),
+        ...along,
+        pixels: along.before + along.pixels + Math.max(overhang(along), 0),
         before: 0,
       };
     };
@@ -56,7 +56,7 @@ class Pass {
 
   private attrs(window = this.window): Attrs {
     // The worker refuses a window that holds only padding.
-    this.on.require(window.every((track) => Math.max(track.before, overhang(track)) < track.taps));
+    this.on.require(window.every((along) => Math.max(along.before, overhang(along)) < along.taps));
     return { ...placement(this.on, window), ksize: window.map(({ taps }) => taps) };
   }
 
@@ -110,7 +110,7 @@ const volumetric: Planner<tf.MaxPool3DGradAttrs & Partial<tf.MaxPool3DAttrs>> = 
   const { batchSize, inDepth, inChannels, outHeight, outWidth } = info;
   const passes = [
     new Pass(on, windowOf(info), batchSize * inDepth, inChannels),
-    new Pass(on, [depthTrackOf(info), still(outHeight * outWidth)], batchSize, inChannels),
+    new Pass(on, [depthAxisOf(info), identityAxis(outHeight * outWidth)], batchSize, inChannels),
   ];
   return { passes, resultShape: info.outShape };
 };

@@ -43,7 +43,7 @@ export function cast(on: Composer, x: TensorInfo, dtype: DataType): TensorInfo {
   return x.dtype === dtype ? x : on.map("Cast", [x], dtype);
 }
 
-/** TensorFlow.js's searches pass over NaN and the worker's stop at it, so it is made to lose. */
+/** TensorFlow.js's searches skip NaN and the worker's return it, so NaN is replaced first. */
 export function withoutNaN(on: Composer, x: TensorInfo, loser: number): TensorInfo {
   if (x.dtype !== "float32") return x;
   return on.map("SelectV2", [on.map("IsNan", [x], "bool"), loser, x]);

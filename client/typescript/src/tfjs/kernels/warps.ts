@@ -6,7 +6,7 @@ import { backend_util } from "@tensorflow/tfjs-core";
 
 import type { Composer, Compositions, Inputs } from "../composer";
 import { added, cast, IGNORE_BAD_INDICES, reshaped, sequence, sliced } from "./shapes";
-import { progression } from "./sources";
+import { progression } from "./creation";
 
 type Operand = tf.TensorInfo | number;
 

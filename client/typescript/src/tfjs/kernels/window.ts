@@ -4,8 +4,8 @@ import type { backend_util } from "@tensorflow/tfjs-core";
 
 import type { Attrs, Composer } from "../composer";
 
-/** A window's way along one axis. */
-export interface Track {
+/** How a window slides along one axis. */
+export interface WindowAxis {
   /** The input's size. */
   pixels: number;
   /** The output's size. */
@@ -18,12 +18,12 @@ export interface Track {
 }
 
 /** Down, then across. */
-export type Window = readonly [Track, Track];
+export type Window = readonly [WindowAxis, WindowAxis];
 
 type Geometry = backend_util.Conv2DInfo | backend_util.Conv3DInfo;
 
 export function windowOf(info: Geometry): Window {
-  const track = (side: "Height" | "Width", before: number): Track => ({
+  const axis = (side: "Height" | "Width", before: number): WindowAxis => ({
     pixels: info[`in${side}`],
     positions: info[`out${side}`],
     taps: info[`filter${side}`],
@@ -31,10 +31,10 @@ export function windowOf(info: Geometry): Window {
     dilation: info[`dilation${side}`],
     before,
   });
-  return [track("Height", info.padInfo.top), track("Width", info.padInfo.left)];
+  return [axis("Height", info.padInfo.top), axis("Width", info.padInfo.left)];
 }
 
-export function depthTrackOf(info: backend_util.Conv3DInfo): Track {
+export function depthAxisOf(info: backend_util.Conv3DInfo): WindowAxis {
   return {
     pixels: info.inDepth,
     positions: info.outDepth,
@@ -45,17 +45,18 @@ export function depthTrackOf(info: backend_util.Conv3DInfo): Track {
   };
 }
 
-/** The track that leaves an axis as it is. */
-export function still(pixels: number): Track {
+/** A window of one tap and stride 1, which changes nothing. */
+export function identityAxis(pixels: number): WindowAxis {
   return { pixels, positions: pixels, taps: 1, stride: 1, dilation: 1, before: 0 };
 }
 
-export function isStill({ pixels, positions, taps, stride, before }: Track): boolean {
+export function isIdentity({ pixels, positions, taps, stride, before }: WindowAxis): boolean {
   return positions === pixels && taps === 1 && stride === 1 && before === 0;
 }
 
 /** The padding after the last pixel. It is negative if the window stops short of that. */
-export function overhang({ pixels, positions, taps, stride, dilation, before }: Track): number {
+export function overhang(axis: WindowAxis): number {
+  const { pixels, positions, taps, stride, dilation, before } = axis;
   return (positions - 1) * stride + (taps - 1) * dilation + 1 - before - pixels;
 }
 
@@ -64,12 +65,12 @@ const MAX_STEP = 16384;
 
 /**
  * TensorFlow.js may round the number of positions up, which the worker never does. So the padding
- * that it is given is whatever makes that number.
+ * that the worker gets is chosen to give that number.
  */
 export function placement(on: Composer, window: Window): Attrs {
-  const paddings = window.flatMap((track) => [track.before, Math.max(overhang(track), 0)]);
+  const paddings = window.flatMap((axis) => [axis.before, Math.max(overhang(axis), 0)]);
   const steps = window.flatMap(({ taps, stride, dilation }) => [taps, stride, dilation]);
-  on.require(window.every((track) => track.positions > 0 && overhang(track) > -track.stride));
+  on.require(window.every((axis) => axis.positions > 0 && overhang(axis) > -axis.stride));
   on.require([...paddings, ...steps].every((n) => Number.isInteger(n) && n >= 0 && n <= MAX_STEP));
   on.require(!steps.includes(0));
   return { strides: window.map(({ stride }) => stride), explicit_paddings: paddings };

@@ -25,13 +25,13 @@ function networkThread() {
   return thread;
 }
 
-/** One session's line to the network thread. It keeps Node running only while a call waits. */
-export class Link {
+/** A session's message port to the network thread. Keeps Node running only while a call waits. */
+export class ThreadPort {
   readonly #port: MessagePort;
   readonly #signals: Int32Array;
   readonly #waiting = new Map<number, (reply: Reply) => void>();
   #lastId = 0;
-  #cut = false;
+  #closed = false;
 
   /** `failed` is called before any caller gets an error that dropped work. */
   constructor(public failed: (epoch: number) => void = () => undefined) {
@@ -45,7 +45,7 @@ export class Link {
     port1.unref();
   }
 
-  /** Nobody learns the outcome. */
+  /** Makes a call that gets no reply. */
   post<Name extends keyof Calls>(name: Name, args: Args<Name>): void {
     this.#port.postMessage({ name, args });
   }
@@ -60,7 +60,7 @@ export class Link {
     const replies: Reply[] = [];
     this.#start(name, args, (reply) => replies.push(reply));
     while (replies.length === 0) {
-      // Read first, so that a reply that comes after the look below ends the wait.
+      // Read the counter before polling the port, so that a later reply ends the wait.
       const seen = Atomics.load(this.#signals, Signal.Replies);
       const received = receiveMessageOnPort(this.#port);
       if (received) this.#deliver(received.message as Reply);
@@ -74,7 +74,7 @@ export class Link {
 
   /** Fails the calls that wait, and all later ones. */
   close(): void {
-    this.#cut = true;
+    this.#closed = true;
     const why = Atomics.load(this.#signals, Signal.Dead) ? "its thread died" : "it was closed";
     const error = { name: "SessionEndedError", message: `the session has ended: ${why}` };
     for (const id of this.#waiting.keys()) this.#deliver({ id, error });
@@ -85,7 +85,7 @@ export class Link {
     const id = ++this.#lastId;
     this.#port.postMessage({ name, args, id });
     this.#waiting.set(id, settle);
-    if (this.#cut) this.close();
+    if (this.#closed) this.close();
     else this.#port.ref();
   }
 

@@ -3,7 +3,7 @@
 import type { Composer, Compositions, Inputs } from "../composer";
 import { matMul } from "./products";
 import { at, reshaped, sizeOf } from "./shapes";
-import { progression } from "./sources";
+import { progression } from "./creation";
 
 /** The matrix grows with the square of this, which covers the frames of audio models. */
 const MAX_POINTS = 2048;
@@ -13,7 +13,7 @@ function transform(inverse: boolean) {
     const points = input.shape.length > 0 ? at(input.shape, -1) : 0;
     on.require(points > 0 && points <= MAX_POINTS);
     const counts = progression(on, 0, 1, points, "int32");
-    // Whole turns are dropped while that is still exact.
+    // Whole turns are dropped first, while the arithmetic is exact.
     const steps = on.map("Mod", [on.map("Mul", [reshaped(counts, [points, 1]), counts]), points]);
     const angles = on.map("Mul", [steps, ((inverse ? 2 : -2) * Math.PI) / points], "float32");
     const [cos, sin] = ["Cos", "Sin"].map((name) => on.map(name, [angles]));
