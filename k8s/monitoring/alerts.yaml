@@ -10,6 +10,14 @@ groups:
           summary: No scheduler leads, or none can be scraped.
           description: Read the schedulers' logs. Check their stores, and the token that Prometheus sends.
 
+      - alert: FarshoreCatalogIsDown
+        expr: farshore_catalog_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The catalog's database fails or does not answer, so calls that write fail.
+          description: The status page has the error.
+
       - alert: FarshoreHasNoWorkers
         expr: sum(farshore_workers{state="ready"}) == 0
         for: 10m
