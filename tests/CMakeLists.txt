@@ -145,7 +145,7 @@ python_test(deploy.monitoring tests/deploy LABEL system ARGS test_monitoring.py)
 python_test(deploy.status_page tests/deploy LABEL system ARGS test_status_page.py)
 python_test(deploy.debian_lavapipe tests/deploy LABEL system ARGS test_debian_lavapipe.py)
 farshore_program(farshore-scenario-driver SOURCES clients/driver.cc PCH rpc_tests
-  DEPS Farshore::client)
+  DEPS Farshore::client GTest::gmock)
 suite_needs(clients programs farshore-scenario-driver)
 foreach(suite go promises python typescript)
   suite_needs(${suite} programs)
@@ -178,6 +178,13 @@ foreach(suite
     arguments arrays cloud faults forks jobs kernels models package saving security shaders
     tensor_math tensor_operators tensor_shapes tensors textures tinygrad)
   python_test(python.${suite} client/python ARGS tests/test_${suite}.py)
+  # Again on grpcio's public interface, which only a few suites tell from the fast way.
+  set(label long)
+  if(suite MATCHES "faults|forks|security")
+    set(label "")
+  endif()
+  python_test(python.public.${suite} client/python LABEL "${label}" ARGS tests/test_${suite}.py)
+  set_property(TEST python.public.${suite} APPEND PROPERTY ENVIRONMENT FARSHORE_GRPC=public)
 endforeach()
 
 # ./dev puts Node on the path, and builds the TypeScript client.

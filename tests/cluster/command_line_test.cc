@@ -7,6 +7,7 @@
 #include "cli/jobfile/formats/npy.h"
 #include "common/hash/digest.h"
 #include "farshore/internal/v1/reports.pb.h"
+#include "protocol/batch.h"
 #include "tests/cluster/cluster.h"
 
 namespace farshore {

@@ -363,6 +363,79 @@ TEST_F(StoresOutage, TheWorkerRemembersACloseThatWasNeverStored) {
   EXPECT_OK(session_->Close());
 }
 
+class StoresFrozen : public Cluster {
+ protected:
+  StoresFrozen() {
+    StartScheduler("127.0.0.1:0", {"--catalog", Postgres().NewUrl(),
+                                   "--status-listen", status_address_});
+    AddWorker();
+  }
+
+  std::string HttpGet(const std::string& path) const {
+    return RunProgram("bash", {"-c", R"(exec 3<>"/dev/tcp/${0/://}"
+        printf 'GET %s HTTP/1.0\r\n\r\n' "$1" >&3; cat <&3)",
+                               status_address_, path})
+        .out;
+  }
+
+  const std::string status_address_ = bench::Listener::Open().value().address();
+};
+
+TEST_F(StoresFrozen, OnlyCallsThatMustWriteFailAndNoSessionEnds) {
+  // Without patience, it gives the scheduler's own errors and tries nothing
+  // twice.
+  const client::Client client =
+      Connect({.path = client::Path::kRelay, .patience = absl::ZeroDuration()});
+  Tally plain(client, "lease { seconds: 10 }");
+  Tally recoverable(client, "recoverable: true lease { seconds: 10 }");
+  // Only the renewals of its lease keep this one alive.
+  Tally idle(client, "lease { seconds: 10 }");
+  v1::SubmitJobRequest job;
+  *job.add_tasks() = AffineTask(plain.session().device(), 1, 1);
+  ASSERT_OK(plain.session().Save("before", {}));
+  EXPECT_THAT(HttpGet("/metrics"), HasSubstr("\nfarshore_catalog_up 1\n"));
+
+  Postgres().SignalAll(SIGSTOP);
+  absl::Cleanup thaw = [] { Postgres().SignalAll(SIGCONT); };
+  const absl::Time until = MonotonicNow() + absl::Seconds(40);
+  auto writes = std::async(std::launch::async, [&] {
+    EXPECT_TRUE(Fails(client.jobs().Submit(job), kUnavailable, "catalog"));
+    EXPECT_TRUE(
+        Fails(client.DeleteCheckpoint("before"), kUnavailable, "catalog"));
+    EXPECT_TRUE(
+        Fails(client.Open(Parse<v1::OpenSessionRequest>("recoverable: true")),
+              kUnavailable, "catalog"));
+  });
+  uint32_t rounds = 0;
+  for (; MonotonicNow() < until; absl::SleepFor(absl::Seconds(1))) {
+    ++rounds;
+    ASSERT_EQ(plain.AddAndRead().value_or(0), rounds);
+    ASSERT_EQ(recoverable.AddAndRead().value_or(0), rounds);
+    ASSERT_OK(client.ListDevices());
+    ASSERT_OK(client.ListSessions());
+    ASSERT_OK(client.ListCheckpoints());
+    ASSERT_OK(client.blobs().UploadWhole(RandomBytes(64, rounds)));
+  }
+  EXPECT_EQ(writes.wait_for(std::chrono::seconds(0)),
+            std::future_status::ready);
+  // A plain open needs no write: its worker vouches for it.
+  Tally late(client);
+  EXPECT_EQ(late.AddAndRead().value_or(0), 1);
+  EXPECT_THAT(HttpGet("/metrics"), HasSubstr("\nfarshore_catalog_up 0\n"));
+  EXPECT_THAT(HttpGet("/status.json"), HasSubstr("has not answered for 5s"));
+
+  std::move(thaw).Invoke();
+  EXPECT_TRUE(Eventually([&] {
+    const std::string metrics = HttpGet("/metrics");
+    return absl::StrContains(metrics, "\nfarshore_catalog_up 1\n") &&
+           absl::StrContains(metrics, "\nfarshore_catalog_pending_writes 0\n");
+  }));
+  EXPECT_EQ(idle.AddAndRead().value_or(0), 1);
+  EXPECT_EQ(late.AddAndRead().value_or(0), 2);
+  EXPECT_EQ(recoverable.AddAndRead().value_or(0), rounds + 1);
+  EXPECT_OK(client.jobs().Wait(client.jobs().Submit(job).value().job_id()));
+}
+
 class StoresCluster : public Cluster {
  protected:
   StoresCluster() {

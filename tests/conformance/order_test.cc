@@ -64,6 +64,50 @@ TEST_P(Conformance, ANumberOutOfTurnIsRejectedWithTheExpectedOne) {
   EXPECT_THAT(session.ReadWords(1), ElementsAre(111));
 }
 
+TEST_P(Conformance, OnRequestARefusedBatchRunsItsValidPrefix) {
+  RawSession session = OpenRaw();
+  SetUpDigits(session);
+  const v1::SubmitRequest batch = session.Next(
+      absl::StrCat("run_valid_prefix: true ", Digit(1), kRead,
+                   "ops { buffer_alloc { buffer: 2 size: 4 } } ops { graph_run "
+                   "{ graph: 1 } } ",
+                   Digit(2), "ops { buffer_alloc { buffer: 3 size: 4 } }"));
+  const v1::SubmitResponse reply = session.Submit(batch);
+  EXPECT_TRUE(
+      Fails(StatusOf(reply), v1::ERROR_REASON_UNKNOWN_HANDLE, "no graph 1"));
+  EXPECT_EQ(reply.error().op(), 3);
+  EXPECT_EQ(reply.results_size(), 1);
+  EXPECT_EQ(session.Submit(batch).SerializeAsString(),
+            reply.SerializeAsString());
+  EXPECT_THAT(session.ReadWords(1), ElementsAre(1));
+  EXPECT_OK(session.Submit("ops { buffer_free { buffer: 2 } }"));
+  EXPECT_TRUE(
+      Fails(StatusOf(session.Submit("ops { buffer_free { buffer: 3 } }")),
+            v1::ERROR_REASON_UNKNOWN_HANDLE));
+
+  // An error in the prefix comes first.
+  const v1::SubmitResponse earlier = session.Submit(absl::StrCat(
+      "run_valid_prefix: true ", kFailsLate, "ops { graph_run { graph: 1 } }"));
+  EXPECT_TRUE(earlier.has_error());
+  EXPECT_EQ(earlier.error().op(), 0);
+}
+
+TEST_P(Conformance, OnRequestAFreeMayBeRepeated) {
+  RawSession session = OpenRaw();
+  SetUpDigits(session);
+  for (int i = 0; i < 2; ++i) {
+    EXPECT_OK(session.Submit(
+        "ignore_unknown_frees: true ops { graph_free { graph: 5 } } "
+        "ops { tensor_retain { tensor: 5 } } ops { tensor_release { tensor: 5 "
+        "} } "
+        "ops { model_free { model: 5 } } ops { buffer_free { buffer: 5 } } "
+        "ops { program_free { program: 2 } }"));
+  }
+  EXPECT_TRUE(
+      Fails(StatusOf(session.Submit("ignore_unknown_frees: true " + Digit(1))),
+            v1::ERROR_REASON_UNKNOWN_HANDLE, "no program 2"));
+}
+
 TEST_P(Conformance, ARefusedBatchChangesNothing) {
   RawSession session = OpenRaw();
   SetUpDigits(session);

@@ -21,7 +21,8 @@ MANUAL = (CHECKOUT / "docs/monitoring.md").read_text()
 
 
 def metrics_in(text):
-    return set(re.findall(r"\bfarshore_\w+", text))
+    """A histogram's three series count as one metric."""
+    return {re.sub("_(bucket|sum|count)$", "", name) for name in re.findall(r"\bfarshore_\w+", text)}
 
 
 def get(connection, path, **headers):
@@ -103,6 +104,11 @@ def test_every_query_of_the_dashboard_returns_data(prometheus, panel):
         "farshore_queued_tasks == 1",
         "farshore_device_batches_total > 0",
         "farshore_device_memory_used_bytes >= 4096",
+        "farshore_catalog_up == 1",
+        "0 < histogram_quantile(0.5, farshore_device_batch_duration_seconds_bucket) < 10",
+        "0 < farshore_device_batch_queue_duration_seconds_sum"
+        " < farshore_device_batch_duration_seconds_sum",
+        "farshore_open_queue_duration_seconds_count > 0",
         'farshore_jobs{tenant="ada", state="running"} == 1',
         'farshore_jobs{tenant="bob", state="succeeded"} == 1',
         'farshore_tasks_total{tenant="ada", outcome="failed"} == 1',
@@ -151,6 +157,7 @@ def test_the_alerts_load_and_a_healthy_cluster_raises_none(prometheus):
 # An hour of each series, in promtool's notation.
 HEALTHY = {
     "farshore_leader": "1+0x60",
+    "farshore_catalog_up": "1+0x60",
     'farshore_workers{state="ready"}': "2+0x60",
     "farshore_workers_lost_total": "0+0x40 1+0x20",
     "farshore_device_busy_seconds_total": "0+30x60",
@@ -164,6 +171,7 @@ HEALTHY = {
 }
 TROUBLES = {
     "FarshoreHasNoLeader": {"farshore_leader": "0+0x60"},
+    "FarshoreCatalogIsDown": {"farshore_catalog_up": "0+0x60"},
     "FarshoreHasNoWorkers": {'farshore_workers{state="ready"}': "0+0x60"},
     "FarshoreLosesWorkers": {"farshore_workers_lost_total": "0+0x40 3+0x20"},
     "FarshoreWorkIsStuck": {"farshore_device_busy_seconds_total": "7+0x60"},

@@ -10,6 +10,7 @@
 #include "absl/log/absl_check.h"
 #include "absl/strings/str_cat.h"
 #include "bench/loopback.h"
+#include "bench/process_tree.h"
 #include "storage/drivers.h"
 #include "tests/support/testing.h"
 
@@ -67,6 +68,12 @@ void PostgresServer::Start() {
                               "-p", port_})
                .code == 0;
   })) << ReadFile(folder_.path() / "log").value();
+}
+
+void PostgresServer::SignalAll(int signal) const {
+  // The server first, so that it starts no process that the list lacks.
+  process_->Signal(signal);
+  for (const pid_t pid : bench::ProcessTree(process_->pid())) kill(pid, signal);
 }
 
 std::string PostgresServer::NewUrl() {

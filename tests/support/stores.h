@@ -20,6 +20,8 @@ class PostgresServer {
   void Start();
   // Without a checkpoint, as in a crash.
   void Crash() { process_.reset(); }
+  // Sends a signal to the server, and to the process of each connection.
+  void SignalAll(int signal) const;
 
   // Of a new, empty database.
   std::string NewUrl();

@@ -61,7 +61,7 @@ std::string Describe(const HandleTable& table) {
   const auto numbers = [&](Kind kind) {
     std::set<uint32_t> found;
     for (uint32_t number = 0; number <= kMaxNumber; ++number) {
-      if (table.Find(kind, number).ok()) found.insert(number);
+      if (table.Has({kind, number})) found.insert(number);
     }
     return found;
   };

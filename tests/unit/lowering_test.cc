@@ -202,8 +202,10 @@ TEST(Lowering, WhereWidensARowBeforeItMultiplies) {
   TensorChecker checker(device, handles, nullptr, /*count=*/kGiB);
   const auto batch = Parse<v1::SubmitRequest>(
       Zeros(1, "BOOL", "1024, 1024, 1024") + Link("Where", 1));
-  for (int op = 0; op < 2; ++op)
-    ASSERT_OK(checker.Check(batch.ops(op), {.op = op}, 0));
+  checker.Begin({.op = 0}, /*lowered=*/true);
+  ASSERT_OK(checker.Check(batch.ops(0).tensor_create(), /*content_size=*/0));
+  checker.Begin({.op = 1}, /*lowered=*/true);
+  ASSERT_OK(checker.Check(batch.ops(1).tensor_op()));
   EXPECT_THAT(std::move(checker).Finish().kernels,
               testing::Contains(testing::Pair(
                   testing::_, HasSubstr("set_y(idx(rows(i)) * 3"))));

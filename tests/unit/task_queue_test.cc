@@ -6,7 +6,7 @@ namespace farshore {
 
 namespace {
 
-TEST(TaskQueue, ARestingTaskWaitsItsTimeAndHoldsUpNoOther) {
+TEST(TaskQueue, ADelayedTaskWaitsItsTimeAndHoldsUpNoOther) {
   internal::v1::SerializedTasks list;
   const auto task =
       Parse<v1::Task>("buffers { size: 4 } outputs { buffer: 1 }");
@@ -21,11 +21,11 @@ TEST(TaskQueue, ARestingTaskWaitsItsTimeAndHoldsUpNoOther) {
   const absl::Time until = absl::UnixEpoch();
 
   queue->Take(0);
-  queue->Rest(0, until);
-  queue->Wake(until - absl::Seconds(1));
+  queue->PutBackAt(0, until);
+  queue->ReleaseDelayed(until - absl::Seconds(1));
   EXPECT_EQ(queue->ReadyFor(device), 1);
   EXPECT_EQ(queue->Choose(device, locality), 1);
-  for (int i = 0; i < 2; ++i) queue->Wake(until);
+  for (int i = 0; i < 2; ++i) queue->ReleaseDelayed(until);
   EXPECT_EQ(queue->ReadyFor(device), 2);
   EXPECT_EQ(queue->Choose(device, locality), 0);
 }
