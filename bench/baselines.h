@@ -18,7 +18,7 @@ namespace farshore::bench {
 absl::StatusOr<Samples> TcpRoundTrips(
     absl::Duration budget, absl::Duration delay = absl::ZeroDuration());
 
-// `bytes` from one thread's memory to another's, on one connection.
+// Copies `bytes` from one thread's memory to another's, on one connection.
 absl::StatusOr<Samples> TcpCopies(absl::Duration budget, uint64_t bytes);
 
 // Runs farshore-baseline on this machine's device of the same API and name. The

@@ -21,7 +21,7 @@ namespace farshore::bench {
 
 namespace {
 
-// The library would cut the batch up.
+// Calls Submit directly, since the client library would split the batch.
 absl::Status RunOneBatch(const std::string& address,
                          const client::Session& session,
                          const client::Buffer& buffer, int ops) {
@@ -52,7 +52,7 @@ absl::Status CopyBlobs(const client::Client& client, client::Session& session,
   return session.Sync();
 }
 
-// The most that the process has had, or nothing once it is gone.
+// The process's peak resident memory, or 0 once it has exited.
 double PeakBytes(pid_t pid) {
   std::ifstream status(absl::StrCat("/proc/", pid, "/status"));
   double kibibytes = 0;
@@ -76,7 +76,7 @@ absl::StatusOr<Cost> Measure(const v1::Device& device, Load load, int times) {
   const std::vector<pid_t> servers = ProcessTree(server.process().pid());
   Cost cost;
   for (const pid_t pid : servers) {
-    // This makes the peak what the process has now.
+    // Resets the process's peak (VmHWM) to its current resident size.
     std::ofstream(absl::StrCat("/proc/", pid, "/clear_refs")) << 5;
     cost.peak_bytes -= PeakBytes(pid);
   }
@@ -98,7 +98,7 @@ absl::StatusOr<Cost> Measure(const v1::Device& device, Load load, int times) {
         return session.Save("handles", {}).status();
       }));
   for (const pid_t pid : servers) cost.peak_bytes += PeakBytes(pid);
-  // Or each buffer would be freed in turn.
+  // Close first, or the destructors would free the buffers one by one.
   ABSL_RETURN_IF_ERROR(session.Close());
   return cost;
 }

@@ -10,9 +10,9 @@
 namespace farshore::bench {
 
 enum class Interruption : uint8_t {
-  // Of a plain session's worker.
+  // Drains a plain session's worker.
   kDrain,
-  // Of a recoverable session's worker, by SIGKILL.
+  // Kills a recoverable session's worker with SIGKILL.
   kDeath,
   kDeathAfterCheckpoint,
 };
@@ -26,7 +26,7 @@ struct Interrupted {
 };
 
 // Adds a worker to the cluster on this machine, gives a session on it `bytes`
-// of new random data, interrupts it, and checks that all of it is still there.
+// of new random data, interrupts the worker, and checks that the data survived.
 absl::StatusOr<Interrupted> Interrupt(const std::string& address,
                                       const v1::Device& device, uint64_t bytes,
                                       Interruption interruption);

@@ -12,7 +12,7 @@ namespace farshore::bench {
 // `root` and all its living descendants.
 std::vector<pid_t> ProcessTree(pid_t root);
 
-// The processor time that all of them have used.
+// The processor time that the processes of ProcessTree(root) have used.
 absl::Duration CpuTimeOfTree(pid_t root);
 
 }  // namespace farshore::bench

@@ -227,8 +227,7 @@ class Rows {
                     "in process, from no context", std::move(local)};
   }
 
-  // Over a slow network: the launches, or else a list of the devices'
-  // properties.
+  // Over a slow network, times kLaunches launches, or else ListDevices.
   absl::StatusOr<Measured> Delayed(bool launches) {
     ABSL_ASSIGN_OR_RETURN(Samples tcp, TcpRoundTrips(budget_ / 4, kProxyDelay));
     ABSL_ASSIGN_OR_RETURN(const auto proxy,
@@ -280,7 +279,7 @@ class Rows {
   static v1::OpenSessionRequest RequestFor(const v1::Device& device) {
     v1::OpenSessionRequest request;
     request.mutable_device()->set_id(device.id());
-    // An interrupted run soon gives its sessions back.
+    // A short lease, so that an interrupted benchmark's sessions soon expire.
     request.mutable_lease()->set_seconds(30);
     return request;
   }
@@ -299,8 +298,8 @@ class Rows {
     return measured;
   }
 
-  // Making a context slows other work on the device, and the contract does not
-  // tell when a worker has replaced a warm executor.
+  // Sleeps while the worker replaces a warm executor: creating a context slows
+  // other work on the device, and the API does not tell when it is done.
   void AwaitWarmPool() const {
     absl::SleepFor(device_.cpu() ? absl::Milliseconds(300)
                                  : absl::Milliseconds(1200));

@@ -24,8 +24,8 @@ inline absl::StatusOr<double> SecondsFor(
       .count();
 }
 
-// Times `work` over and over for `budget`, and at least five times. A fifth as
-// long before that is warm-up.
+// Times `work` over and over for `budget`, and at least five times. First warms
+// up for a fifth of `budget`.
 inline absl::StatusOr<Samples> Sample(absl::Duration budget,
                                       absl::FunctionRef<absl::Status()> work) {
   Samples samples;

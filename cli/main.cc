@@ -177,7 +177,7 @@ class CommandLine : private Subcommands {
   }
 
   void AddJobCommands() {
-    // This runs after a subcommand's, and only stands in for one.
+    // This callback runs after any subcommand's, and makes `list` the default.
     CLI::App& jobs =
         *app_.add_subcommand("jobs", "List a cluster's jobs, or deal with one")
              ->require_subcommand(0, 1)

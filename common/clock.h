@@ -11,7 +11,7 @@
 
 namespace farshore {
 
-// Tells the time. Logic that depends on time takes one, so tests can move it.
+// Time-dependent logic takes a Clock, so that tests can inject a fake.
 using Clock = std::function<absl::Time()>;
 
 // A time that never jumps when the wall clock is set. Only differences count.

@@ -5,7 +5,7 @@
 
 namespace farshore {
 
-// What a line of the log is about. Any may be empty.
+// What a line of the log is about. Any field may be empty.
 struct LogSubject {
   std::string_view session;
   std::string_view job;

@@ -7,7 +7,7 @@
 namespace farshore {
 namespace {
 
-// `buf lint` sees to it that each enum starts with PREFIX_UNSPECIFIED.
+// `buf lint` ensures that each enum starts with PREFIX_UNSPECIFIED.
 std::string_view PrefixOf(const google::protobuf::EnumDescriptor& type) {
   return absl::StripSuffix(type.value(0)->name(), "UNSPECIFIED");
 }

@@ -26,7 +26,7 @@ std::string NameOf(Enum value) {
   return NameIn(*google::protobuf::GetEnumDescriptor<Enum>(), value);
 }
 
-// Takes either case. The unspecified value has no name here.
+// The inverse of NameOf, ignoring case. Never returns the unspecified value.
 template <ProtoEnum Enum>
 std::optional<Enum> ValueNamed(std::string_view name) {
   const std::optional<int> number =

@@ -8,7 +8,7 @@
 
 namespace farshore {
 
-// Puts "`context`: " before an error's message, and keeps the rest.
+// Prefixes an error's message with "`context`: ". Keeps the code and payloads.
 inline absl::Status InContext(std::string_view context,
                               const absl::Status& status) {
   if (status.ok()) return status;

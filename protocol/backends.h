@@ -16,22 +16,22 @@ namespace farshore {
 // drivers are in worker/device/.
 struct Backend {
   v1::Api api;
-  // The first is the one in which Farshore writes its own kernels.
+  // Farshore writes its own kernels in the first language.
   std::array<v1::Language, 3> languages;
-  // The name of a kernel that is given none. Empty: it needs one.
+  // The entry point to use if a request names none. Empty: a name is required.
   std::string_view default_entry;
   // A compiled program fits only devices of one architecture.
   bool compiles_per_architecture = false;
   bool has_dynamic_shared_memory = false;
-  // `defines` also set constants, whose names and ids need not be macros'
-  // names.
+  // `defines` also set specialization constants, so a key need not be a valid
+  // macro name: it can be a numeric id.
   bool has_specialization_constants = false;
   const std::string& (internal::v1::CompilerInfo::*compiler_version)() const;
 
   v1::Language source_language() const { return languages[0]; }
 };
 
-// Where one card has several, work prefers the earlier.
+// In order of preference, for a GPU that supports several APIs.
 inline constexpr std::array kBackends = {
     Backend{
         .api = v1::API_CUDA,
@@ -47,7 +47,7 @@ inline constexpr std::array kBackends = {
         .compiler_version = &internal::v1::CompilerInfo::vulkan_version}};
 static_assert(kBackends.size() == v1::Api_MAX, "each API needs a row");
 
-// The place of an API in kBackends, and in the tables that go with it.
+// The index of `api` in kBackends, and in other tables kept in the same order.
 inline size_t IndexOf(v1::Api api) {
   const auto* backend = std::ranges::find(kBackends, api, &Backend::api);
   ABSL_CHECK(backend != kBackends.end()) << "no back end has the API " << api;

@@ -46,7 +46,8 @@ std::optional<v1::Content> ContentOfTicket(std::string_view ticket) {
 }
 
 void ResolveImport(v1::Op& op) {
-  // The checker has to see a field that it does not know.
+  // Leave an import with unknown fields as it is, so that the checker refuses
+  // it.
   if (!op.has_buffer_import() || !op.buffer_import().unknown_fields().empty()) {
     return;
   }

@@ -1,8 +1,8 @@
 #ifndef FARSHORE_PROTOCOL_BATCH_H_
 #define FARSHORE_PROTOCOL_BATCH_H_
 
-// Readings of a batch, on which the scheduler, its workers and its clients have
-// to agree.
+// Interpretations of a batch that the scheduler, workers and clients must
+// share.
 
 #include <cstdint>
 #include <optional>
@@ -15,7 +15,7 @@
 
 namespace farshore {
 
-// The digest that a content names, of whichever kind.
+// The digest of a content's blob, or of its manifest.
 inline const std::string& BlobOf(const v1::Content& content) {
   return content.has_digest() ? content.digest() : content.manifest();
 }
@@ -24,15 +24,15 @@ inline const std::string& BlobOf(const v1::Content& content) {
 uint64_t LastBulkId(const v1::SubmitRequest& batch);
 
 absl::Status CheckBulkId(uint64_t id);
-// Aborted, for a call that comes after its bulk copy.
+// The Aborted status of a call that arrives after its bulk copy has finished.
 absl::Status BulkIsOver(uint64_t id);
 absl::Status OkIfBulkIsOver(absl::Status status);
 
 // The ticket of an export that is stored as `content`.
 std::string StoredTicket(const v1::Content& content);
-// Nothing for the ticket of an export that a worker holds.
+// The inverse of StoredTicket. Returns nullopt if a worker holds the export.
 std::optional<v1::Content> ContentOfTicket(std::string_view ticket);
-// Turns the import of a stored export into the copy that it stands for.
+// Rewrites the import of a stored export as the equivalent `copy_in`.
 void ResolveImport(v1::Op& op);
 
 }  // namespace farshore

@@ -39,13 +39,14 @@ class Outbox {
   absl::InlinedVector<std::pair<ReplyCallback, SharedReply>, 2> replies_;
 };
 
-// Refuses a batch that would make its session's queue this long.
+// Fails if a session's queue of this size would exceed the limits.
 absl::Status CheckQueueLimits(size_t batches, uint64_t bytes);
-// Makes a resend wait with the `callbacks` of its unanswered batch.
+// Adds a resend's callback, `done`, to those that wait for the unanswered
+// batch.
 absl::Status AddResend(uint64_t sequence, ReplyCallbacks& callbacks,
                        ReplyCallback& done);
-// The reply to a batch that is neither the next nor a known one. `ended` is
-// why the session takes no more, if so.
+// The reply to a batch that is neither the next in sequence nor a resend that
+// can be answered. `ended` is OK, or says why the session has ended.
 SharedReply Rejection(uint64_t sequence, uint64_t next_sequence,
                       const absl::Status& ended);
 
@@ -55,7 +56,8 @@ class CallLimit {
   struct EndCall {
     void operator()(std::atomic<size_t>* calls) const { --*calls; }
   };
-  // A call counts while its pass lives. The limit must outlive it.
+  // A call is counted until its Pass is destroyed, which must precede the
+  // limit's destruction.
   using Pass = std::unique_ptr<std::atomic<size_t>, EndCall>;
 
   // ResourceExhausted past kMaxCallsPerSession.
@@ -77,7 +79,8 @@ class BatchSink {
   virtual absl::Status Submit(v1::SubmitRequest request,
                               ReplyCallback done) = 0;
 
-  // DeviceService.Submit. The batch goes on if the wait is stopped.
+  // Implements DeviceService.Submit. Stopping the wait does not cancel the
+  // batch.
   absl::StatusOr<SharedReply> SubmitAndWait(v1::SubmitRequest request,
                                             StopCheck stopped);
 

@@ -16,7 +16,7 @@ namespace farshore {
 
 absl::Status WithReason(absl::Status status, v1::ErrorReason reason);
 
-// ERROR_REASON_UNSPECIFIED for a status that is no batch's failure.
+// ERROR_REASON_UNSPECIFIED if `status` carries no reason.
 v1::ErrorReason ReasonOf(const absl::Status& status);
 
 // The code that the contract pairs with `reason`.
@@ -27,18 +27,18 @@ absl::Status Failure(v1::ErrorReason reason, const Parts&... message) {
   return WithReason({CodeOf(reason), absl::StrCat(message...)}, reason);
 }
 
-// A call's status at a copy that does not own its session, or is about to hand
-// it over. Its batch has not run.
+// The status of a call that reaches a replica that does not own its session, or
+// is about to hand the session over. The call's batch has not run.
 absl::Status Moved();
 bool IsMoved(const absl::Status& status);
 
-// Puts `file` where a compile error's log names the source. The compilers never
-// learn that name, which would split their cache.
+// Replaces the placeholder source name in a compile error's log with `file`.
+// Compilers never get the real name, which would fragment the compile cache.
 absl::Status NamingSourceFile(const absl::Status& status,
                               std::string_view file);
 
-// The error of a batch that was refused, or that ended its session. Nothing of
-// it took effect.
+// The error of a batch that was refused, or that ended its session. None of its
+// operations took effect.
 v1::BatchError Refusal(const absl::Status& status,
                        std::optional<int> op = std::nullopt);
 

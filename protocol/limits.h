@@ -13,7 +13,7 @@ namespace farshore {
 
 // One message. This is gRPC's default, so a stock client needs no settings.
 inline constexpr uint64_t kMaxMessageBytes = 4 * kMiB;
-// A reply's results. The rest of the message is kept for an error.
+// A reply's results. The rest of the message is reserved for an error.
 inline constexpr uint64_t kMaxResultBytes = kMaxMessageBytes - 64 * kKiB;
 inline constexpr size_t kMaxErrorBytes = 48 * kKiB;
 inline constexpr int kMaxMissingListed = 16384;
@@ -34,7 +34,7 @@ inline constexpr uint64_t kMaxCompilerMemory = 8 * kGiB;
 inline constexpr size_t kMaxBuffers = 1 << 20;
 inline constexpr size_t kMaxPrograms = 65536;
 inline constexpr size_t kMaxGraphs = 4096;
-// Of each kind without a limit of its own, such as running timers.
+// For each kind of object without a limit of its own, such as running timers.
 inline constexpr size_t kMaxOtherObjects = 4096;
 inline constexpr size_t kMaxGraphOps = 1 << 20;
 inline constexpr size_t kMaxQueuedBatches = 256;
@@ -53,11 +53,11 @@ inline constexpr absl::Duration kExportLifetime = absl::Minutes(10);
 // Tensors and textures.
 inline constexpr size_t kMaxTensors = 1 << 20;
 inline constexpr size_t kMaxRank = 8;
-// The product of a shape's dimensions, other than those of 0.
+// The product of a shape's dimensions, ignoring dimensions of size 0.
 inline constexpr int64_t kMaxElements = int64_t{1} << 48;
 // The inputs of one operation, and its outputs.
 inline constexpr int kMaxOperands = 4096;
-// What the tensor operations of one batch come to.
+// The launches that one batch's tensor operations are lowered to.
 inline constexpr size_t kMaxTensorLaunches = 1 << 19;
 inline constexpr uint32_t kMaxTextureSide = 16384;
 inline constexpr uint32_t kMaxHistogramBins = 4096;
@@ -70,21 +70,20 @@ inline constexpr size_t kMaxModelFiles = 4096;
 // The inputs of one run or operation, and its outputs.
 inline constexpr uint64_t kMaxTensorFlowBytes = 2 * kGiB;
 
-// One recoverable session's log. Passing any of the first three forces a
+// One recoverable session's log. Exceeding any of the first three forces a
 // checkpoint.
 inline constexpr size_t kLogBatches = 65536;
 inline constexpr uint64_t kLogBytes = 64 * kMiB;
-// Of blobs and bulk copies, but no more than one in so many of the store's
-// bytes.
+// Bytes in blobs and bulk copies, capped at 1/kLogsPerStore of the blob store.
 inline constexpr uint64_t kLogBlobBytes = 4 * kGiB;
 inline constexpr uint64_t kLogsPerStore = 8;
-// While checkpoints fail, the log may grow to this many times those.
+// While checkpoints fail, the log may grow to this multiple of the limits.
 inline constexpr uint64_t kLogOverdraft = 4;
-// A recoverable session's batch, which gains an envelope on its way.
+// A recoverable session's batch, leaving room for the message that wraps it.
 inline constexpr uint64_t kMaxRelayedBatchBytes = kMaxMessageBytes - 64;
-// The ranges of its unanswered bulk copies.
+// Ranges logged for a recoverable session's unanswered bulk copies.
 inline constexpr size_t kMaxLoggedRanges = 1 << 20;
-// How often one batch may take its executor or its worker with it.
+// How often a batch is tried when its executor or worker dies while it runs.
 inline constexpr int kMaxAttempts = 5;
 
 // Checkpoints.
@@ -93,14 +92,14 @@ inline constexpr size_t kMaxCheckpointNameBytes = 128;
 inline constexpr uint64_t kMaxNamedObjectsBytes = kMiB;
 // One session's compiled programs, graphs and buffer numbers.
 inline constexpr uint64_t kMaxObjectsBytes = kGiB;
-// How long a save or a restore may go without a step.
+// How long a save or a restore may go without advancing.
 inline constexpr absl::Duration kMaxCheckpointStall = absl::Minutes(5);
 
 // One stream: the server stops reading at either bound.
 inline constexpr size_t kStreamWindowBatches = 32;
 inline constexpr uint64_t kStreamWindowBytes = 16 * kMiB;
 
-// Blobs, and data on the move.
+// A blob's chunks, the pieces that streams carry, and manifests.
 inline constexpr uint64_t kChunkBytes = 2 * kMiB;
 inline constexpr uint64_t kPieceBytes = kMiB;
 inline constexpr uint64_t kMaxManifestBytes = 64 * kMiB;
@@ -115,7 +114,7 @@ inline constexpr size_t kMaxCloudDepth = 8;
 inline constexpr size_t kMaxCloudValues = 8192;
 inline constexpr size_t kMaxCloudConnections = 1024;
 
-// Jobs. Ended ones count until they are released.
+// Jobs. Ended jobs count until they are released.
 inline constexpr size_t kMaxJobs = 16384;
 inline constexpr absl::Duration kJobLifetime = absl::Hours(30 * 24);
 inline constexpr absl::Duration kCachedResultLifetime = absl::Hours(30 * 24);
@@ -125,7 +124,7 @@ inline constexpr uint64_t kMaxQueuedTaskBytes = 4 * kGiB;
 // One job.
 inline constexpr size_t kMaxTasks = 1'000'000;
 inline constexpr uint64_t kMaxTaskListBytes = kGiB;
-// Different selectors and sets of languages among its tasks.
+// Distinct combinations of device selector and languages among a job's tasks.
 inline constexpr size_t kMaxDeviceNeeds = 1024;
 inline constexpr uint32_t kDefaultRetries = 5;
 inline constexpr uint32_t kMaxRetries = 100;
@@ -139,8 +138,8 @@ inline constexpr uint64_t kMaxInlineOutputBytes = 4 * kKiB;
 
 // The command line.
 inline constexpr uint64_t kMaxJobFileBytes = 4 * kMiB;
-// With each alias written out. The format itself needs a depth of 8, and only
-// aliases can reach the other two.
+// With YAML aliases expanded. The format itself needs a depth of 8, and only
+// aliases can reach the limits on values and text.
 inline constexpr size_t kMaxJobDepth = 32;
 inline constexpr uint64_t kMaxJobValues = 1 << 23;
 inline constexpr uint64_t kMaxJobTextBytes = 64 * kMiB;
@@ -153,15 +152,14 @@ inline constexpr size_t kMaxQueuedOpens = 1024;
 inline constexpr uint32_t kMaxGang = 256;
 inline constexpr size_t kMaxRequestIdBytes = 128;
 inline constexpr uint32_t kMaxPageSize = 1000;
-// After this a worker counts as lost, unless its scheduler is given another
-// time.
+// The default of --worker-silence: a worker silent for this long is lost.
 inline constexpr absl::Duration kWorkerSilence = absl::Seconds(8);
 inline constexpr int kHeartbeatsPerSilence = 8;
 // How long a call waits for the catalog.
 inline constexpr absl::Duration kCatalogTimeout = absl::Seconds(5);
 // How long a worker's batch waits for the scheduler or a peer to come back.
 inline constexpr absl::Duration kServerPatience = absl::Seconds(30);
-// How long, and for how many, servers remember why a session ended.
+// Servers remember why a session ended for this long, for this many sessions.
 inline constexpr absl::Duration kEndedSessionLifetime = absl::Minutes(10);
 inline constexpr size_t kMaxEndedSessions = 4096;
 

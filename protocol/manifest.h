@@ -23,7 +23,7 @@ struct Chunk {
 
 std::string FormatManifest(std::span<const Chunk> chunks);
 
-// The sizes of the result add up without overflow.
+// Guarantees that the sum of the chunks' sizes does not overflow.
 absl::StatusOr<std::vector<Chunk>> ParseManifest(std::string_view text);
 
 uint64_t TotalSize(std::span<const Chunk> chunks);

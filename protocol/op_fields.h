@@ -1,8 +1,8 @@
 #ifndef FARSHORE_PROTOCOL_OP_FIELDS_H_
 #define FARSHORE_PROTOCOL_OP_FIELDS_H_
 
-// Readings of an operation's fields, on which the worker's checks and the
-// executor's actions have to agree.
+// Interpretations of an operation's fields that the worker's checker and the
+// executor must share.
 
 #include <algorithm>
 #include <cstdint>
@@ -17,7 +17,7 @@
 
 namespace farshore {
 
-// A larger one is left out of its result.
+// A larger kernel signature is left out of the operation's result.
 inline constexpr uint64_t kMaxSignatureBytes = 65536;
 
 // A message's `size`. Nothing means "to the end".
@@ -30,8 +30,9 @@ inline uint32_t PatternSize(const v1::BufferFill& fill) {
   return std::max<size_t>(fill.pattern().size(), 1);
 }
 
-// What a value gives to a graph's parameter for `groups` or `threads`. A plain
-// integer is one dimension; nothing if it is no size, or is any other argument.
+// The sizes that `value` gives a graph's `groups` or `threads` parameter. A
+// plain integer is one dimension. Returns nullopt for an integer out of range,
+// and for any other argument.
 inline std::optional<std::vector<uint32_t>> SizesOf(
     const v1::GraphValue& value) {
   const auto& sizes = value.sizes();
@@ -41,12 +42,12 @@ inline std::optional<std::vector<uint32_t>> SizesOf(
   return std::vector{static_cast<uint32_t>(size)};
 }
 
-// The bytes of a content that is no blob.
+// The bytes of a content that is given inline, as `data` or `text`.
 inline std::string_view InlineBytes(const v1::Content& content) {
   return content.has_text() ? content.text() : content.data();
 }
 
-// The bytes of a typed scalar or a `raw`, and none for any other argument.
+// The bytes of a typed scalar or a `raw`, or empty for any other argument.
 inline std::string ScalarBytes(const v1::Arg& arg) {
   const auto bytes = [](auto value) {
     return std::string(reinterpret_cast<const char*>(&value), sizeof value);

@@ -17,7 +17,7 @@ namespace farshore {
 // The one description of each operation, and of each kind of object, for
 // clients and servers alike. CONTRIBUTING.md has the steps to add either.
 
-// A session numbers its objects of each kind apart.
+// Each kind has its own space of object numbers within a session.
 enum class ObjectKind : uint8_t {
   kBuffer,
   kProgram,
@@ -29,7 +29,7 @@ enum class ObjectKind : uint8_t {
 };
 
 struct ObjectKindTraits {
-  // For messages. Checkpoints store it too.
+  // Shown in messages, and stored in checkpoints.
   std::string_view name;
   // Makes `op` the operation that frees an object.
   void (*free)(v1::Op& op, uint32_t number);
@@ -83,22 +83,22 @@ struct OpDescription {
     // The worker lowers it to allocations and launches, which the executor
     // runs.
     kLowering,
-    // The worker runs it, since it takes a blob, a compiler, TensorFlow's
+    // The worker runs it, since it needs a blob, a compiler, TensorFlow's
     // process or another connection.
     kWorker,
   };
-  // What a trace counts it as.
+  // How a trace classifies the operation.
   enum class Category : uint8_t { kOther, kLaunch, kTensor, kCopy, kCompile };
 
   Place place = Place::kExecutor;
   Category category = Category::kOther;
   absl::InlinedVector<ObjectId, 1> creates;
-  // A tensor goes only with its last reference.
+  // For a tensor this drops a reference, and only the last one frees it.
   std::optional<ObjectId> frees;
   std::optional<ObjectId> retains;
   // The contents that name blobs, which have to be in the store.
   absl::InlinedVector<const v1::Content*, 1> blobs;
-  // The id of the bulk copy that it waits for, or 0.
+  // The id of the bulk copy that the operation waits for, or 0.
   uint64_t bulk = 0;
 };
 

@@ -12,7 +12,7 @@
 
 namespace farshore {
 
-// Tells a tenant's limits as they are now. It must be quick, and thread-safe.
+// Returns a tenant's current limits. Must be quick and thread-safe.
 using Quotas = std::function<internal::v1::Quota(const Tenant&)>;
 
 inline internal::v1::Quota NoQuota(const Tenant& /*tenant*/) { return {}; }

@@ -20,7 +20,7 @@ class ReplyLog {
   void Keep(SharedReply reply);
   void ForgetThrough(uint64_t sequence);
   void ShrinkTo(size_t bytes);
-  // Null if it is not kept.
+  // Returns null if that batch's reply is not kept.
   SharedReply Find(uint64_t sequence) const;
   size_t size() const { return entries_.size(); }
 

@@ -15,7 +15,8 @@
 
 namespace farshore {
 
-// Ignoring a field of a later release would drop what the client asked for.
+// Refuses a request with unknown fields, as from a later release. Ignoring them
+// would silently drop something that the client asked for.
 inline absl::Status CheckAllKnown(bool known) {
   if (known) return absl::OkStatus();
   return absl::InvalidArgumentError(

@@ -6,11 +6,11 @@
 
 namespace farshore {
 
-// Whose blobs, caches and sessions these are. A tenant's name is safe as a file
+// The owner of blobs, caches and sessions. A tenant's name is safe as a file
 // name: lower-case letters, digits and '-'.
 using Tenant = std::string;
 
-// Without tokens, everything belongs to this one.
+// Without tokens, everything belongs to this tenant.
 inline constexpr char kDefaultTenant[] = "default";
 
 inline bool IsValidTenant(std::string_view name) {

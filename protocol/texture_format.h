@@ -14,7 +14,7 @@ struct TextureFormat {
   enum class Kind : uint8_t { kUnorm, kUint, kSint, kFloat };
 
   int channels = 1;
-  // In one channel.
+  // Bits per channel.
   int bits = 32;
   Kind kind = Kind::kFloat;
 
@@ -39,7 +39,7 @@ struct TextureFormat {
   }
 
   uint64_t texel_bytes() const { return channels * bits / 8; }
-  // What a shader loads from it: "float", "uint" or "sint".
+  // The type that a shader loads from this format: "float", "uint" or "sint".
   std::string_view loads() const {
     return kind == Kind::kUint   ? "uint"
            : kind == Kind::kSint ? "sint"

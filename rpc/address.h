@@ -23,7 +23,7 @@ struct Address {
   static absl::StatusOr<Address> Parse(std::string_view text);
   std::string ToString() const;
 
-  // By the text alone: no name is looked up.
+  // Decided from the text alone, without a DNS lookup.
   bool loopback() const;
   bool wildcard() const { return host == "0.0.0.0" || host == "[::]"; }
   // Where this machine reaches a server that listens here.
@@ -33,12 +33,12 @@ struct Address {
 using ResolvedAddress = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
 absl::StatusOr<ResolvedAddress> Resolve(const Address& address);
 
-// What lets a server listen beyond loopback.
+// A server may listen beyond loopback only with TLS, or if `insecure`.
 struct Exposure {
-  // It may, with nothing to guard it.
+  // Allows any address, without TLS or tokens.
   bool insecure = false;
-  // A folder with tls.crt, tls.key and ca.crt, or empty. A server that has one
-  // asks for tokens too.
+  // A folder with tls.crt, tls.key and ca.crt, or empty. A server with TLS also
+  // requires tokens.
   std::filesystem::path tls;
 
   std::filesystem::path certificate() const { return tls / "tls.crt"; }
@@ -46,8 +46,8 @@ struct Exposure {
   std::filesystem::path authorities() const { return tls / "ca.crt"; }
 };
 
-// Parses a server's address, and says why it may not or cannot listen there,
-// which its libraries do not.
+// Parses a server's address, and checks that listening there is allowed and
+// possible. The server libraries would fail without saying why.
 absl::StatusOr<Address> ListeningAddress(std::string_view text,
                                          const Exposure& exposure);
 

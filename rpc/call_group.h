@@ -12,7 +12,7 @@ namespace farshore {
 // Calls that can be cancelled together. Thread-safe.
 class CallGroup {
  public:
-  // Keeps a call in the group. Both must outlive it.
+  // Keeps a call in the group. The group and the call must outlive the Member.
   class Member {
    public:
     Member(CallGroup& group, grpc::ClientContext& call)
@@ -32,7 +32,7 @@ class CallGroup {
     grpc::ClientContext& call_;
   };
 
-  // Cancels later members too.
+  // Calls that join afterwards are cancelled too.
   void Cancel() {
     const absl::MutexLock lock(mu_);
     cancelled_ = true;

@@ -19,7 +19,7 @@ std::string Variable(const char* name) {
   return value ? value : "";
 }
 
-// The error leaves `text` out, since it may be nearly a secret.
+// The error leaves `text` out, since it may contain a secret.
 absl::StatusOr<std::string> ParseToken(std::string_view text,
                                        std::string_view origin) {
   text = absl::StripAsciiWhitespace(WithoutByteOrderMark(text));

@@ -8,19 +8,19 @@
 
 namespace farshore {
 
-// Every server's certificate has this name. Workers come and go, so theirs are
-// checked against it, and not against their addresses.
+// Every server's certificate has this name. Workers come and go, so their
+// certificates are checked against the name, and not against their addresses.
 inline constexpr char kServerName[] = "server.farshore.internal";
 
-// What a caller shows to a server, and how it knows the server.
+// A caller's token, and how the caller verifies the server's certificate.
 struct Credentials {
-  // From these files. For an empty path, from FARSHORE_TOKEN or else
-  // FARSHORE_TOKEN_FILE, and from FARSHORE_CA.
+  // Reads the given files. An empty `token_file` falls back to FARSHORE_TOKEN
+  // and then FARSHORE_TOKEN_FILE, and an empty `ca_file` to FARSHORE_CA.
   static absl::StatusOr<Credentials> Load(
       const std::filesystem::path& token_file = {},
       const std::filesystem::path& ca_file = {});
 
-  // So a token never travels in the clear.
+  // Having a token implies TLS, so a token never travels in the clear.
   bool tls() const { return !token.empty() || !authorities.empty(); }
 
   Credentials ForAnyServer() const { return {token, authorities, kServerName}; }

@@ -18,7 +18,7 @@ namespace farshore {
 
 namespace {
 
-// A peer that answers no ping is given up after the sum of these.
+// A peer that answers no ping is dropped after kPingPeriod + kPingTimeout.
 constexpr absl::Duration kPingPeriod = absl::Seconds(10);
 constexpr absl::Duration kPingTimeout = absl::Seconds(20);
 
@@ -50,8 +50,8 @@ void InitializeRpc() {
   static absl::once_flag once;
   absl::call_once(once, [] {
     KeepFreedMemory();
-    // gRPC's threads outlive main, and OpenSSL's clean-up would free what they
-    // free. It has to be told before its first use.
+    // gRPC's threads outlive main, so OpenSSL's atexit clean-up would cause
+    // double frees. It can only be disabled before OpenSSL's first use.
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   });
 }
@@ -77,20 +77,20 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& address,
   for (const auto& [name, value] : ConnectionSettings()) {
     arguments.SetInt(name, value);
   }
-  // Saves time on every message. Servers cannot have it: it drops the size
-  // limit.
+  // The minimal stack saves time on every message. Servers cannot use it, since
+  // it drops the message size limit.
   arguments.SetInt(GRPC_ARG_MINIMAL_STACK, 1);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
-  // The default is all of a client's patience.
+  // gRPC's default of 30 s would use up a client's whole retry period.
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, Milliseconds(kPingPeriod));
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, Milliseconds(kPingTimeout));
   arguments.SetInt("grpc.http2.ping_timeout_ms", Milliseconds(kPingTimeout));
   // Callers retry by themselves, since they may switch paths.
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  // A proxy's loopback is another machine's.
+  // Through an HTTP proxy, a loopback address would mean the proxy's machine.
   if (const auto parsed = Address::Parse(address);
       parsed.ok() && parsed->loopback()) {
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);

@@ -23,11 +23,11 @@ namespace farshore {
 // The metadata that carries a session's or a worker's secret.
 inline constexpr char kCredentialKey[] = "farshore-credential";
 
-// For a program's main function, before it starts threads or uses gRPC. It lets
-// the thread that waits for a message read it too, where gRPC's event engine
-// would hand each one between threads. Nothing but speed depends on that. It
-// sets GRPC_EXPERIMENTS for the whole process, so no library of Farshore's
-// calls it.
+// Turns off gRPC's event engine, which hands each message between threads, so
+// that the thread that waits for a message also reads it. This only affects
+// speed. Call it from main, before starting threads or using gRPC. It sets
+// GRPC_EXPERIMENTS for the whole process, so Farshore's libraries never call
+// it.
 inline void ConfigureGrpc() {
   setenv("GRPC_EXPERIMENTS", "-event_engine_client,-event_engine_listener",
          /*overwrite=*/0);
@@ -47,7 +47,7 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& address,
 bool AwaitConnected(grpc::Channel& channel, absl::Time deadline);
 
 // Sleeps, but reads the process's sockets meanwhile. Without the event engine,
-// a channel only reconnects while some thread does.
+// a channel only reconnects while some thread reads them.
 void SleepServingSockets(absl::Duration time);
 
 void SetTimeout(grpc::ClientContext& context, absl::Duration timeout);

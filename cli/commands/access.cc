@@ -21,7 +21,7 @@ namespace {
 
 using internal::v1::Access;
 
-// A scheduler reads one file, so a mistyped path must not start another.
+// Refuses to create the file: no scheduler would read one at a mistyped path.
 absl::Status EditExisting(const std::filesystem::path& file,
                           absl::FunctionRef<absl::Status(Access&)> edit) {
   ABSL_RETURN_IF_ERROR(ReadAccess(file).status());
@@ -113,7 +113,7 @@ absl::Status RevokeToken(const AccessFlags& flags) {
     auto& tokens = *access.mutable_tokens();
     const auto it =
         std::ranges::find(tokens, flags.token.id(), &internal::v1::Token::id);
-    // The error leaves the id out, in case it is a token.
+    // The error leaves the id out, in case the user pasted a secret token.
     if (it == tokens.end())
       return absl::NotFoundError(
           "no token has that id; see `farshore token list`");

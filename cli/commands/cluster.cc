@@ -18,7 +18,7 @@ namespace farshore::cli {
 
 namespace {
 
-// A worker's id changes with each start, so its address will do too.
+// `name` may be an id or an address, since a worker's id changes on restart.
 absl::StatusOr<std::string> WorkerId(const client::Client& client,
                                      const std::string& name) {
   ABSL_ASSIGN_OR_RETURN(const v1::ListWorkersResponse listed,

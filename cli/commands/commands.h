@@ -35,7 +35,7 @@ absl::Status RunScheduler(const ServeFlags& flags);
 absl::Status RunWorker(WorkerServer::Options options);
 
 struct ClientFlags {
-  // These three may be empty.
+  // Each is empty if its flag was not given.
   std::string address;
   std::filesystem::path token_file;
   std::filesystem::path ca;
@@ -56,7 +56,7 @@ struct ClientFlags {
 absl::Status ShowDevices(const ClientFlags& flags);
 absl::Status ShowStatus(const ClientFlags& flags);
 absl::Status CheckHealth(const ClientFlags& flags);
-// Without `out`, to standard output.
+// Writes to standard output if `out` is empty.
 absl::Status WriteTrace(const ClientFlags& flags, const std::string& session,
                         const std::filesystem::path& out);
 absl::Status Doctor(const ClientFlags& flags);
@@ -68,7 +68,7 @@ struct AccessFlags {
   int days = 365;
   std::filesystem::path file;
   internal::v1::Token token;
-  // What `quota` was given.
+  // The limits given to `farshore quota`. Unset ones keep their values.
   std::optional<uint64_t> sessions;
   std::optional<uint64_t> device_memory;
   std::optional<uint64_t> stored_bytes;
@@ -91,7 +91,7 @@ absl::Status DeleteCheckpoint(const ClientFlags& flags,
 
 absl::Status PutBlob(const ClientFlags& flags,
                      const std::filesystem::path& file, bool chunked);
-// Without `out`, to standard output.
+// Writes to standard output if `out` is empty.
 absl::Status GetBlob(const ClientFlags& flags, std::string_view name,
                      const std::filesystem::path& out);
 absl::Status ShowMissingBlobs(const ClientFlags& flags,

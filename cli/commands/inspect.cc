@@ -19,7 +19,7 @@ namespace farshore::cli {
 
 namespace {
 
-// What a session keeps other sessions, or a drain, waiting for.
+// Explains why a session holds up other sessions or a drain, if it does.
 std::string NoteOn(const v1::Session& session) {
   if (session.has_holding_device()) {
     return absl::StrFormat(

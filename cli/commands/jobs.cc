@@ -41,7 +41,7 @@ absl::Status Show(const ClientFlags& flags,
   return job.status();
 }
 
-// Takes in what the job has so far.
+// Collects the job's results so far into `report`, and its outputs under `out`.
 absl::StatusOr<v1::Job> Gather(const ClientFlags& flags, const std::string& id,
                                std::optional<std::filesystem::path> out,
                                internal::v1::RunReport& report) {

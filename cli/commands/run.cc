@@ -31,8 +31,8 @@ namespace farshore::cli {
 
 namespace {
 
-// On SIGINT or SIGTERM, ends the run's work before the process, so that its
-// kernels do not go on. Make it before any other thread.
+// On SIGINT or SIGTERM, cancels the run's job before the process exits, so that
+// its kernels stop too. Construct it before starting any other thread.
 class Interruption {
  public:
   using Stopper = std::function<absl::Status(const client::Client&)>;
@@ -118,7 +118,8 @@ class JobRun {
       return absl::InvalidArgumentError(
           "--detach needs a cluster, at --address or FARSHORE_ADDRESS");
     }
-    // Now, so that no work is done for a folder that cannot be there.
+    // Create the folders first, so that a bad path fails before any work is
+    // done.
     if (job_.has_outputs && !run_.detach) {
       ABSL_RETURN_IF_ERROR(CreateDirectories(run_.out));
     }
@@ -170,7 +171,8 @@ class JobRun {
         client.blobs().Upload(job_.tasks, ProgressOf("uploading tasks")));
     std::string().swap(job_.tasks);
     request.set_request_id(NewSecret());
-    // The same request gives the same job, even if its reply has yet to come.
+    // Submitting is idempotent, so an interrupt can learn the job's id by
+    // resubmitting, even before the first reply has come.
     interruption_.Calls(flags_,
                         [request](const client::Client& other) -> absl::Status {
                           ABSL_ASSIGN_OR_RETURN(const v1::Job same,
@@ -205,7 +207,7 @@ class JobRun {
     if (!run_.csv.empty()) {
       ABSL_RETURN_IF_ERROR(WriteFile(run_.csv, RankingAsCsv(report_)));
     }
-    // All its outputs are here.
+    // Every output has been downloaded, so the cluster may evict them.
     client.jobs().Release(id).IgnoreError();
     return OutcomeOf(*ended);
   }

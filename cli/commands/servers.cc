@@ -13,7 +13,7 @@ namespace farshore::cli {
 
 namespace {
 
-// Whoever reads a server's output may go first, as when a terminal closes on
+// Whoever reads a server's output may exit first, as when a terminal closes on
 // `farshore serve | tee`. Logging must not kill the server then.
 StopSignal TakeServerSignals() {
   std::signal(SIGPIPE, SIG_IGN);
@@ -48,7 +48,7 @@ absl::Status Serve(ServeFlags flags) {
   ABSL_RETURN_IF_ERROR(workers.Start(flags.workers));
   std::cout << scheduler.Announcement() << std::flush;
   while (!stop.WaitFor(absl::Seconds(1))) workers.ReplaceDead();
-  // First, since nobody could resume its sessions.
+  // Stop the gateway before draining, since nobody could resume its sessions.
   scheduler.StopGateway();
   absl::Status stopped = workers.Stop([&] { return stop.Insisted(); });
   stopped.Update(scheduler.Stop());

@@ -7,22 +7,22 @@
 
 namespace farshore::cli {
 
-// Takes SIGINT, SIGTERM and SIGHUP. Make it before any thread, so that all
-// inherit that.
+// Blocks SIGINT, SIGTERM and SIGHUP, to receive them synchronously. Construct
+// it before starting any thread, so that every thread inherits the mask.
 class StopSignal {
  public:
   StopSignal() {
     sigemptyset(&signals_);
     sigaddset(&signals_, SIGINT);
     sigaddset(&signals_, SIGTERM);
-    // Under nohup it is ignored, and blocking it would make it count again.
+    // nohup ignores SIGHUP, but a blocked signal is queued even if ignored.
     struct sigaction hangup{};
     sigaction(SIGHUP, nullptr, &hangup);
     if (hangup.sa_handler != SIG_IGN) sigaddset(&signals_, SIGHUP);
     pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
   }
 
-  // Whether one has come, now or earlier.
+  // Waits up to `timeout`, and returns whether a stop signal has ever arrived.
   bool WaitFor(absl::Duration timeout) {
     const timespec limit = absl::ToTimespec(timeout);
     if (came_ <= 0) came_ = sigtimedwait(&signals_, nullptr, &limit);
@@ -34,13 +34,14 @@ class StopSignal {
     }
   }
 
-  // Whether a SIGINT has come since the first signal, or the last such call.
+  // Whether a further SIGINT has arrived since the first signal, or since the
+  // last call of this method.
   bool Insisted() {
     const timespec now{};
     return sigtimedwait(&signals_, nullptr, &now) == SIGINT;
   }
 
-  // Ends the process as the signal that came would have.
+  // Ends the process by the default action of the signal that arrived.
   void Deliver() const {
     std::signal(came_, SIG_DFL);
     pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);

@@ -14,13 +14,13 @@ namespace farshore::cli {
 // The flags and the help of `serve`, `scheduler` and `worker`.
 class ServerSubcommands {
  public:
-  // `subcommands` must outlive it.
+  // `subcommands` must outlive this object.
   explicit ServerSubcommands(Subcommands& subcommands)
       : subcommands_(subcommands) {}
 
   void AddTo(CLI::App& app);
 
-  // After parsing, whichever subcommand was given.
+  // Call after parsing, for clients' subcommands too.
   void ConfigureLogs() const;
   bool logs_json() const { return log_format_ == "json"; }
 

@@ -24,7 +24,7 @@ struct Subcommands {
                     [this, action = std::move(action)] { chosen = action; });
   }
 
-  // After parsing: the action of the one that was given, if any.
+  // After parsing: the action of the subcommand that was given, if any.
   std::function<absl::Status()> chosen;
 };
 

@@ -59,7 +59,7 @@ absl::Status ReadJobSettings(const YamlValue& root,
   return absl::OkStatus();
 }
 
-// Puts each stage after those whose outputs it takes.
+// Sorts stages topologically: each comes after those whose outputs it reads.
 absl::StatusOr<std::vector<YamlValue>> InOrder(
     const std::vector<YamlValue>& stages) {
   std::map<std::string, size_t> by_name;
@@ -68,7 +68,7 @@ absl::StatusOr<std::vector<YamlValue>> InOrder(
   enum class Mark : uint8_t { kNew, kOnPath, kDone };
   std::vector<Mark> marks(stages.size());
   std::vector<YamlValue> ordered;
-  // Each with the sources that it has yet to visit.
+  // The depth-first search's stack: each stage, with its unvisited sources.
   std::vector<std::pair<size_t, std::vector<YamlValue>>> path;
   const auto enter = [&](size_t stage) -> absl::Status {
     if (marks[stage] != Mark::kNew) return absl::OkStatus();
@@ -144,7 +144,8 @@ absl::StatusOr<std::vector<Stage>> ReadStages(
   return stages;
 }
 
-// So that a task neither compiles them, nor runs again when they change.
+// An unused program would be compiled for nothing, and editing it would
+// invalidate the task's cached result.
 void DropUnusedPrograms(v1::Task& task) {
   google::protobuf::RepeatedPtrField<v1::TaskProgram> all;
   all.Swap(task.mutable_programs());
@@ -177,7 +178,7 @@ absl::Status Append(const YamlValue& stage, v1::Task task, std::string& tasks) {
                          kMaxTaskNameBytes, " bytes");
     }
   }
-  // Serialised lists, end to end, are one list.
+  // Concatenated serialised lists parse as one list.
   v1::TaskList one;
   *one.add_tasks() = std::move(task);
   std::ignore = one.AppendToString(&tasks);
@@ -186,7 +187,8 @@ absl::Status Append(const YamlValue& stage, v1::Task task, std::string& tasks) {
                      FormatBytes(kMaxTaskListBytes), " to describe");
 }
 
-// That also keeps the task out of the result cache.
+// Times every `run` step, and appends its program's name to `programs`. Timing
+// also keeps the task out of the result cache.
 absl::Status TimeLaunches(const YamlValue& stage, v1::Task& task,
                           std::vector<std::string>& programs) {
   if (task.steps().empty()) return absl::OkStatus();

@@ -16,11 +16,11 @@ namespace farshore::cli {
 // A job file, checked. docs/jobs.md has the format.
 struct Job {
   JobInputs inputs;
-  // All but the tasks.
+  // Everything except the tasks.
   v1::SubmitJobRequest request;
   // A serialised v1::TaskList.
   std::string tasks;
-  // In a job of one task, whose launches are timed: each one's program.
+  // The program of each timed launch. Only a job of one task times launches.
   std::vector<std::string> timed_programs;
   bool has_outputs = false;
 };
@@ -34,7 +34,7 @@ struct JobOptions {
 
 absl::StatusOr<Job> LoadJob(const std::filesystem::path& path,
                             const JobOptions& options = {});
-// The same for a file at `path` that holds `text`.
+// Like LoadJob, with the file's contents given as `text`.
 absl::StatusOr<Job> ParseJob(const std::string& text,
                              const std::filesystem::path& path,
                              const JobOptions& options);

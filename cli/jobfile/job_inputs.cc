@@ -41,9 +41,10 @@ std::vector<std::string> Glob(const std::filesystem::path& folder,
   return names;
 }
 
-// As Blobs::Upload would name it.
+// Computes the content that Blobs::Upload would return, and appends the digests
+// that it refers to to `blobs`. Tiny data is inlined instead.
 v1::Content Name(std::string_view bytes, std::vector<std::string>& blobs) {
-  // About what a digest takes, and it spares a write to the store's disk.
+  // Inlining this much costs about as much as a digest, and saves a disk write.
   constexpr size_t kMostInlineBytes = 128;
   v1::Content content;
   if (bytes.size() <= kMostInlineBytes) {

@@ -17,18 +17,19 @@
 
 namespace farshore::cli {
 
-// All that reading a job asks of the file system.
+// The file system calls that reading a job needs, so that tests can fake them.
 struct JobFiles {
   static JobFiles Real();
 
   std::function<absl::StatusOr<std::string>(const std::filesystem::path&)> read;
-  // The files that match, relative to `folder` as the pattern is, in order.
+  // The sorted files that match. A relative pattern and its results are
+  // relative to `folder`.
   std::function<std::vector<std::string>(const std::filesystem::path& folder,
                                          const std::string& pattern)>
       glob;
 };
 
-// A file's ending in lower case, such as ".npy".
+// A file's extension in lower case, such as ".npy".
 std::string Ending(const std::filesystem::path& path);
 
 // The files that a job names. Each is read and hashed once, however many tasks
@@ -38,27 +39,27 @@ class JobInputs {
   struct Input {
     // Relative to the job's folder.
     std::string name;
-    // It was a .npy or a .png file, and these are its elements.
+    // The input is the decoded elements of a .npy or .png file.
     bool decoded = false;
     Layout layout;
-    // A few bytes stand in it themselves.
+    // Holds tiny data inline, and otherwise names a blob or a manifest.
     v1::Content content;
     // The digests that `content` needs in the store.
     std::vector<std::string> blobs;
-    // Null if there was no room to keep them.
+    // The cached data. Null if the cache had no room.
     std::shared_ptr<const std::string> bytes;
   };
 
-  // Past `room` bytes, files are read again when they are needed.
+  // Caches up to `room` bytes. Other files are read again when they are needed.
   JobInputs(JobFiles files, std::filesystem::path folder, uint64_t room)
       : files_(std::move(files)), folder_(std::move(folder)), room_(room) {}
 
   // With `decode`, a .npy or a .png file gives its elements.
   absl::StatusOr<const Input*> Add(const std::string& name, bool decode);
 
-  // Those whose contents are blobs, one for each content.
+  // The inputs that must be uploaded as blobs, without duplicates.
   std::vector<const Input*> Blobs() const;
-  // For the content of any input. Thread-safe.
+  // Returns the data behind any Input's `content`. Thread-safe.
   absl::StatusOr<std::shared_ptr<const std::string>> BytesOf(
       const v1::Content& content) const;
 

@@ -24,7 +24,8 @@ absl::StatusOr<std::string> Encode(const v1::TaskOutput& output,
   const std::string ending = Ending(output.name());
   if (ending != ".npy" && ending != ".png") return bytes;
   internal::v1::OutputNote note;
-  // Another client's note says nothing to us.
+  // Another client's note may be in any format, so treat its output as raw
+  // bytes.
   if (!google::protobuf::json::JsonStringToMessage(output.note(), &note).ok() ||
       note.format() != kNoteFormat) {
     note.Clear();

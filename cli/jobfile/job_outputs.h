@@ -11,10 +11,10 @@
 
 namespace farshore::cli {
 
-// How a task's output becomes a file. All that takes is in the output itself,
-// so it can be fetched without the job file.
+// How a task's output becomes a file. The output's name and note hold all that
+// is needed, so it can be fetched without the job file.
 
-// Refuses a name that is no file under the output folder.
+// Refuses a name that is not a file under the output folder.
 absl::StatusOr<std::filesystem::path> OutputPath(const std::string& name);
 
 std::string OutputNote(const Layout& layout, const NpyFormat& npy);

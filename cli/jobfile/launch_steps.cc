@@ -58,7 +58,7 @@ absl::Status ReadTypedScalar(const YamlValue& value, v1::Arg& arg) {
   return ReadNumbers<double>(scalar, v1::DTYPE_FLOAT64, arg);
 }
 
-// False if the value is no number.
+// False if the value is not a number.
 bool ReadPlainNumber(const YamlValue& value, v1::Arg& arg) {
   if (const absl::StatusOr<int64_t> integer = value.As<int64_t>();
       integer.ok()) {

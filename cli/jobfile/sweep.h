@@ -18,8 +18,8 @@ namespace farshore::cli {
 // The combinations of a `for_each`. Its last variable changes fastest.
 class Sweep {
  public:
-  // Without `for_each` there is one, with no variables. More than `most` are
-  // refused before any is made.
+  // Without `for_each` there is one combination, with no variables. Fails,
+  // without expanding any, if there would be more than `most`.
   static absl::StatusOr<Sweep> Read(const std::optional<YamlValue>& for_each,
                                     const JobFiles& files,
                                     const std::filesystem::path& folder,
@@ -33,7 +33,8 @@ class Sweep {
   struct Value {
     // For a task's name.
     std::string shown;
-    // Each with what follows the variable's name, such as ".stem" or nothing.
+    // Pairs of a suffix to the variable's name and its text. The file a.npy
+    // gives {"", "a.npy"}, {".stem", "a"} and so on.
     std::vector<std::pair<std::string, std::string>> parts;
   };
   struct Variable {

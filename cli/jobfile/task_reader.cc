@@ -63,7 +63,7 @@ class TaskReader {
   struct Data {
     v1::TaskData data;
     Layout layout;
-    // Nothing says what its elements are.
+    // The bytes come from a file that declares no dtype.
     bool raw = false;
   };
 
@@ -101,7 +101,7 @@ class TaskReader {
     return absl::OkStatus();
   }
 
-  // To the one that `step` names under `key`.
+  // Points `launch` at the program that `step` names under `key`.
   absl::Status SetProgram(const YamlValue& step, std::string_view key,
                           v1::ProgramExec& launch) {
     ABSL_ASSIGN_OR_RETURN(const YamlValue value, step.Require(key));

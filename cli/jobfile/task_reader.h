@@ -29,15 +29,15 @@ struct JobSoFar {
   };
 
   JobInputs& inputs;
-  // Those of the tasks so far.
+  // How many tasks have been read.
   uint32_t tasks = 0;
   // By path.
   absl::flat_hash_map<std::string, Output> outputs;
   absl::flat_hash_set<std::string> output_folders;
-  // The paths, by stage and buffer.
+  // Output paths, by stage name and buffer name.
   std::map<std::pair<std::string, std::string>, std::vector<std::string>>
       outputs_of_buffer;
-  // The programs beside `stages` that a step has named.
+  // The top-level programs that a step has named.
   std::set<std::string> shared_programs_used;
 };
 

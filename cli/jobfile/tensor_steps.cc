@@ -13,7 +13,7 @@
 namespace farshore::cli {
 namespace {
 
-// Its type follows from how it is written.
+// The attribute's type is inferred from how it is written.
 absl::StatusOr<v1::Attr> ReadAttr(const YamlValue& value) {
   v1::Attr attr;
   if (value.IsList()) {

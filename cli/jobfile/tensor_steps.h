@@ -23,7 +23,7 @@ using NamedBuffers = std::map<std::string, NamedBuffer>;
 absl::StatusOr<const NamedBuffer*> BufferNamedBy(const YamlValue& value,
                                                  const NamedBuffers& buffers);
 
-// The contract has every dtype that a file can name.
+// Cannot fail: v1::Dtype has every dtype that a job file can name.
 v1::Dtype ProtoDtype(const Dtype& dtype);
 
 // Adds a buffer to `task` for each output whose name is new.

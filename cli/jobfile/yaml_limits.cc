@@ -60,7 +60,7 @@ class YamlMeter final : public YAML::EventHandler {
   void OnMapEnd() override { Close(); }
 
  private:
-  // Of a value and all that is in it.
+  // The size of a value, including everything nested in it.
   struct Weight {
     uint64_t values = 0;
     uint64_t bytes = 0;
@@ -71,7 +71,7 @@ class YamlMeter final : public YAML::EventHandler {
   struct Collection {
     YAML::anchor_t anchor;
     Weight total_before;
-    // From the top of the document.
+    // The greatest depth reached inside it, counted from the document's root.
     size_t deepest;
   };
 
@@ -119,7 +119,7 @@ class YamlMeter final : public YAML::EventHandler {
   int document_start_ = -1;
   Weight total_;
   std::vector<Collection> open_;
-  // Only those whose values have ended.
+  // Only anchors whose values are complete, so a recursive alias is not found.
   absl::flat_hash_map<YAML::anchor_t, Weight> anchors_;
 };
 

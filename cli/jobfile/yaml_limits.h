@@ -13,8 +13,8 @@ struct YamlExcess {
   std::string message;
 };
 
-// Finds the first place where `text` passes a job file's limits on nesting and
-// size, with each alias counting as what it stands for. It expands none, and
+// Finds the first place where `text` exceeds a job file's limits on nesting and
+// size, counting each alias at its expanded size. It expands no alias, and
 // builds no document. Throws YAML::Exception if `text` is not YAML.
 std::optional<YamlExcess> FindYamlExcess(const std::string& text);
 

@@ -14,7 +14,7 @@ namespace farshore::cli {
 
 absl::StatusOr<YamlValue> YamlValue::Parse(const std::string& text,
                                            const std::filesystem::path& path) {
-  // It also goes into the labels of tasks, which are UTF-8.
+  // The path also goes into tasks' labels, which must be UTF-8.
   const auto file = std::make_shared<const std::string>(
       CleanText(path.native(), kMaxErrorBytes));
   try {
@@ -90,7 +90,8 @@ absl::StatusOr<std::string> YamlValue::AsFileName() const {
   ABSL_ASSIGN_OR_RETURN(const YamlValue file,
                         IsMap() ? Require("file") : *this);
   ABSL_ASSIGN_OR_RETURN(std::string name, file.Text());
-  // The system would stop there, and use another file than was checked.
+  // The OS would cut the name at the null, and open a file that was not
+  // checked.
   if (absl::StrContains(name, '\0')) {
     return file.Error("the file name ", Quoted(name), " has a null character");
   }

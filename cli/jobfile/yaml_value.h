@@ -36,7 +36,7 @@ class YamlValue {
 
   // FILE:LINE
   std::string where() const { return absl::StrCat(*file_, ":", line_); }
-  // What it stands under, for messages.
+  // The key that this value is under, for messages.
   const std::string& key() const { return key_; }
   // The same value, with `variables` replaced in all the text within it. They
   // must outlive the result. With null, "${" is text like any other.
@@ -53,7 +53,7 @@ class YamlValue {
   absl::Status Error(const Parts&... message) const {
     return absl::InvalidArgumentError(absl::StrCat(where(), ": ", message...));
   }
-  // Puts this value's place before an error.
+  // Prefixes an error in `result` with this value's FILE:LINE.
   template <typename T>
   absl::StatusOr<T> At(absl::StatusOr<T> result) const {
     return result.ok() ? std::move(result)
@@ -115,7 +115,7 @@ class YamlValue {
     return absl::OkStatus();
   }
 
-  // The file that it names, by itself or as its key "file".
+  // The file that this value names: either `a.npy` or `{file: a.npy}`.
   absl::StatusOr<std::string> AsFileName() const;
 
  private:

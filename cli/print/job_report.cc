@@ -31,7 +31,7 @@ bool Evaluates(const v1::TaskResult& result) {
   return !result.comparisons().empty() || !result.timings().empty();
 }
 
-// Of all its timed steps together.
+// Sums one statistic over a successful task's timed steps.
 std::optional<double> Seconds(const v1::TaskResult& result,
                               double (v1::Timing::*which)() const) {
   if (!Succeeded(result) || result.timings().empty()) return std::nullopt;
@@ -48,7 +48,8 @@ std::optional<double> WorstError(const v1::TaskResult& result) {
   return worst;
 }
 
-// The first line of a compiler's log says only that it failed.
+// A one-line summary of `message`. The first line of a compiler's log says only
+// that compiling failed, so prefer a later line with "error".
 std::string Gist(const std::string& message) {
   constexpr size_t kMostBytes = 100;
   const size_t error = message.find("error", message.find('\n'));
@@ -58,7 +59,8 @@ std::string Gist(const std::string& message) {
                    kMostBytes);
 }
 
-// A spreadsheet would take anything else for a formula, a number or a date.
+// Quotes a CSV field. Text that does not start with a letter gets a leading ',
+// or a spreadsheet would take it for a formula, a number or a date.
 std::string CsvText(const std::string& text) {
   const bool safe = text.empty() || absl::ascii_isalpha(text[0]);
   return absl::StrCat("\"", safe ? "" : "'",
@@ -134,7 +136,7 @@ absl::Status Collector::Take(std::vector<v1::TaskResult> results) {
 
 absl::StatusOr<v1::Job> Collector::Follow(const std::string& id) {
   StatusLine line;
-  // The rate leaves out what was done before, and what the cache gave.
+  // The rate excludes cached tasks, and tasks finished before the watch began.
   std::optional<std::pair<absl::Time, uint32_t>> start;
   return jobs_.Watch(id, [&](const v1::Job& job) {
     const uint32_t done = job.succeeded() + job.failed();

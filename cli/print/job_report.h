@@ -19,14 +19,14 @@ namespace farshore::cli {
 // Gathers a job's results into a report as they come, and writes their outputs.
 class Collector {
  public:
-  // Without `out`, no output is fetched. `report` must outlive it.
+  // Without `out`, no output is fetched. `report` must outlive the collector.
   Collector(client::Jobs jobs, std::optional<std::filesystem::path> out,
             internal::v1::RunReport& report)
       : jobs_(std::move(jobs)), out_(std::move(out)), report_(report) {}
 
-  // Takes in all that `job` counts.
+  // Fetches the results that `job` counts and that were not collected yet.
   absl::Status CatchUp(const v1::Job& job);
-  // The same until the job ends, with its progress on standard error.
+  // Calls CatchUp until the job ends, showing progress on standard error.
   absl::StatusOr<v1::Job> Follow(const std::string& id);
 
  private:
@@ -39,7 +39,6 @@ class Collector {
   absl::flat_hash_set<std::string> files_;
 };
 
-// Such as "timed out".
 // A state or a verdict, such as "timed out".
 std::string InWords(ProtoEnum auto value) {
   return absl::StrReplaceAll(NameOf(value), {{"_", " "}});
@@ -56,7 +55,7 @@ void Rank(internal::v1::RunReport& report);
 bool IsEvaluation(const internal::v1::RunReport& report);
 void PrintRanking(const internal::v1::RunReport& report);
 std::string RankingAsCsv(const internal::v1::RunReport& report);
-// The first `most`, each with its whole message.
+// The first `most` failures, each with its whole message.
 std::string DescribeFailures(const internal::v1::RunReport& report, int most);
 
 }  // namespace farshore::cli

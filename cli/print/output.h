@@ -21,13 +21,13 @@ void PrintDevices(const std::vector<v1::Device>& devices);
 // Such as "2026-01-31 12:00:00".
 std::string LocalTime(const google::protobuf::Timestamp& time);
 
-// Shows how some work stands on standard error, once it has taken a second: in
-// one line on a terminal, else in a line every few seconds.
+// Shows a status on standard error, once the work has taken a second. It
+// rewrites one line on a terminal, and otherwise prints every few seconds.
 class StatusLine {
  public:
   ~StatusLine();
 
-  // Without `now`, it may pass `text` over.
+  // Updates are rate-limited, so `text` may be skipped unless `now` is set.
   void Show(const std::string& text, bool now = false);
 
  private:
@@ -35,7 +35,7 @@ class StatusLine {
   std::string shown_;
 };
 
-// Reports a transfer in such a line. A total of 0 is unknown.
+// Reports a transfer in a StatusLine. A total of 0 means unknown.
 client::Progress ProgressOf(std::string label);
 
 }  // namespace farshore::cli

@@ -16,7 +16,8 @@ class Backoff {
  public:
   explicit Backoff(absl::Duration patience) : patience_(patience) {}
 
-  // Sleeps, and returns true, if `failure` may pass and there is patience left.
+  // If `failure` is transient and `patience` has not run out, sleeps and
+  // returns true: the caller should retry.
   bool WaitOut(const absl::Status& failure) {
     constexpr absl::Duration kLongestPause = absl::Milliseconds(500);
     // A server that shuts down cancels its calls.
@@ -30,7 +31,7 @@ class Backoff {
     return true;
   }
 
-  // Call it after progress.
+  // Call after a partial success, to restart the pauses and the patience.
   void Reset() { *this = Backoff(patience_); }
 
  private:

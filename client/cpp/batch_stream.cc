@@ -12,7 +12,8 @@ namespace farshore::client {
 namespace {
 
 constexpr absl::Duration kStepTime = absl::Milliseconds(50);
-// A stream that has lasted this long was a good one, even without a reply.
+// A stream that lasts this long counts as healthy even without a reply, so its
+// end resets the backoff. Also how often a relayed stream tries to go direct.
 constexpr absl::Duration kGoodStream = absl::Seconds(5);
 
 }  // namespace
@@ -109,7 +110,8 @@ void BatchStream::Proceed() {
       call.sent < std::min(unanswered_.size(), kStreamWindowBatches)) {
     call.stream->Write(unanswered_[call.sent++], Call::Begin(call.writing));
   }
-  // Starting a read takes microseconds, so it waits until the server has work.
+  // Starting a read takes microseconds, so do it after the write has given the
+  // server work.
   if (!call.reading && !call.read_all && !unanswered_.empty()) {
     call.stream->Read(&call.response, Call::Begin(call.reading));
   }

@@ -13,17 +13,17 @@
 
 namespace farshore::client {
 
-// Gets a session's batches answered, each once and in order, over as many
-// streams as that takes. It has no thread: the caller's drives it, so a reply
-// wakes nobody else. After Unavailable, which says that patience ran out, it
-// has lost nothing, and the next call tries again. After any other error it is
-// of no more use. Not thread-safe.
+// Delivers a session's batches exactly once and in order, reopening the gRPC
+// stream as needed. It has no thread: the caller's thread drives it, so a reply
+// wakes no other thread. Unavailable means that Options::patience ran out;
+// nothing is lost, and the next call retries. Any other error is permanent. Not
+// thread-safe.
 class BatchStream {
  public:
   using ReplyHandler =
       absl::AnyInvocable<void(const v1::SubmitRequest&, v1::SubmitResponse&)>;
 
-  // `route` must outlive it. `on_reply` runs inside Send and Drain.
+  // `route` must outlive the stream. `on_reply` runs inside Send and Drain.
   BatchStream(Route& route, ReplyHandler on_reply);
   ~BatchStream();
 
@@ -31,8 +31,8 @@ class BatchStream {
   // the server is a whole window behind.
   absl::Status Send(v1::SubmitRequest batch);
 
-  // Returns when every batch is answered. While that takes long, it calls
-  // `meanwhile` several times a second, and stops at its error.
+  // Returns when every batch is answered. Calls `meanwhile` several times a
+  // second while it waits, and stops if `meanwhile` fails.
   absl::Status Drain(absl::FunctionRef<absl::Status()> meanwhile);
 
   bool idle() const { return unanswered_.empty(); }
@@ -47,7 +47,7 @@ class BatchStream {
   // Ends an idle stream through the scheduler, if the worker can be reached.
   void LeaveRelayIfPossible();
   void StartCall();
-  // Starts whatever can start.
+  // Starts the call, the next write and the next read, where each is due.
   void Proceed();
   absl::Status OnReply();
   absl::Status OnCallOver();

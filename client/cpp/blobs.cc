@@ -210,7 +210,7 @@ absl::Status Blobs::SendWhole(const std::string& digest, std::string_view data,
     ParallelTransfer::Call sending(transfer);
     const auto sent = WriteFrom(transfer, connections_->scheduler(), sending,
                                 first, data.substr(first.offset()));
-    // The server may have given up what it kept, between the two calls.
+    // The server may have dropped the partial upload between the two calls.
     if (absl::IsFailedPrecondition(sent.status()) ||
         (sent.ok() && !sent->complete())) {
       return absl::UnavailableError("the server lost part of the blob");

@@ -18,7 +18,7 @@ namespace farshore::client {
 
 class Connections;
 
-// The cluster's store of bytes by content. Thread-safe.
+// The cluster's content-addressed blob store. Thread-safe.
 class Blobs {
  public:
   explicit Blobs(std::shared_ptr<Connections> connections)
@@ -26,27 +26,27 @@ class Blobs {
 
   // Stores `data` as chunks, hashed in parallel, and sends only those that the
   // cluster lacks. The result can go into any session's Write or Compile, which
-  // send again what the cluster has evicted, within Options::kept_upload_bytes.
+  // upload evicted chunks again from a cache of Options::kept_upload_bytes.
   absl::StatusOr<v1::Content> Upload(Bytes data,
                                      Progress progress = nullptr) const;
 
-  // The same for data of any size that the caller keeps anyway: while `owner`
-  // lives, `data` must stay as it is, and is what evicted chunks are sent from.
+  // Like Upload above, but caches no copy, so the size is not limited: evicted
+  // chunks are resent from `data`, which must not change while `owner` lives.
   absl::StatusOr<v1::Content> Upload(Bytes data,
                                      const std::shared_ptr<const void>& owner,
                                      Progress progress) const;
 
-  // Sends blobs again that this client has uploaded. NotFound unless it still
-  // has them all.
+  // Resends blobs that this client uploaded earlier. NotFound unless the client
+  // still has the bytes of them all.
   absl::Status UploadAgain(std::span<const std::string> digests) const;
 
   // Stores `data` as one blob, whose digest is that of the whole. After a
-  // broken connection it goes on where it was.
+  // broken connection the upload resumes where it stopped.
   absl::StatusOr<std::string> UploadWhole(Bytes data,
                                           Progress progress = nullptr) const;
 
   // Passes the bytes of a `digest` or a `manifest` to `sink`, in order.
-  // DataLoss, at the end of a blob, if it does not have its digest.
+  // DataLoss, at the end of a blob, if the bytes do not match the digest.
   absl::Status Download(
       const v1::Content& content,
       absl::FunctionRef<absl::Status(const absl::Cord&)> sink) const;

@@ -15,11 +15,11 @@ namespace {
 
 using DeviceStub = v1::DeviceService::Stub;
 
-// Only a call's end says that its ranges have arrived, so this is how much a
-// broken connection costs.
+// The server confirms ranges only when a call ends, so this bounds what has to
+// be resent after a broken connection.
 constexpr uint64_t kBytesPerUploadCall = 32 * kMiB;
 
-// A copy cut into one range for each connection.
+// Splits a bulk copy into one contiguous range for each bulk channel.
 class Shares {
  public:
   explicit Shares(uint64_t size)

@@ -10,8 +10,8 @@
 
 namespace farshore::client {
 
-// The calls of a bulk copy whose batch has been sent. They run on `transfer`,
-// which the route and the memory must outlive.
+// These start moving the data of a bulk copy whose batch has been sent. They
+// run on `transfer`'s threads, so `route` and the memory must outlive it.
 
 void StartUpload(ParallelTransfer& transfer, Route& route, uint64_t bulk,
                  std::string_view data);

@@ -29,7 +29,7 @@ class Bytes {
   std::string_view view_;
 };
 
-// Likewise, to be written to.
+// Like Bytes, but writable.
 class MutableBytes {
  public:
   template <PlainArray Range>

@@ -20,9 +20,9 @@ namespace {
 
 constexpr absl::Duration kConnectTimeout = absl::Seconds(10);
 
-// What to do about a server that no connection was made to.
+// Advice for the user on a server that could not be reached.
 std::string ConnectionAdvice(const Endpoint& server) {
-  // Only a call tells why.
+  // gRPC reveals why a connection failed only in a call's status.
   grpc::ClientContext context;
   SetTimeout(context, absl::Milliseconds(100));
   v1::GetVersionResponse unused;

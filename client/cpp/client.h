@@ -29,8 +29,8 @@ class Client {
   // The errors are those of DeviceService.OpenSession.
   absl::StatusOr<Session> Open(v1::OpenSessionRequest request = {}) const;
 
-  // All or none, each on other hardware. The errors are those of
-  // DeviceService.OpenGang.
+  // Opens `count` sessions, all or none, each on different hardware. The errors
+  // are those of DeviceService.OpenGang.
   absl::StatusOr<std::vector<Session>> OpenGang(
       uint32_t count, v1::OpenSessionRequest each = {}) const;
 
@@ -54,7 +54,7 @@ class Client {
   absl::StatusOr<std::vector<v1::Device>> ListDevices(
       const v1::DeviceSelector& selector = {}) const;
   absl::StatusOr<v1::ListWorkersResponse> ListWorkers() const;
-  // All pages in one.
+  // Fetches every page.
   absl::StatusOr<v1::ListSessionsResponse> ListSessions() const;
   // A session's latest batches. As JSON, Perfetto opens it.
   absl::StatusOr<v1::GetTraceResponse> GetTrace(

@@ -106,13 +106,14 @@ bool Route::ShouldRetry(const Endpoint& endpoint, const absl::Status& failure,
                         Backoff& backoff) {
   if (IsDirect(endpoint) || IsMoved(failure)) {
     const absl::StatusOr<bool> news = Locate(absl::Milliseconds(250));
-    // A session may wait for a worker for any time, and is not lost meanwhile.
+    // A session that waits for a worker is not lost, however long that takes,
+    // so the wait does not use up patience.
     if (news.value_or(false) || IsMoved(news.status())) {
       backoff.Reset();
       return true;
     }
-    // Another thread may have followed it already, so that this call went
-    // astray.
+    // Another thread may already have followed the move, so that Locate saw no
+    // change although this call went to the old worker.
     if (options().path != Path::kAuto && news.ok() &&
         (absl::IsUnauthenticated(failure) || absl::IsNotFound(failure))) {
       return backoff.WaitOut(Moved());
@@ -122,8 +123,8 @@ bool Route::ShouldRetry(const Endpoint& endpoint, const absl::Status& failure,
   if (!IsDirect(endpoint) || options().path != Path::kAuto) {
     return backoff.WaitOut(failure);
   }
-  // Whatever the error, the address may be another machine's view of the
-  // worker.
+  // Fall back to the relay on any error: from this machine, the worker's
+  // address may lead to some other server.
   const absl::MutexLock lock(mu_);
   relay_until_ = MonotonicNow() + kRelaySpell;
   return true;

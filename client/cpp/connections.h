@@ -18,12 +18,12 @@
 
 namespace farshore::client {
 
-// A worker, and what is known of the way there. Thread-safe.
+// A worker's endpoint, which remembers whether it was reachable. Thread-safe.
 class WorkerEndpoint : public Endpoint {
  public:
   using Endpoint::Endpoint;
 
-  // Waits a moment for a connection, unless the latest attempt was in vain.
+  // Waits a moment for a connection, unless the latest attempt failed.
   bool Reachable();
 
  private:
@@ -49,7 +49,7 @@ class Connections {
       ABSL_GUARDED_BY(mu_);
 };
 
-// What to report when a call to `server` is tried no more.
+// The error to report once retries of a call to `server` are abandoned.
 absl::Status GivenUp(const Endpoint& server, const absl::Status& failure);
 
 // Chooses between the direct path and the relay for one session's calls, and
@@ -69,21 +69,23 @@ class Route {
     return &endpoint != &scheduler();
   }
 
-  // Where the next call should go. Gives `context` what that way needs.
+  // Returns the endpoint for the next call. For the direct path, also adds the
+  // session's credential to `context`.
   Endpoint& Choose(grpc::ClientContext& context);
 
   // Whether to try again after a call to `endpoint` failed. May sleep first.
   bool ShouldRetry(const Endpoint& endpoint, const absl::Status& failure,
                    Backoff& backoff);
 
-  // For a session that is on the relay against its will, which hides a move.
+  // Asks where the session is, after a fallback to the relay. The relay hides
+  // moves, and a new worker may be reachable directly.
   void SeekWorker() ABSL_LOCKS_EXCLUDED(mu_);
 
  private:
-  // False if that is where it was.
+  // Points the direct path at a worker. Returns false if nothing changed.
   bool GoTo(const std::string& address, const std::string& credential)
       ABSL_LOCKS_EXCLUDED(mu_);
-  // Asks the scheduler where the session is, and returns whether that is news.
+  // Asks the scheduler where the session is, and returns whether it has moved.
   absl::StatusOr<bool> Locate(absl::Duration wait);
 
   const std::shared_ptr<Connections> connections_;
@@ -92,7 +94,8 @@ class Route {
   // Null if there is no direct path.
   WorkerEndpoint* worker_ ABSL_GUARDED_BY(mu_) = nullptr;
   std::string credential_ ABSL_GUARDED_BY(mu_);
-  // Calls to an earlier worker may still be running.
+  // Keeps earlier workers' endpoints alive, since calls may still be using
+  // them.
   absl::flat_hash_set<std::shared_ptr<WorkerEndpoint>> visited_
       ABSL_GUARDED_BY(mu_);
   absl::Time relay_until_ ABSL_GUARDED_BY(mu_) = absl::InfinitePast();

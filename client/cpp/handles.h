@@ -17,7 +17,8 @@ struct ObjectRef {
   const OpQueue* session = nullptr;
   uint32_t number = 0;
 
-  // No object has the number 0, so the server refuses another session's object.
+  // Returns 0 for an object of another session than `user`. No object has that
+  // number, so the server refuses it.
   uint32_t NumberIn(const OpQueue* user) const {
     return user == session ? number : 0;
   }
@@ -35,7 +36,7 @@ class Handle {
 
  protected:
   Handle() = default;
-  // Without `number`, it takes a free one.
+  // Without `number`, allocates an unused number.
   Handle(std::shared_ptr<OpQueue> queue, ObjectKind kind, uint32_t number = 0);
 
  private:

@@ -21,7 +21,7 @@ class Jobs {
   explicit Jobs(std::shared_ptr<Connections> connections)
       : connections_(std::move(connections)) {}
 
-  // `tasks` may be larger than a message.
+  // `request.tasks` may exceed the message limit: a large list goes as a blob.
   absl::StatusOr<v1::Job> Submit(v1::SubmitJobRequest request) const;
   absl::StatusOr<v1::Job> Get(const std::string& id) const;
   // Newest first.
@@ -29,8 +29,8 @@ class Jobs {
   absl::StatusOr<v1::Job> Cancel(const std::string& id) const;
   absl::StatusOr<v1::Job> Release(const std::string& id) const;
 
-  // Passes each state of the job to `seen`, and returns the last, which is an
-  // end. An error from `seen` stops the watch, and not the job.
+  // Passes each state of the job to `seen`, and returns the final state. An
+  // error from `seen` stops the watch, and not the job.
   absl::StatusOr<v1::Job> Watch(
       const std::string& id,
       absl::FunctionRef<absl::Status(const v1::Job&)> seen) const;
@@ -42,7 +42,7 @@ class Jobs {
   // for now.
   absl::StatusOr<std::vector<v1::TaskResult>> Page(const std::string& id,
                                                    uint32_t skip) const;
-  // All that there are so far, in the order of their tasks.
+  // All results so far, sorted by task index.
   absl::StatusOr<std::vector<v1::TaskResult>> Results(
       const std::string& id) const;
   absl::StatusOr<std::string> Read(const v1::TaskOutput& output) const;

@@ -6,7 +6,7 @@ namespace farshore::client {
 
 namespace {
 
-// What a copy takes beside its bytes.
+// The overhead that each copy is charged on top of its bytes.
 constexpr uint64_t kEntryBytes = 256;
 
 }  // namespace

@@ -23,10 +23,10 @@ class KeptBlobs {
 
   uint64_t capacity() const { return capacity_; }
 
-  // Keeps a copy, in place of the oldest if need be.
+  // Keeps a copy, evicting the oldest copies if over capacity.
   void Copy(const std::string& digest, std::string_view bytes);
-  // Counts against no capacity: `bytes` may borrow memory that is good for as
-  // long as `owner` lives.
+  // Keeps a reference, which does not count towards the capacity. `bytes` may
+  // borrow memory that stays valid while `owner` lives.
   void Refer(const std::string& digest, absl::Cord bytes,
              const std::shared_ptr<const void>& owner);
 

@@ -8,7 +8,7 @@ namespace farshore::client {
 
 namespace {
 
-// It has the number 0 unless `object` is one of `session`'s.
+// The result has the number 0 unless `object` belongs to `session`.
 v1::NamedObject NamedObjectFor(const NamedObjects::mapped_type& object,
                                const OpQueue* session) {
   v1::NamedObject named;

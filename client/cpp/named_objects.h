@@ -33,7 +33,7 @@ absl::Status AddNamedObjects(const NamedObjects& objects,
 // Hands out each name of the checkpoint that a session was opened from, once.
 class TakenNames {
  public:
-  // These two fail unless the name is of that kind, and has yet to be taken.
+  // Both fail unless `name` is an object of `kind` that has not been taken yet.
   absl::StatusOr<v1::NamedObject> Find(const v1::Checkpoint& checkpoint,
                                        const std::string& name,
                                        v1::NamedObject::NumberCase kind) const;

@@ -49,7 +49,7 @@ OpQueue::OpQueue(std::shared_ptr<Connections> connections,
             OnReply(batch, reply);
           })) {
   const v1::Checkpoint& saved = session.checkpoint();
-  // A checkpoint of release 0.2.0 lacks the first.
+  // A checkpoint of release 0.2.0 lacks `highest_number`.
   numbers_.fill({std::max({saved.highest_number(), saved.highest_buffer(),
                            saved.highest_program(), saved.highest_graph(),
                            saved.highest_tensor(), saved.highest_timer(),
@@ -88,7 +88,7 @@ void OpQueue::Add(v1::Op op) {
   }
   batch_bytes_ += bytes;
   names_blobs_ |= !Describe(op).blobs.empty();
-  // Only what is in one batch can be fused.
+  // Tensor operations fuse only within a batch, so they get full-size batches.
   const int full = op.has_tensor_op() || op.has_tensor_release()
                        ? kFullBatchOps
                        : std::max(batch_ops_, kFirstBatchOps);
@@ -101,7 +101,7 @@ void OpQueue::Add(v1::Op op) {
 absl::StatusOr<bool> OpQueue::SendAlone(const v1::Op& op, int times,
                                         bool exclusive,
                                         absl::Duration extra_time) {
-  // Each has a tag and a length in front of it.
+  // Each serialised operation has a tag and a length in front of it.
   constexpr uint64_t kFramingBytes = 5;
   if (times > kMaxOpsPerBatch ||
       times * (op.ByteSizeLong() + kFramingBytes) > kMaxOpBytes) {
@@ -111,8 +111,8 @@ absl::StatusOr<bool> OpQueue::SendAlone(const v1::Op& op, int times,
   }
   const bool bulk = Describe(op).bulk != 0;
   Flush();
-  // A bulk copy cannot be sent again, so no batch before it may come back for a
-  // missing blob.
+  // A bulk copy cannot be resent, so first wait for any earlier batch that
+  // might need a resend because of a missing blob.
   ABSL_RETURN_IF_ERROR(Pump(/*wait=*/bulk && names_blobs_));
   const bool sent = error_.ok();
   for (int i = 0; i < times; ++i) *batch_.add_ops() = op;
@@ -145,8 +145,8 @@ void OpQueue::Flush(bool even_if_empty) {
 void OpQueue::Enqueue(Unsent batch) {
   if (!stream_) return;
   unsent_.push_back(std::move(batch));
-  // Only a call that waits can report that no server answers. So the others do
-  // not wait for one again, unless the backlog has grown long.
+  // Only a call that waits can report an unreachable server. So once stalled,
+  // other calls just queue, unless the backlog has grown long.
   if (!stalled_ || unsent_.size() > kMaxQueuedBatches)
     Pump(/*wait=*/false).IgnoreError();
 }
@@ -155,7 +155,8 @@ absl::Status OpQueue::Pump(bool wait,
                            absl::FunctionRef<absl::Status()> meanwhile) {
   stalled_ = true;
   while (stream_) {
-    // Errors count in order, so each waits for the replies before it.
+    // Errors are reported in order, so an error is handled only after the
+    // replies to all earlier batches.
     const bool needs_replies =
         failure_ || (unsent_.empty() ? wait : !unsent_.front().ok());
     if (needs_replies && !stream_->idle()) {
@@ -221,8 +222,8 @@ void OpQueue::OnReply(const v1::SubmitRequest& batch,
 }
 
 absl::Status OpQueue::Recover() {
-  // A manifest comes first, and then its chunks; a small store may evict one to
-  // take another.
+  // One batch may need several rounds: a missing manifest is reported before
+  // its chunks, and a small store may evict one blob to make room for another.
   constexpr int kMaxUploads = 8;
   absl::Status uploaded = absl::NotFoundError("");
   if (failure_->reason() == v1::ERROR_REASON_MISSING_BLOBS &&
@@ -277,7 +278,7 @@ void OpQueue::RenewLease() {
       FromGrpc(v1::DeviceService::Stub(endpoint.control())
                    .GetSession(&context, request, &response));
   if (status.ok() && !route_.IsDirect(endpoint)) route_.SeekWorker();
-  // The next tick is the retry; this only steers it.
+  // ShouldRetry only updates the route here. The next tick is the retry.
   if (Backoff none(absl::ZeroDuration());
       !status.ok() && route_.ShouldRetry(endpoint, status, none)) {
     lease_.Poke();
@@ -301,8 +302,8 @@ absl::Status OpQueue::Close() {
     return FromGrpc(v1::DeviceService::Stub(endpoint.control())
                         .CloseSession(&context, request, &response));
   };
-  // Through the scheduler, which can then give the device to the next open at
-  // once.
+  // Close through the scheduler, which can then give the device to the next
+  // open at once.
   grpc::ClientContext relayed;
   absl::Status status = close(route_.scheduler(), relayed);
   if (!absl::IsUnavailable(status)) return status;

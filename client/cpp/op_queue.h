@@ -20,10 +20,10 @@ namespace farshore::client {
 // Gathers a session's operations into batches, numbers its objects, and keeps
 // its lease. Not thread-safe.
 //
-// An operation's error waits here until Sync. All that was queued before that
-// operation runs, and all that is queued behind it is dropped, except that
-// objects are still freed. Operations that only lack an evicted blob are sent
-// again with it. When no server answers, nothing is dropped.
+// An operation's error is held until Sync. Operations queued before the failed
+// one run, and those queued after it are dropped, except for frees. If the
+// error is only an evicted blob, the blob is uploaded again and the operations
+// are resent. Nothing is dropped because a server is unreachable.
 class OpQueue {
  public:
   using Results = google::protobuf::RepeatedPtrField<v1::OpResult>;
@@ -35,8 +35,8 @@ class OpQueue {
   bool direct() const { return stream_ && stream_->direct(); }
 
   uint32_t NewNumber(ObjectKind kind);
-  // Frees the object, and keeps its number for another. An object that the
-  // session's checkpoint names is freed by one Release for each of its names.
+  // Frees the object, and recycles its number. An object that the session's
+  // checkpoint names is freed by one Release for each of its names.
   void Release(ObjectId object);
   uint64_t NewBulkId() { return ++last_bulk_; }
 
@@ -46,14 +46,14 @@ class OpQueue {
   absl::StatusOr<bool> SendAlone(const v1::Op& op, int times, bool exclusive,
                                  absl::Duration extra_time);
   void Flush(bool even_if_empty = false);
-  // Stands for an operation that failed before it could be queued.
+  // Queues `error` in place of an operation that failed on the client.
   void Fail(const absl::Status& error);
 
   // Waits for everything, and returns the first error since the last Sync, or
   // else the last result. See BatchStream::Drain for `meanwhile`.
   absl::StatusOr<v1::OpResult> Sync(
       absl::FunctionRef<absl::Status()> meanwhile = absl::OkStatus);
-  // The same, with all results of the last batch that had any.
+  // Like Sync, but returns all results of the last batch that had any.
   absl::StatusOr<Results> SyncResults(
       absl::FunctionRef<absl::Status()> meanwhile = absl::OkStatus);
 
@@ -69,23 +69,24 @@ class OpQueue {
   using Unsent = absl::StatusOr<v1::SubmitRequest>;
 
   void Enqueue(Unsent batch);
-  // Sends all that is unsent, and with `wait` has it answered too. It fails
+  // Sends every unsent batch, and with `wait` also waits for the replies. Fails
   // only if no server answers.
   absl::Status Pump(
       bool wait, absl::FunctionRef<absl::Status()> meanwhile = absl::OkStatus);
   void OnReply(const v1::SubmitRequest& batch, v1::SubmitResponse& reply);
-  // Once all that was sent is answered: queues what `failure_` stopped again,
-  // if it lacked only blobs that this client has. Otherwise drops it.
+  // Handles `failure_`, once every sent batch is answered. If it was only
+  // missing blobs that this client has, uploads them and requeues the
+  // operations that did not run. Otherwise sets `error_`, so those are dropped.
   absl::Status Recover();
   void Drop(const v1::SubmitRequest& batch);
-  // Returns a failure of the stream that may pass. Any other is the session's
-  // end.
+  // Returns a transient stream error. Any other error breaks the queue for
+  // good: it goes to `error_`, and the result is OK.
   absl::Status UnlessFatal(absl::Status status);
   void Break(const absl::Status& why);
   void RenewLease();
 
   Route route_;
-  // Null once the session is of no more use; `error_` then says why, for good.
+  // Null once the queue is permanently broken; `error_` then says why.
   std::unique_ptr<BatchStream> stream_;
   absl::Status error_;
   bool closed_ = false;
@@ -98,11 +99,11 @@ class OpQueue {
   std::deque<Unsent> unsent_;
   // The latest attempt to send found no server.
   bool stalled_ = false;
-  // Whether an operation that names a blob was queued since all was last
-  // answered.
+  // Whether an operation that names a blob was queued since the last complete
+  // wait.
   bool names_blobs_ = false;
-  // A bulk copy is under way. Its bytes are the caller's, so it cannot wait for
-  // a later call.
+  // A bulk copy is under way. It borrows the caller's memory, so a later call
+  // cannot retry it.
   bool in_bulk_copy_ = false;
 
   // The first error among the answered batches, and their operations that did

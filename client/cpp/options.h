@@ -23,18 +23,18 @@ struct Options {
   Path path = Path::kAuto;
   // How long to keep trying a server that has stopped answering.
   absl::Duration patience = absl::Seconds(30);
-  // How long one batch may take. Passing it ends a session that is not
+  // How long one batch may take. Exceeding it ends a session that is not
   // recoverable. Bulk copies get a further second for each MiB.
   absl::Duration timeout = kDefaultTimeout;
   // Memory for copies of the latest uploads, which are sent again if the
   // cluster evicts them.
   uint64_t kept_upload_bytes = 256 * kMiB;
-  // Unset: those that the environment names, if any.
+  // Unset: loaded from the environment, as by Credentials::Load.
   std::optional<Credentials> credentials;
 };
 
-// Told, on the caller's thread and several times a second, how many bytes of a
-// long transfer are done. May be null.
+// Reports how many bytes of a long transfer are done. Called on the caller's
+// thread, several times a second. May be null.
 using Progress = std::function<void(uint64_t done, uint64_t total)>;
 
 }  // namespace farshore::client

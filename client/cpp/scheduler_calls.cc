@@ -14,7 +14,7 @@ namespace farshore::client {
 
 namespace {
 
-// Nothing if it is no Farshore scheduler.
+// Returns nullopt if the server is not a Farshore scheduler.
 std::optional<std::string> ReleaseOf(const Endpoint& scheduler) {
   constexpr absl::Duration kTimeout = absl::Seconds(5);
   v1::ClusterService::Stub stub(scheduler.control());

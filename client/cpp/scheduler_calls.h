@@ -16,14 +16,14 @@
 
 namespace farshore::client {
 
-// Makes `attempt` until it succeeds, fails for good, or patience runs out.
-// Cancelling `calls` ends it. If the two releases cannot work together, the
-// error names both.
+// Calls `attempt` until it succeeds, fails permanently, or patience runs out.
+// Cancelling `calls` stops it. If the client's and the server's releases are
+// incompatible, the error names both.
 absl::Status CallScheduler(
     Connections& connections, CallGroup& calls,
     absl::FunctionRef<absl::Status(grpc::ClientContext&, Backoff&)> attempt);
 
-// The same for a unary call.
+// CallScheduler for a unary call.
 template <typename Stub, typename Request, typename Response>
 absl::StatusOr<Response> Ask(Connections& connections,
                              grpc::Status (Stub::*method)(grpc::ClientContext*,

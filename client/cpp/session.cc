@@ -63,7 +63,7 @@ Session::Session(std::shared_ptr<OpQueue> queue, Blobs blobs,
       blobs_(std::move(blobs)),
       opened_(std::move(opened)) {}
 
-// If the server does not hear of it, the lease runs out.
+// If the close never reaches the server, the lease ends the session.
 Session::~Session() {
   if (queue_) queue_->Close().IgnoreError();
 }
@@ -325,7 +325,7 @@ absl::StatusOr<v1::MemoryUse> Session::Memory(bool reset_peak) {
 absl::StatusOr<absl::Duration> Session::TimeSpan(
     absl::FunctionRef<void()> work) {
   {
-    // Freeing it is what stops it.
+    // Freeing the timer, at the end of this scope, stops it.
     const Object<ObjectKind::kTimer> timer(queue_);
     v1::Op op;
     op.mutable_timer_start()->set_timer(timer.ref().number);

@@ -38,7 +38,7 @@ struct Source {
 };
 
 struct Timing {
-  // Other sessions pause meanwhile.
+  // Pauses the device's other sessions during the measurement.
   bool exclusive = true;
   bool flush_cache = false;
   // The work runs `warm_up` + `repeats` times, and only the repeats count.
@@ -50,7 +50,7 @@ struct Timing {
 //
 // Calls that return no status only queue their work, which is sent in batches.
 // A call that waits returns the first error since the last such call. Whatever
-// was queued before that error has run, whatever was queued behind it has not,
+// was queued before that error has run, whatever was queued after it has not,
 // and the session goes on. ReasonOf, in protocol/errors.h, tells the kind of an
 // error.
 //
@@ -64,7 +64,7 @@ class Session final : public WorkSink {
   ~Session();
 
   const std::string& id() const { return opened_.session_id(); }
-  // The one that it was opened on. It only moves to others of its kind.
+  // The device that the session was opened on. A move keeps the kind of device.
   const v1::Device& device() const { return opened_.device(); }
   // Whether the latest batch went straight to the worker.
   bool direct() const;
@@ -74,8 +74,9 @@ class Session final : public WorkSink {
   Buffer View(const Range& range);
   Program Compile(const Source& source);
 
-  // Each writes from the start of `to`, for as long as the data is.
-  // `data` is free again on return. Over 1 MiB, it is a bulk copy, and waits.
+  // Each writes at the start of `to`, and the data may be shorter than the
+  // range. `data` may be reused on return. Over 1 MiB, it goes as a bulk copy,
+  // and the call waits.
   absl::Status Write(const Range& to, Bytes data, Progress progress = nullptr);
   // From Blobs::Upload or Store.
   void Write(const Range& to, const v1::Content& content);
@@ -100,7 +101,7 @@ class Session final : public WorkSink {
 
   // Over 1 MiB, `data` is a bulk copy, and waits.
   absl::StatusOr<Tensor> MakeTensor(const TensorType& type, Bytes data);
-  // These two share the memory. The second waits.
+  // These share memory with their argument. ViewAsBuffer waits.
   Tensor ViewAsTensor(const Range& range, const TensorType& type);
   absl::StatusOr<Buffer> ViewAsBuffer(const Tensor& tensor);
   // Among `attrs`, {"on_tensorflow", true} sets that field of the operation.
@@ -126,10 +127,11 @@ class Session final : public WorkSink {
   }
   absl::StatusOr<v1::TensorAbilities> Abilities();
   absl::StatusOr<v1::MemoryUse> Memory(bool reset_peak = false);
-  // The time of what `work` queues, by the device's clock.
+  // Times the operations that `work` queues, by the device's clock.
   absl::StatusOr<absl::Duration> TimeSpan(absl::FunctionRef<void()> work);
 
-  // SavedModels. See v1::ModelRun, and docs/models.md. The first two wait.
+  // SavedModels. See v1::ModelRun, and docs/models.md. LoadModel and Describe
+  // wait.
   absl::StatusOr<Model> LoadModel(const std::filesystem::path& folder,
                                   const std::vector<std::string>& tags = {});
   absl::StatusOr<v1::ModelInfo> Describe(const Model& model);
@@ -157,8 +159,8 @@ class Session final : public WorkSink {
   absl::StatusOr<v1::Checkpoint> Save(const std::string& name,
                                       const NamedObjects& objects,
                                       bool replace = false);
-  // The one that the session was opened from. Its `objects` have each buffer's
-  // dtype and shape, and each graph's parameters.
+  // The checkpoint that the session was opened from. Its `objects` have each
+  // buffer's dtype and shape, and each graph's parameters.
   const v1::Checkpoint& checkpoint() const { return opened_.checkpoint(); }
   // These hand over the object of each name in that checkpoint, once. An object
   // stays until all its names are taken and destroyed, or the session ends.
@@ -177,13 +179,13 @@ class Session final : public WorkSink {
   absl::Status Close();
 
  private:
-  // More than this travels outside the batch.
+  // Larger data travels outside the batch, as a bulk copy or a blob.
   static constexpr uint64_t kMaxInlineBytes = kMiB;
 
   void Add(v1::Op op) override;
   absl::StatusOr<v1::OpResult> AwaitTensor(const Tensor& tensor,
                                            uint64_t max_size);
-  // `room` is told the size.
+  // `room` gets the tensor's size in bytes, and returns the memory to fill.
   absl::Status ReadTensor(const Tensor& tensor,
                           absl::FunctionRef<MutableBytes(uint64_t)> room);
   v1::Op RunOp(const Graph& graph,

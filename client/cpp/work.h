@@ -20,14 +20,14 @@ struct Texture {
   std::string format;
   uint32_t width = 0;
   uint32_t height = 0;
-  // As a launch's argument.
+  // These apply only when the texture is a launch's argument.
   bool writable = false;
   bool linear = false;
 };
 
 // One argument of a launch: a buffer, a range of one, a texture, or a scalar.
-// An `int` or a `double`, as a plain literal is, becomes its parameter's type
-// if it fits. Any other scalar needs the size and the kind of its parameter.
+// An `int` or a `double`, such as 3 or 0.5, is converted to the parameter's
+// type if it fits. Any other scalar must match the parameter's size and kind.
 class Arg {
  public:
   // NOLINTBEGIN(google-explicit-constructor)
@@ -44,9 +44,10 @@ class Arg {
 
   // A struct, a vector or any other value, as the kernel lays it out.
   static Arg Raw(Bytes bytes);
-  // A range that the launch refuses if its parameter takes other elements.
+  // A typed range: the launch is refused if the parameter's element type
+  // differs.
   static Arg Array(const Range& range, v1::Dtype dtype);
-  // `scalar` is no buffer and no texture.
+  // `scalar` must not hold a buffer or a texture.
   static Arg Scalar(v1::Arg scalar);
 
   void WriteTo(v1::Arg& arg, const OpQueue* session) const;
@@ -68,7 +69,7 @@ struct Extent {
   friend bool operator==(const Extent&, const Extent&) = default;
 };
 
-// No size, which is the one that a shader declares, and else 1.
+// Leaves the workgroup size unset: a shader uses its declared size, and CUDA 1.
 inline constexpr Extent kKernelsOwnSize = {UINT32_MAX};
 
 struct Shape {
@@ -88,7 +89,7 @@ class WorkSink {
   void Copy(const Range& to, const Range& from);
   void Launch(const Program& program, const Shape& shape,
               absl::Span<const Arg> args);
-  // `options` has all but the source and the destination.
+  // `options` has every field but the source and the destination.
   void Reduce(const Range& to, const Texture& from, v1::Reduce options);
   void Reduce(const Range& to, const Range& from, v1::Dtype dtype,
               v1::Reduce options);
@@ -108,7 +109,7 @@ class WorkSink {
   const OpQueue* session_;
 };
 
-// Something of a graph that a run can replace.
+// A value in a graph (an argument or a launch size) that a run can replace.
 struct Parameter {
   uint32_t index = 0;
 };
@@ -134,8 +135,8 @@ class GraphBuilder final : public WorkSink {
  public:
   Parameter NewParameter();
 
-  // Each ties a place in the latest work to `parameter`. For a fill or a copy,
-  // argument 0 is the destination and 1 the source.
+  // Each binds a field of the most recently added operation to `parameter`. For
+  // a fill or a copy, argument 0 is the destination and 1 the source.
   void BindArg(Parameter parameter, uint32_t arg) {
     NewSlot(parameter).set_arg(arg);
   }

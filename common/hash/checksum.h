@@ -11,8 +11,8 @@ struct XXH3_state_s;
 
 namespace farshore {
 
-// A fast hash of bytes that come in pieces. It finds accidents, not attacks,
-// and is never stored.
+// A fast incremental hash (64-bit XXH3). It detects accidental corruption, not
+// tampering. Recovery logs store its values, so the algorithm must stay.
 class Checksum {
  public:
   Checksum();

@@ -15,7 +15,7 @@ struct evp_md_ctx_st;
 
 namespace farshore {
 
-// A SHA-256. The default value is that of no bytes.
+// A SHA-256. The default value is the digest of the empty string.
 class Digest {
  public:
   Digest();

@@ -12,7 +12,7 @@ std::string RandomHex(size_t bytes);
 
 inline std::string NewSecret() { return RandomHex(16); }
 
-// Compares in a time that does not depend on where they differ.
+// Compares in constant time, to avoid leaking where the secrets differ.
 bool SecretsEqual(std::string_view a, std::string_view b);
 
 }  // namespace farshore

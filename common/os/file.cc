@@ -98,7 +98,7 @@ absl::StatusOr<size_t> ReadUpTo(int fd, std::span<char> into) {
 absl::StatusOr<std::string> ReadToEnd(int fd) {
   struct stat info{};
   if (fstat(fd, &info) != 0) return absl::ErrnoToStatus(errno, "fstat");
-  // Pipes and /proc have no size, so it is only a first guess.
+  // Pipes and /proc have no size, so st_size is only a first guess.
   std::string data(info.st_size + 4096, '\0');
   for (size_t size = 0;; data.resize(2 * size)) {
     ABSL_ASSIGN_OR_RETURN(const size_t count,
@@ -136,7 +136,8 @@ absl::Status WriteFile(const fs::path& path, std::string_view data) {
 
 absl::Status WriteFile(const fs::path& path,
                        absl::FunctionRef<absl::Status(int fd)> write) {
-  // Such as /dev/stdout, which must stay what it is.
+  // A special file, such as /dev/stdout, is written in place and never
+  // replaced.
   if (std::error_code error; fs::is_other(path, error)) {
     ABSL_ASSIGN_OR_RETURN(const UniqueFd device, OpenFile(path, O_WRONLY));
     return write(device.get());

@@ -50,10 +50,10 @@ class Mapping {
   std::span<char> bytes_;
 };
 
-// A new folder, removed with its contents.
+// A new folder that is removed, with its contents, on destruction.
 class TemporaryDirectory {
  public:
-  // Without `parent`, under the system's temporary one.
+  // Without `parent`, uses the system's temporary folder.
   static absl::StatusOr<TemporaryDirectory> Create(
       const std::filesystem::path& parent = {});
 
@@ -77,8 +77,7 @@ inline std::string_view AsText(std::span<const char> bytes) {
 // `flags` are as for open(2). The descriptor is closed on exec.
 absl::StatusOr<UniqueFd> OpenFile(const std::filesystem::path& path, int flags);
 
-// A file without a name, in memory, that holds `contents` and is read from its
-// start.
+// An anonymous in-memory file that holds `contents`, positioned at its start.
 absl::StatusOr<UniqueFd> MemoryFile(std::string_view contents = {});
 
 // The two ends of a stream, both closed on exec.
@@ -91,15 +90,15 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path);
 
 absl::Status WriteAll(int fd, std::string_view data);
 
-// Replaces `path` all at once, creating its folder if need be. On error, the
-// old file stays.
+// Replaces `path` atomically, creating its folder if need be. On error, the old
+// file stays.
 absl::Status WriteFile(const std::filesystem::path& path,
                        std::string_view data);
 
 absl::Status WriteFile(const std::filesystem::path& path,
                        absl::FunctionRef<absl::Status(int fd)> write);
 
-// The same, for a file that only its owner can read.
+// Like WriteFile, for a file that only its owner can read.
 absl::Status WriteSecretFile(const std::filesystem::path& path,
                              std::string_view data);
 
@@ -113,11 +112,11 @@ absl::Status Rename(const std::filesystem::path& from,
 bool IsWithin(const std::filesystem::path& path,
               const std::filesystem::path& folder);
 
-// Takes standard output for a helper's answer alone: what drivers and compilers
-// print goes to standard error from then on.
+// Returns a private descriptor for standard output, and points descriptor 1 at
+// standard error, so that what drivers and compilers print cannot corrupt a
+// helper process's answer.
 UniqueFd TakeStandardOutput();
 
-// The running program's own file.
 std::filesystem::path ExecutablePath();
 
 }  // namespace farshore

@@ -23,7 +23,8 @@ namespace {
 constexpr absl::Duration kStopGrace = absl::Seconds(10);
 
 // The kernel sends a child its death signal when the *thread* that started it
-// ends, so all are started by one thread that lasts as long as the process.
+// ends, so all children are started by one thread that lasts as long as the
+// process.
 class ParentThread {
  public:
   ParentThread() {
@@ -66,7 +67,7 @@ std::vector<char*> NullTerminated(std::vector<std::string>& strings) {
 struct ChildPlan {
   std::vector<char*> argv;
   std::vector<char*> envp;
-  // Above the range that they are copied to, so no copy overwrites a source.
+  // Numbered above the target range, so that no dup2 overwrites a later source.
   std::vector<UniqueFd> descriptors;
   int death_signal;
   pid_t parent;
@@ -76,13 +77,14 @@ struct ChildPlan {
 [[noreturn]] void BecomeChild(ChildPlan& plan) {
   prctl(PR_SET_PDEATHSIG, plan.death_signal);
   if (getppid() != plan.parent) _exit(1);
-  // Its own group: Ctrl-C reaches the parent alone, which stops things in
-  // order.
+  // In its own process group the child misses Ctrl-C, so the parent can shut
+  // things down in order.
   setpgid(0, 0);
   int target = 0;
   for (const UniqueFd& fd : plan.descriptors) dup2(fd.get(), target++);
   syscall(SYS_close_range, target, ~0U, 0);
-  // Out of the terminal's group, writing to it must not stop the child.
+  // A background process group that writes to the terminal may get SIGTTOU,
+  // which must not stop the child.
   sigset_t blocked;
   sigemptyset(&blocked);
   sigaddset(&blocked, SIGTTOU);

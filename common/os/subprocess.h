@@ -41,7 +41,8 @@ class Subprocess {
     std::vector<std::string> environment = CurrentEnvironment();
     // The child's descriptor i is a copy of descriptors[i].
     std::vector<int> descriptors = {0, 1, 2};
-    // What ends the child when its time has come. SIGKILL follows if need be.
+    // Sent when this object is destroyed or the parent dies. The destructor
+    // follows with SIGKILL after a grace period.
     int stop_signal = SIGKILL;
   };
 

@@ -9,8 +9,8 @@
 namespace farshore {
 
 // Runs `work(0)` to `work(count - 1)`, starting them in order, on up to
-// `threads` threads, of which the caller's is one. Returns the first error,
-// after which no more are started.
+// `threads` threads, including the caller's. Returns the first error, after
+// which no more work is started.
 absl::Status ParallelFor(size_t count, size_t threads,
                          absl::FunctionRef<absl::Status(size_t)> work);
 

@@ -16,7 +16,7 @@ int UsableCores();
 // Whether there are cores to spare for polling. FARSHORE_POLL=0 or 1 overrides.
 bool PollingAllowed();
 
-// One spell of polling:
+// A bounded period of busy-waiting:
 //
 //   for (PollWindow window(allowed); !ready() && window.Continue();) {}
 class PollWindow {

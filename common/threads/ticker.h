@@ -17,10 +17,10 @@ class Ticker {
 
   // Call it once. The first tick comes after `period`.
   void Start(absl::Duration period, std::function<void()> tick);
-  // For the waits that start from now on.
+  // Takes effect after the current wait.
   void SetPeriod(absl::Duration period);
 
-  // Makes the next tick come now.
+  // Triggers the next tick immediately.
   void Poke();
   // Returns when no tick is running.
   void Stop();

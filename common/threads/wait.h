@@ -11,7 +11,7 @@
 namespace farshore {
 
 // Tells a blocking call that its result is no longer wanted. It is polled, with
-// locks held, so it must be quick and take none.
+// locks held, so it must be quick and take no lock.
 using StopCheck = absl::FunctionRef<bool()>;
 
 inline constexpr absl::Duration kStopCheckPeriod = absl::Milliseconds(25);

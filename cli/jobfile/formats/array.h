@@ -31,7 +31,7 @@ struct Layout {
   Dtype dtype = kUint8;
   std::vector<uint64_t> shape;
 
-  // Nothing if that overflows.
+  // The array's size in bytes, or nullopt if it overflows.
   std::optional<uint64_t> Bytes() const;
   // Such as "uint32 [2, 3]".
   std::string ToString() const;

@@ -27,7 +27,7 @@ struct Header {
   bool fortran_order = false;
 };
 
-// How many bytes tell the header's length.
+// The size of the field that holds the header's length.
 size_t LengthBytes(int version) { return version == 1 ? 2 : 4; }
 
 absl::Status CutOff(uint64_t has, uint64_t needs, std::string_view what) {

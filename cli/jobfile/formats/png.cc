@@ -20,8 +20,9 @@ absl::Status ErrorOf(const png_image& image) {
   return absl::InvalidArgumentError(absl::StrCat("bad PNG: ", image.message));
 }
 
-// libpng's simple reader converts samples by the chunks that describe colours.
-// What is cut off or damaged stays, for it to report.
+// Strips ancillary chunks except tRNS, since libpng's simple reader would
+// convert samples according to the gamma and colour chunks. Truncated or
+// damaged data is kept, so that libpng reports it.
 std::string WithoutOptionalChunks(std::string_view file) {
   constexpr size_t kSignature = 8;
   // A length and a type before the data, and a checksum after it.
