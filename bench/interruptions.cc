@@ -15,9 +15,9 @@ namespace farshore::bench {
 
 namespace {
 
-absl::StatusOr<double> Copying(const client::Client& client,
-                               const v1::Device& device,
-                               std::vector<uint64_t>& words) {
+absl::StatusOr<double> TimeReadAndWrite(const client::Client& client,
+                                        const v1::Device& device,
+                                        std::vector<uint64_t>& words) {
   v1::OpenSessionRequest request;
   request.mutable_device()->set_id(device.id());
   ABSL_ASSIGN_OR_RETURN(client::Session session, client.Open(request));
@@ -52,7 +52,7 @@ absl::StatusOr<Interrupted> Interrupt(const std::string& address,
       client::Client::Connect(address, {.credentials = Credentials()}));
   std::vector<uint64_t> words(bytes / sizeof(uint64_t));
   Interrupted times;
-  ABSL_ASSIGN_OR_RETURN(times.copying, Copying(client, device, words));
+  ABSL_ASSIGN_OR_RETURN(times.copying, TimeReadAndWrite(client, device, words));
 
   ABSL_ASSIGN_OR_RETURN(const TemporaryDirectory data,
                         TemporaryDirectory::Create());

@@ -19,7 +19,7 @@ struct TcpProxy::Connection {
   // By direction: where its bytes come from.
   std::array<UniqueFd, 2> sources;
   std::atomic<bool> cut = false;
-  std::array<std::jthread, 2> carriers;
+  std::array<std::jthread, 2> forwarders;
 
   ~Connection() { Cut(); }
 
@@ -67,13 +67,13 @@ void TcpProxy::AcceptAll() {
         *connections_.emplace_back(std::make_unique<Connection>());
     connection.sources = {std::move(client), *std::move(server)};
     for (const Direction direction : {kToServer, kToClient}) {
-      connection.carriers[direction] = std::jthread(
-          [this, &connection, direction] { Carry(connection, direction); });
+      connection.forwarders[direction] = std::jthread(
+          [this, &connection, direction] { Forward(connection, direction); });
     }
   }
 }
 
-void TcpProxy::Carry(Connection& connection, Direction direction) {
+void TcpProxy::Forward(Connection& connection, Direction direction) {
   constexpr size_t kMaxPackets = 1024;
   constexpr absl::Duration kRecheck = absl::Milliseconds(5);
   const int from = connection.sources[direction].get();

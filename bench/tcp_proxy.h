@@ -45,7 +45,7 @@ class TcpProxy {
 
   TcpProxy(Listener listener, std::string server, absl::Duration round_trip);
   void AcceptAll();
-  void Carry(Connection& connection, Direction direction);
+  void Forward(Connection& connection, Direction direction);
 
   const Listener listener_;
   const absl::Duration delay_;

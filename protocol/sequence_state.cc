@@ -5,13 +5,13 @@
 namespace farshore {
 
 SequenceState SequenceState::From(const internal::v1::Progress& stored) {
-  SequenceState progress{.answered = stored.answered(),
-                         .last_error = stored.last_error(),
-                         .last_bulk = stored.last_bulk()};
+  SequenceState state{.answered = stored.answered(),
+                      .last_error = stored.last_error(),
+                      .last_bulk = stored.last_bulk()};
   for (const v1::SubmitResponse& reply : stored.replies()) {
-    progress.replies.Keep(std::make_shared<v1::SubmitResponse>(reply));
+    state.replies.Keep(std::make_shared<v1::SubmitResponse>(reply));
   }
-  return progress;
+  return state;
 }
 
 internal::v1::Progress SequenceState::ToProto() const {

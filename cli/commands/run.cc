@@ -33,11 +33,11 @@ namespace {
 
 // On SIGINT or SIGTERM, cancels the run's job before the process exits, so that
 // its kernels stop too. Construct it before starting any other thread.
-class Interruption {
+class InterruptHandler {
  public:
-  using Stopper = std::function<absl::Status(const client::Client&)>;
+  using Action = std::function<absl::Status(const client::Client&)>;
 
-  void Calls(const ClientFlags& cluster, Stopper stop) {
+  void Set(const ClientFlags& cluster, Action stop) {
     const absl::MutexLock lock(mu_);
     cluster_ = cluster;
     stop_ = std::move(stop);
@@ -54,13 +54,13 @@ class Interruption {
       const auto client = cluster_.Connect({.patience = absl::ZeroDuration()});
       if (client.ok()) stop_(*client).IgnoreError();
     }
-    signal_.Deliver();
+    signal_.Reraise();
   }
 
   StopSignal signal_;
   absl::Mutex mu_;
   ClientFlags cluster_ ABSL_GUARDED_BY(mu_);
-  Stopper stop_ ABSL_GUARDED_BY(mu_);
+  Action stop_ ABSL_GUARDED_BY(mu_);
   std::jthread watcher_{[this](const std::stop_token& done) { Watch(done); }};
 };
 
@@ -173,12 +173,12 @@ class JobRun {
     request.set_request_id(NewSecret());
     // Submitting is idempotent, so an interrupt can learn the job's id by
     // resubmitting, even before the first reply has come.
-    interruption_.Calls(flags_,
-                        [request](const client::Client& other) -> absl::Status {
-                          ABSL_ASSIGN_OR_RETURN(const v1::Job same,
-                                                other.jobs().Submit(request));
-                          return other.jobs().Cancel(same.job_id()).status();
-                        });
+    on_interrupt_.Set(flags_,
+                      [request](const client::Client& other) -> absl::Status {
+                        ABSL_ASSIGN_OR_RETURN(const v1::Job same,
+                                              other.jobs().Submit(request));
+                        return other.jobs().Cancel(same.job_id()).status();
+                      });
     ABSL_ASSIGN_OR_RETURN(const v1::Job job, client.jobs().Submit(request));
     const std::string& id = job.job_id();
     report_.set_job_id(id);
@@ -192,7 +192,7 @@ class JobRun {
       std::cout << "job " << id << "\n" << std::flush;
     const absl::StatusOr<v1::Job> ended =
         Collector(client.jobs(), run_.out, report_).Follow(id);
-    interruption_.Calls({}, nullptr);
+    on_interrupt_.Set({}, nullptr);
     Rank(report_);
     for (int i = 0; i < report_.steps_size(); ++i) {
       report_.mutable_steps(i)->set_program(job_.timed_programs.at(i));
@@ -229,7 +229,7 @@ class JobRun {
   const ClientFlags& flags_;
   const RunFlags& run_;
   Job job_;
-  Interruption interruption_;
+  InterruptHandler on_interrupt_;
   std::optional<ServerProcess> cluster_;
   internal::v1::RunReport report_;
 };

@@ -50,7 +50,7 @@ absl::Status Serve(ServeFlags flags) {
   while (!stop.WaitFor(absl::Seconds(1))) workers.ReplaceDead();
   // Stop the gateway before draining, since nobody could resume its sessions.
   scheduler.StopGateway();
-  absl::Status stopped = workers.Stop([&] { return stop.Insisted(); });
+  absl::Status stopped = workers.Stop([&] { return stop.InterruptedAgain(); });
   stopped.Update(scheduler.Stop());
   return flags.temporary ? absl::OkStatus() : stopped;
 }
@@ -72,7 +72,7 @@ absl::Status RunWorker(WorkerServer::Options options) {
                         }));
   std::cout << kReadyLine << worker->address().ToString() << "\n" << std::flush;
   stop.Wait();
-  return worker->Drain([&] { return stop.Insisted(); });
+  return worker->Drain([&] { return stop.InterruptedAgain(); });
 }
 
 }  // namespace farshore::cli

@@ -25,8 +25,8 @@ class StopSignal {
   // Waits up to `timeout`, and returns whether a stop signal has ever arrived.
   bool WaitFor(absl::Duration timeout) {
     const timespec limit = absl::ToTimespec(timeout);
-    if (came_ <= 0) came_ = sigtimedwait(&signals_, nullptr, &limit);
-    return came_ > 0;
+    if (received_ <= 0) received_ = sigtimedwait(&signals_, nullptr, &limit);
+    return received_ > 0;
   }
 
   void Wait() {
@@ -36,21 +36,21 @@ class StopSignal {
 
   // Whether a further SIGINT has arrived since the first signal, or since the
   // last call of this method.
-  bool Insisted() {
+  bool InterruptedAgain() {
     const timespec now{};
     return sigtimedwait(&signals_, nullptr, &now) == SIGINT;
   }
 
   // Ends the process by the default action of the signal that arrived.
-  void Deliver() const {
-    std::signal(came_, SIG_DFL);
+  void Reraise() const {
+    std::signal(received_, SIG_DFL);
     pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);
-    std::raise(came_);
+    std::raise(received_);
   }
 
  private:
   sigset_t signals_{};
-  int came_ = 0;
+  int received_ = 0;
 };
 
 }  // namespace farshore::cli

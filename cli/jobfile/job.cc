@@ -60,19 +60,19 @@ absl::Status ReadJobSettings(const YamlValue& root,
 }
 
 // Sorts stages topologically: each comes after those whose outputs it reads.
-absl::StatusOr<std::vector<YamlValue>> InOrder(
+absl::StatusOr<std::vector<YamlValue>> SortStages(
     const std::vector<YamlValue>& stages) {
   std::map<std::string, size_t> by_name;
   for (const YamlValue& stage : stages)
     by_name.emplace(stage.key(), by_name.size());
-  enum class Mark : uint8_t { kNew, kOnPath, kDone };
-  std::vector<Mark> marks(stages.size());
+  enum class Visit : uint8_t { kNew, kOnPath, kDone };
+  std::vector<Visit> visits(stages.size());
   std::vector<YamlValue> ordered;
   // The depth-first search's stack: each stage, with its unvisited sources.
   std::vector<std::pair<size_t, std::vector<YamlValue>>> path;
   const auto enter = [&](size_t stage) -> absl::Status {
-    if (marks[stage] != Mark::kNew) return absl::OkStatus();
-    marks[stage] = Mark::kOnPath;
+    if (visits[stage] != Visit::kNew) return absl::OkStatus();
+    visits[stage] = Visit::kOnPath;
     ABSL_ASSIGN_OR_RETURN(auto sources, SourcesOfStage(stages[stage]));
     path.emplace_back(stage, std::move(sources));
     return absl::OkStatus();
@@ -82,7 +82,7 @@ absl::StatusOr<std::vector<YamlValue>> InOrder(
     while (!path.empty()) {
       auto& [stage, sources] = path.back();
       if (sources.empty()) {
-        marks[stage] = Mark::kDone;
+        visits[stage] = Visit::kDone;
         ordered.push_back(stages[stage]);
         path.pop_back();
         continue;
@@ -94,7 +94,7 @@ absl::StatusOr<std::vector<YamlValue>> InOrder(
       if (source == by_name.end()) {
         return from.Error("there is no stage ", Quoted(name));
       }
-      if (marks[source->second] == Mark::kOnPath) {
+      if (visits[source->second] == Visit::kOnPath) {
         return from.Error(
             "the stages form a cycle: ", Quoted(stages[stage].key()), " needs ",
             Quoted(name), ", which needs it");
@@ -125,7 +125,7 @@ absl::StatusOr<std::vector<Stage>> ReadStages(
           stage.CheckKeys({"for_each", "device", "timeout", "isolated",
                            "programs", "buffers", "steps", "outputs"}));
     }
-    ABSL_ASSIGN_OR_RETURN(std::vector<YamlValue> ordered, InOrder(all));
+    ABSL_ASSIGN_OR_RETURN(std::vector<YamlValue> ordered, SortStages(all));
     values.swap(ordered);
   } else {
     values.push_back(root);
@@ -205,7 +205,7 @@ absl::Status TimeLaunches(const YamlValue& stage, v1::Task& task,
 
 absl::Status ReadTasks(const YamlValue& root, const std::vector<Stage>& stages,
                        const JobOptions& options, Job& job) {
-  JobSoFar state{job.inputs};
+  JobReadState state{job.inputs};
   YamlValue::Variables variables;
   // A file of one task has no variables, so "${" is plain text there.
   const auto* in_use =

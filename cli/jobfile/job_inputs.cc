@@ -43,7 +43,8 @@ std::vector<std::string> Glob(const std::filesystem::path& folder,
 
 // Computes the content that Blobs::Upload would return, and appends the digests
 // that it refers to to `blobs`. Tiny data is inlined instead.
-v1::Content Name(std::string_view bytes, std::vector<std::string>& blobs) {
+v1::Content ContentFor(std::string_view bytes,
+                       std::vector<std::string>& blobs) {
   // Inlining this much costs about as much as a digest, and saves a disk write.
   constexpr size_t kMostInlineBytes = 128;
   v1::Content content;
@@ -71,7 +72,7 @@ v1::Content Name(std::string_view bytes, std::vector<std::string>& blobs) {
 
 JobFiles JobFiles::Real() { return {ReadFile, Glob}; }
 
-std::string Ending(const std::filesystem::path& path) {
+std::string Extension(const std::filesystem::path& path) {
   return absl::AsciiStrToLower(path.extension().native());
 }
 
@@ -79,24 +80,25 @@ absl::StatusOr<Array> JobInputs::Read(const std::string& name,
                                       bool decode) const {
   ABSL_ASSIGN_OR_RETURN(std::string bytes, files_.read(folder_ / name));
   if (!decode) return Array{{kUint8, {bytes.size()}}, std::move(bytes)};
-  absl::StatusOr<Array> array =
-      Ending(name) == ".npy" ? DecodeNpy(std::move(bytes)) : DecodePng(bytes);
+  absl::StatusOr<Array> array = Extension(name) == ".npy"
+                                    ? DecodeNpy(std::move(bytes))
+                                    : DecodePng(bytes);
   return array.ok() ? std::move(array) : InContext(name, array.status());
 }
 
 absl::StatusOr<const JobInputs::Input*> JobInputs::Add(const std::string& name,
                                                        bool decode) {
-  decode = decode && (Ending(name) == ".npy" || Ending(name) == ".png");
+  decode = decode && (Extension(name) == ".npy" || Extension(name) == ".png");
   if (const auto it = by_name_.find({name, decode}); it != by_name_.end()) {
     return &it->second;
   }
   ABSL_ASSIGN_OR_RETURN(Array array, Read(name, decode));
   Input& input = by_name_[{name, decode}] = {name, decode, array.layout};
-  input.content = Name(array.data, input.blobs);
+  input.content = ContentFor(array.data, input.blobs);
   if (IsBlob(input.content) &&
       by_blob_.try_emplace(input.content.SerializeAsString(), &input).second &&
-      array.data.size() <= room_) {
-    room_ -= array.data.size();
+      array.data.size() <= cache_left_) {
+    cache_left_ -= array.data.size();
     input.bytes = std::make_shared<std::string>(std::move(array.data));
   }
   return &input;

@@ -30,7 +30,7 @@ struct JobFiles {
 };
 
 // A file's extension in lower case, such as ".npy".
-std::string Ending(const std::filesystem::path& path);
+std::string Extension(const std::filesystem::path& path);
 
 // The files that a job names. Each is read and hashed once, however many tasks
 // take it.
@@ -50,9 +50,11 @@ class JobInputs {
     std::shared_ptr<const std::string> bytes;
   };
 
-  // Caches up to `room` bytes. Other files are read again when they are needed.
-  JobInputs(JobFiles files, std::filesystem::path folder, uint64_t room)
-      : files_(std::move(files)), folder_(std::move(folder)), room_(room) {}
+  // Caches up to `cache_bytes`. Other files are read again when needed.
+  JobInputs(JobFiles files, std::filesystem::path folder, uint64_t cache_bytes)
+      : files_(std::move(files)),
+        folder_(std::move(folder)),
+        cache_left_(cache_bytes) {}
 
   // With `decode`, a .npy or a .png file gives its elements.
   absl::StatusOr<const Input*> Add(const std::string& name, bool decode);
@@ -68,7 +70,7 @@ class JobInputs {
 
   JobFiles files_;
   std::filesystem::path folder_;
-  uint64_t room_;
+  uint64_t cache_left_;
   std::map<std::pair<std::string, bool>, Input> by_name_;
   absl::flat_hash_map<std::string, const Input*> by_blob_;
 };

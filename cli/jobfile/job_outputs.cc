@@ -21,8 +21,8 @@ constexpr uint32_t kNoteFormat = 1;
 
 absl::StatusOr<std::string> Encode(const v1::TaskOutput& output,
                                    std::string bytes) {
-  const std::string ending = Ending(output.name());
-  if (ending != ".npy" && ending != ".png") return bytes;
+  const std::string extension = Extension(output.name());
+  if (extension != ".npy" && extension != ".png") return bytes;
   internal::v1::OutputNote note;
   // Another client's note may be in any format, so treat its output as raw
   // bytes.
@@ -38,7 +38,7 @@ absl::StatusOr<std::string> Encode(const v1::TaskOutput& output,
   if (array.layout.Bytes() != array.data.size() || note.npy_version() > 3) {
     return absl::InvalidArgumentError("its note does not describe its bytes");
   }
-  if (ending == ".png") return EncodePng(array);
+  if (extension == ".png") return EncodePng(array);
   return EncodeNpy(std::move(array),
                    {note.big_endian() ? std::endian::big : std::endian::little,
                     std::max(static_cast<int>(note.npy_version()), 1)});

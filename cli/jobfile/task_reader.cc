@@ -36,7 +36,7 @@ absl::Status ReadDevice(const YamlValue& value, v1::DeviceSelector& device) {
 class TaskReader {
  public:
   TaskReader(const YamlValue& root, const std::string& stage_name,
-             JobSoFar& job)
+             JobReadState& job)
       : root_(root), stage_name_(stage_name), job_(job) {}
 
   absl::StatusOr<v1::Task> Read(const YamlValue& stage) && {
@@ -148,7 +148,7 @@ class TaskReader {
     }
     read.layout = job_.outputs.at(paths->second[0]).layout;
     for (const std::string& path : paths->second) {
-      const JobSoFar::Output& output = job_.outputs.at(path);
+      const JobReadState::Output& output = job_.outputs.at(path);
       if (output.layout != read.layout) {
         return all->Error(Quoted(path), " is ", output.layout.ToString(),
                           ", and the outputs before it ",
@@ -294,7 +294,7 @@ class TaskReader {
       return value.Error("\"npy_version\" is 1, 2 or 3");
     }
     if ((value.Find("byte_order") || value.Find("npy_version")) &&
-        Ending(name) != ".npy") {
+        Extension(name) != ".npy") {
       return value.Error("only a .npy file has a byte order and a version");
     }
     npy.byte_order = order == "big" ? std::endian::big : std::endian::little;
@@ -304,7 +304,7 @@ class TaskReader {
   // Refuses a path that another output has, as its file or as a folder.
   absl::Status Claim(const YamlValue& value, const std::filesystem::path& path,
                      const Layout& layout) {
-    JobSoFar::Output output{.stage = stage_name_, .layout = layout};
+    JobReadState::Output output{.stage = stage_name_, .layout = layout};
     output.place.set_task(job_.tasks);
     output.place.set_output(task_.outputs_size());
     if (!job_.outputs.emplace(path.native(), std::move(output)).second) {
@@ -340,7 +340,7 @@ class TaskReader {
     ABSL_ASSIGN_OR_RETURN(const std::filesystem::path path,
                           value.At(OutputPath(name)));
     ABSL_RETURN_IF_ERROR(Claim(value, path, layout));
-    if (Ending(name) == ".png") {
+    if (Extension(name) == ".png") {
       ABSL_RETURN_IF_ERROR(InContext(value.where(), CheckIsPicture(layout)));
     }
     ABSL_ASSIGN_OR_RETURN(const NpyFormat npy, ReadNpyFormat(value, name));
@@ -353,7 +353,7 @@ class TaskReader {
 
   const YamlValue& root_;
   const std::string& stage_name_;
-  JobSoFar& job_;
+  JobReadState& job_;
   v1::Task task_;
   std::map<std::string, uint32_t> programs_;
   NamedBuffers buffers_;
@@ -363,7 +363,7 @@ class TaskReader {
 
 absl::StatusOr<v1::Task> ReadTask(const YamlValue& root, const YamlValue& stage,
                                   const std::string& stage_name,
-                                  JobSoFar& job) {
+                                  JobReadState& job) {
   return TaskReader(root, stage_name, job).Read(stage);
 }
 

@@ -21,7 +21,7 @@
 namespace farshore::cli {
 
 // What the tasks of one job file share, as they are read one after another.
-struct JobSoFar {
+struct JobReadState {
   struct Output {
     std::string stage;
     v1::OutputOfTask place;
@@ -44,7 +44,8 @@ struct JobSoFar {
 // Reads the job's next task from `stage`. A stage with a name takes the device,
 // the timeout and the programs of `root` too. Each label is a FILE:LINE.
 absl::StatusOr<v1::Task> ReadTask(const YamlValue& root, const YamlValue& stage,
-                                  const std::string& stage_name, JobSoFar& job);
+                                  const std::string& stage_name,
+                                  JobReadState& job);
 absl::StatusOr<v1::TaskProgram> ReadProgram(const YamlValue& value,
                                             JobInputs& inputs);
 

@@ -17,7 +17,7 @@
 namespace farshore::cli {
 namespace {
 
-// Throws a YamlExcess, since nothing else stops yaml-cpp's parser.
+// Throws a YamlLimitError, since nothing else stops yaml-cpp's parser.
 class YamlMeter final : public YAML::EventHandler {
  public:
   void OnDocumentStart(const YAML::Mark& mark) override {
@@ -42,7 +42,8 @@ class YamlMeter final : public YAML::EventHandler {
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto it = anchors_.find(anchor);
     if (it == anchors_.end()) {
-      throw YamlExcess{mark, "an alias is inside the value that it stands for"};
+      throw YamlLimitError{mark,
+                           "an alias is inside the value that it stands for"};
     }
     Count(mark, it->second);
   }
@@ -98,15 +99,15 @@ class YamlMeter final : public YAML::EventHandler {
   void Count(const YAML::Mark& mark, const Weight& weight) {
     const size_t depth = open_.size() + weight.depth;
     if (depth > kMaxJobDepth) {
-      throw YamlExcess{mark,
-                       absl::StrCat("lists and mappings are nested more than ",
-                                    kMaxJobDepth, " deep")};
+      throw YamlLimitError{
+          mark, absl::StrCat("lists and mappings are nested more than ",
+                             kMaxJobDepth, " deep")};
     }
     NoteDepth(depth);
     total_.values += weight.values;
     total_.bytes += weight.bytes;
     if (total_.values > kMaxJobValues || total_.bytes > kMaxJobTextBytes) {
-      throw YamlExcess{
+      throw YamlLimitError{
           mark,
           absl::StrCat(
               "with its aliases written out, the file has more than ",
@@ -125,15 +126,15 @@ class YamlMeter final : public YAML::EventHandler {
 
 }  // namespace
 
-std::optional<YamlExcess> FindYamlExcess(const std::string& text) try {
+std::optional<YamlLimitError> CheckYamlLimits(const std::string& text) try {
   std::istringstream stream(text);
   YAML::Parser parser(stream);
   YamlMeter meter;
   while (parser.HandleNextDocument(meter)) {
   }
   return std::nullopt;
-} catch (const YamlExcess& excess) {
-  return excess;
+} catch (const YamlLimitError& error) {
+  return error;
 }
 
 }  // namespace farshore::cli

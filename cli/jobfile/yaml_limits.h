@@ -8,7 +8,7 @@
 
 namespace farshore::cli {
 
-struct YamlExcess {
+struct YamlLimitError {
   YAML::Mark mark;
   std::string message;
 };
@@ -16,7 +16,7 @@ struct YamlExcess {
 // Finds the first place where `text` exceeds a job file's limits on nesting and
 // size, counting each alias at its expanded size. It expands no alias, and
 // builds no document. Throws YAML::Exception if `text` is not YAML.
-std::optional<YamlExcess> FindYamlExcess(const std::string& text);
+std::optional<YamlLimitError> CheckYamlLimits(const std::string& text);
 
 }  // namespace farshore::cli
 

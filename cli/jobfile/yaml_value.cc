@@ -18,7 +18,7 @@ absl::StatusOr<YamlValue> YamlValue::Parse(const std::string& text,
   const auto file = std::make_shared<const std::string>(
       CleanText(path.native(), kMaxErrorBytes));
   try {
-    if (const std::optional<YamlExcess> excess = FindYamlExcess(text)) {
+    if (const std::optional<YamlLimitError> excess = CheckYamlLimits(text)) {
       return YamlValue(YAML::Node(), file, excess->mark, "")
           .Error(excess->message);
     }

@@ -50,7 +50,7 @@ std::optional<double> WorstError(const v1::TaskResult& result) {
 
 // A one-line summary of `message`. The first line of a compiler's log says only
 // that compiling failed, so prefer a later line with "error".
-std::string Gist(const std::string& message) {
+std::string SummaryLine(const std::string& message) {
   constexpr size_t kMostBytes = 100;
   const size_t error = message.find("error", message.find('\n'));
   const size_t start =
@@ -210,7 +210,8 @@ void PrintRanking(const internal::v1::RunReport& report) {
     rows.push_back({median ? absl::StrCat(rows.size()) : "", result.name(),
                     InWords(result.verdict()), time(median),
                     time(Seconds(result, &v1::Timing::least)),
-                    error ? absl::StrCat(*error) : "", Gist(result.message())});
+                    error ? absl::StrCat(*error) : "",
+                    SummaryLine(result.message())});
   }
   PrintTable(rows);
 }

@@ -18,7 +18,7 @@ class Backoff {
 
   // If `failure` is transient and `patience` has not run out, sleeps and
   // returns true: the caller should retry.
-  bool WaitOut(const absl::Status& failure) {
+  bool SleepToRetry(const absl::Status& failure) {
     constexpr absl::Duration kLongestPause = absl::Milliseconds(500);
     // A server that shuts down cancels its calls.
     if (!absl::IsUnavailable(failure) && !absl::IsCancelled(failure)) {

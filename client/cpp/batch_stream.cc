@@ -14,7 +14,7 @@ namespace {
 constexpr absl::Duration kStepTime = absl::Milliseconds(50);
 // A stream that lasts this long counts as healthy even without a reply, so its
 // end resets the backoff. Also how often a relayed stream tries to go direct.
-constexpr absl::Duration kGoodStream = absl::Seconds(5);
+constexpr absl::Duration kHealthyStreamAge = absl::Seconds(5);
 
 }  // namespace
 
@@ -25,7 +25,7 @@ struct BatchStream::Call {
   Endpoint* endpoint = nullptr;
   absl::Time started = MonotonicNow();
   // When LeaveRelayIfPossible last looked.
-  absl::Time reconsidered = started;
+  absl::Time route_checked = started;
   std::unique_ptr<
       grpc::ClientAsyncReaderWriter<v1::StreamRequest, v1::StreamResponse>>
       stream;
@@ -85,10 +85,10 @@ absl::Status BatchStream::Drain(absl::FunctionRef<absl::Status()> meanwhile) {
 void BatchStream::LeaveRelayIfPossible() {
   if (!call_ || direct() || !unanswered_.empty() || call_->writing ||
       call_->reading || call_->finishing ||
-      MonotonicNow() - call_->reconsidered < kGoodStream) {
+      MonotonicNow() - call_->route_checked < kHealthyStreamAge) {
     return;
   }
-  call_->reconsidered = MonotonicNow();
+  call_->route_checked = MonotonicNow();
   if (grpc::ClientContext unused; route_.IsDirect(route_.Choose(unused))) {
     call_->context.TryCancel();
     call_.reset();
@@ -156,14 +156,14 @@ absl::Status BatchStream::OnCallOver() {
   const absl::Status failure =
       call_->status.ok() ? absl::UnavailableError("the server ended the stream")
                          : FromGrpc(call_->status);
-  if (MonotonicNow() - call_->started > kGoodStream) backoff_.Reset();
+  if (MonotonicNow() - call_->started > kHealthyStreamAge) backoff_.Reset();
   const Endpoint& endpoint = *std::exchange(call_, nullptr)->endpoint;
   if (route_.ShouldRetry(endpoint, failure, backoff_)) return absl::OkStatus();
   backoff_.Reset();
   // A server that shuts down cancels its calls.
-  return GivenUp(endpoint, absl::IsCancelled(failure)
-                               ? absl::UnavailableError(failure.message())
-                               : failure);
+  return FinalError(endpoint, absl::IsCancelled(failure)
+                                  ? absl::UnavailableError(failure.message())
+                                  : failure);
 }
 
 }  // namespace farshore::client

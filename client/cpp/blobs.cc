@@ -66,15 +66,15 @@ class ChunkUpload {
   }
 
   absl::Status SendGroup(size_t first, size_t end) {
-    v1::FindMissingRequest question;
+    v1::FindMissingRequest query;
     for (size_t i = first; i < end; ++i) {
       chunks_[i] = {Digest::Of(BytesOf(i)), BytesOf(i).size()};
-      question.add_digests(chunks_[i].digest.Hex());
+      query.add_digests(chunks_[i].digest.Hex());
       Keep(i);
     }
-    ABSL_ASSIGN_OR_RETURN(const v1::FindMissingResponse answer,
-                          Ask(connections_, &BlobStub::FindMissing, question,
-                              &transfer_.calls()));
+    ABSL_ASSIGN_OR_RETURN(
+        const v1::FindMissingResponse answer,
+        Ask(connections_, &BlobStub::FindMissing, query, &transfer_.calls()));
     for (size_t i = first; i < end; ++i) {
       if (std::ranges::count(answer.missing(), chunks_[i].digest.Hex()) > 0 &&
           Claim(chunks_[i].digest)) {
@@ -252,7 +252,7 @@ absl::Status Blobs::DownloadBlob(
   request.set_digest(digest);
   Hasher hasher;
   CallGroup calls;
-  absl::Status sunk;
+  absl::Status sink_status;
   ABSL_RETURN_IF_ERROR(CallScheduler(
       *connections_, calls,
       [&](grpc::ClientContext& context, Backoff& backoff) {
@@ -263,12 +263,13 @@ absl::Status Blobs::DownloadBlob(
           for (const std::string_view part : piece.data().Chunks()) {
             hasher.Update(part);
           }
-          if (sunk = sink(piece.data()); !sunk.ok()) return absl::OkStatus();
+          if (sink_status = sink(piece.data()); !sink_status.ok())
+            return absl::OkStatus();
           request.set_offset(request.offset() + piece.data().size());
         }
         return FromGrpc(reader->Finish());
       }));
-  ABSL_RETURN_IF_ERROR(sunk);
+  ABSL_RETURN_IF_ERROR(sink_status);
   return hasher.Finish().Hex() == digest
              ? absl::OkStatus()
              : absl::DataLossError(

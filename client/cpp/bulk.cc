@@ -20,9 +20,9 @@ using DeviceStub = v1::DeviceService::Stub;
 constexpr uint64_t kBytesPerUploadCall = 32 * kMiB;
 
 // Splits a bulk copy into one contiguous range for each bulk channel.
-class Shares {
+class RangeSplit {
  public:
-  explicit Shares(uint64_t size)
+  explicit RangeSplit(uint64_t size)
       : size_(size), pieces_((size + kPieceBytes - 1) / kPieceBytes) {}
 
   size_t count() const {
@@ -133,7 +133,7 @@ absl::Status FinishDownload(ParallelTransfer& transfer, Route& route,
 
 void StartUpload(ParallelTransfer& transfer, Route& route, uint64_t bulk,
                  std::string_view data) {
-  const Shares shares(data.size());
+  const RangeSplit shares(data.size());
   transfer.Start(shares.count(),
                  [=, &transfer, &route](size_t share) -> absl::Status {
                    const uint64_t start = shares.Start(share);
@@ -151,7 +151,7 @@ void StartUpload(ParallelTransfer& transfer, Route& route, uint64_t bulk,
 
 void StartDownload(ParallelTransfer& transfer, Route& route, uint64_t bulk,
                    std::span<char> into) {
-  const Shares shares(into.size());
+  const RangeSplit shares(into.size());
   const auto left = std::make_shared<std::atomic<size_t>>(shares.count());
   transfer.Start(shares.count(), [=, &transfer, &route](size_t share) {
     const uint64_t start = shares.Start(share);

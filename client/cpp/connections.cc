@@ -13,7 +13,7 @@ namespace {
 
 // How long a firewall that drops packets delays a client's first batch.
 constexpr absl::Duration kProbeTime = absl::Milliseconds(750);
-constexpr absl::Duration kRelaySpell = absl::Seconds(2);
+constexpr absl::Duration kRelayFallbackTime = absl::Seconds(2);
 constexpr size_t kMaxKeptWorkers = 256;
 
 }  // namespace
@@ -46,7 +46,7 @@ std::shared_ptr<WorkerEndpoint> Connections::WorkerAt(
   return worker;
 }
 
-absl::Status GivenUp(const Endpoint& server, const absl::Status& failure) {
+absl::Status FinalError(const Endpoint& server, const absl::Status& failure) {
   return absl::IsUnavailable(failure)
              ? InContext(absl::StrCat("lost the server at ", server.address()),
                          failure)
@@ -56,15 +56,17 @@ absl::Status GivenUp(const Endpoint& server, const absl::Status& failure) {
 Route::Route(std::shared_ptr<Connections> connections,
              const v1::OpenSessionResponse& session)
     : connections_(std::move(connections)), session_id_(session.session_id()) {
-  GoTo(session.direct_address(), session.direct_credential());
+  SetWorker(session.direct_address(), session.direct_credential());
 }
 
-bool Route::GoTo(const std::string& address, const std::string& credential) {
+bool Route::SetWorker(const std::string& address,
+                      const std::string& credential) {
   const absl::MutexLock lock(mu_);
   if (std::exchange(credential_, credential) == credential) return false;
-  worker_ = options().path == Path::kRelay || address.empty()
-                ? nullptr
-                : visited_.insert(connections_->WorkerAt(address)).first->get();
+  worker_ =
+      options().path == Path::kRelay || address.empty()
+          ? nullptr
+          : endpoints_.insert(connections_->WorkerAt(address)).first->get();
   relay_until_ = absl::InfinitePast();
   return true;
 }
@@ -78,10 +80,10 @@ absl::StatusOr<bool> Route::Locate(absl::Duration wait) {
   SetTimeout(context, wait + 2 * kProbeTime);
   ABSL_RETURN_IF_ERROR(FromGrpc(v1::DeviceService::Stub(scheduler().control())
                                     .LocateSession(&context, request, &place)));
-  return GoTo(place.direct_address(), place.direct_credential());
+  return SetWorker(place.direct_address(), place.direct_credential());
 }
 
-void Route::SeekWorker() {
+void Route::RefreshWorker() {
   mu_.lock();
   const bool has_worker = worker_ != nullptr;
   mu_.unlock();
@@ -90,12 +92,12 @@ void Route::SeekWorker() {
 
 Endpoint& Route::Choose(grpc::ClientContext& context) {
   mu_.lock();
-  const bool shunned = MonotonicNow() < relay_until_;
+  const bool falling_back = MonotonicNow() < relay_until_;
   WorkerEndpoint* const worker = worker_;
   const std::string credential = credential_;
   mu_.unlock();
-  if (!worker ||
-      (options().path == Path::kAuto && (shunned || !worker->Reachable()))) {
+  if (!worker || (options().path == Path::kAuto &&
+                  (falling_back || !worker->Reachable()))) {
     return scheduler();
   }
   context.AddMetadata(kCredentialKey, credential);
@@ -105,28 +107,28 @@ Endpoint& Route::Choose(grpc::ClientContext& context) {
 bool Route::ShouldRetry(const Endpoint& endpoint, const absl::Status& failure,
                         Backoff& backoff) {
   if (IsDirect(endpoint) || IsMoved(failure)) {
-    const absl::StatusOr<bool> news = Locate(absl::Milliseconds(250));
+    const absl::StatusOr<bool> moved = Locate(absl::Milliseconds(250));
     // A session that waits for a worker is not lost, however long that takes,
     // so the wait does not use up patience.
-    if (news.value_or(false) || IsMoved(news.status())) {
+    if (moved.value_or(false) || IsMoved(moved.status())) {
       backoff.Reset();
       return true;
     }
     // Another thread may already have followed the move, so that Locate saw no
     // change although this call went to the old worker.
-    if (options().path != Path::kAuto && news.ok() &&
+    if (options().path != Path::kAuto && moved.ok() &&
         (absl::IsUnauthenticated(failure) || absl::IsNotFound(failure))) {
-      return backoff.WaitOut(Moved());
+      return backoff.SleepToRetry(Moved());
     }
-    if (IsMoved(failure) && news.ok()) return backoff.WaitOut(failure);
+    if (IsMoved(failure) && moved.ok()) return backoff.SleepToRetry(failure);
   }
   if (!IsDirect(endpoint) || options().path != Path::kAuto) {
-    return backoff.WaitOut(failure);
+    return backoff.SleepToRetry(failure);
   }
   // Fall back to the relay on any error: from this machine, the worker's
   // address may lead to some other server.
   const absl::MutexLock lock(mu_);
-  relay_until_ = MonotonicNow() + kRelaySpell;
+  relay_until_ = MonotonicNow() + kRelayFallbackTime;
   return true;
 }
 

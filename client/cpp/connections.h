@@ -50,7 +50,7 @@ class Connections {
 };
 
 // The error to report once retries of a call to `server` are abandoned.
-absl::Status GivenUp(const Endpoint& server, const absl::Status& failure);
+absl::Status FinalError(const Endpoint& server, const absl::Status& failure);
 
 // Chooses between the direct path and the relay for one session's calls, and
 // follows the session when it moves. Thread-safe.
@@ -79,11 +79,11 @@ class Route {
 
   // Asks where the session is, after a fallback to the relay. The relay hides
   // moves, and a new worker may be reachable directly.
-  void SeekWorker() ABSL_LOCKS_EXCLUDED(mu_);
+  void RefreshWorker() ABSL_LOCKS_EXCLUDED(mu_);
 
  private:
   // Points the direct path at a worker. Returns false if nothing changed.
-  bool GoTo(const std::string& address, const std::string& credential)
+  bool SetWorker(const std::string& address, const std::string& credential)
       ABSL_LOCKS_EXCLUDED(mu_);
   // Asks the scheduler where the session is, and returns whether it has moved.
   absl::StatusOr<bool> Locate(absl::Duration wait);
@@ -96,7 +96,7 @@ class Route {
   std::string credential_ ABSL_GUARDED_BY(mu_);
   // Keeps earlier workers' endpoints alive, since calls may still be using
   // them.
-  absl::flat_hash_set<std::shared_ptr<WorkerEndpoint>> visited_
+  absl::flat_hash_set<std::shared_ptr<WorkerEndpoint>> endpoints_
       ABSL_GUARDED_BY(mu_);
   absl::Time relay_until_ ABSL_GUARDED_BY(mu_) = absl::InfinitePast();
 };

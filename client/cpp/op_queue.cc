@@ -277,7 +277,7 @@ void OpQueue::RenewLease() {
   const absl::Status status =
       FromGrpc(v1::DeviceService::Stub(endpoint.control())
                    .GetSession(&context, request, &response));
-  if (status.ok() && !route_.IsDirect(endpoint)) route_.SeekWorker();
+  if (status.ok() && !route_.IsDirect(endpoint)) route_.RefreshWorker();
   // ShouldRetry only updates the route here. The next tick is the retry.
   if (Backoff none(absl::ZeroDuration());
       !status.ok() && route_.ShouldRetry(endpoint, status, none)) {

@@ -7,10 +7,10 @@ namespace farshore::client {
 ParallelTransfer::~ParallelTransfer() {
   calls_.Cancel();
   for (std::thread& thread : threads_) thread.join();
-  const auto repaid = [this]() ABSL_SHARED_LOCKS_REQUIRED(mu_) {
-    return loans_ == 0;
+  const auto released = [this]() ABSL_SHARED_LOCKS_REQUIRED(mu_) {
+    return borrows_ == 0;
   };
-  const absl::MutexLock lock(mu_, absl::Condition(&repaid));
+  const absl::MutexLock lock(mu_, absl::Condition(&released));
 }
 
 void ParallelTransfer::Start(size_t threads,
@@ -51,11 +51,11 @@ absl::Status ParallelTransfer::Finish() {
 
 absl::Cord ParallelTransfer::Borrow(std::string_view bytes) {
   mu_.lock();
-  ++loans_;
+  ++borrows_;
   mu_.unlock();
   return absl::MakeCordFromExternal(bytes, [this] {
     const absl::MutexLock lock(mu_);
-    --loans_;
+    --borrows_;
   });
 }
 

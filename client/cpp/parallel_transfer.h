@@ -61,7 +61,7 @@ class ParallelTransfer {
   absl::Mutex mu_;
   absl::Status error_ ABSL_GUARDED_BY(mu_);
   size_t working_ ABSL_GUARDED_BY(mu_) = 0;
-  size_t loans_ ABSL_GUARDED_BY(mu_) = 0;
+  size_t borrows_ ABSL_GUARDED_BY(mu_) = 0;
 };
 
 }  // namespace farshore::client

@@ -27,10 +27,11 @@ std::optional<std::string> ReleaseOf(const Endpoint& scheduler) {
   return std::nullopt;
 }
 
-absl::Status Explained(const Endpoint& scheduler, const absl::Status& failure) {
+absl::Status ExplainFailure(const Endpoint& scheduler,
+                            const absl::Status& failure) {
   if (!absl::IsUnimplemented(failure) &&
       !failure.message().starts_with(kUnknownToServer)) {
-    return GivenUp(scheduler, failure);
+    return FinalError(scheduler, failure);
   }
   const std::optional<std::string> release = ReleaseOf(scheduler);
   if (!release) {
@@ -55,8 +56,8 @@ absl::Status CallScheduler(
     const CallGroup::Member member(calls, context);
     absl::Status status = attempt(context, backoff);
     if (status.ok() || calls.cancelled()) return status;
-    if (!backoff.WaitOut(status)) {
-      return Explained(connections.scheduler(), status);
+    if (!backoff.SleepToRetry(status)) {
+      return ExplainFailure(connections.scheduler(), status);
     }
   }
 }

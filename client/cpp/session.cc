@@ -24,7 +24,7 @@ absl::Status CheckFits(const Range& range, uint64_t size) {
 }
 
 template <typename Message>
-Message& Aim(Message* op, const Range& range, const OpQueue* session) {
+Message& SetRange(Message* op, const Range& range, const OpQueue* session) {
   op->set_buffer(range.buffer.NumberIn(session));
   op->set_offset(range.offset);
   return *op;
@@ -143,7 +143,7 @@ absl::Status Session::Write(const Range& to, Bytes data, Progress progress) {
   const std::string_view bytes = data.view();
   ABSL_RETURN_IF_ERROR(CheckFits(to, bytes.size()));
   v1::Op op;
-  v1::CopyIn& copy = Aim(op.mutable_copy_in(), to, session());
+  v1::CopyIn& copy = SetRange(op.mutable_copy_in(), to, session());
   if (bytes.size() <= kMaxInlineBytes) {
     copy.mutable_content()->set_data(bytes);
     Add(std::move(op));
@@ -160,13 +160,13 @@ absl::Status Session::Write(const Range& to, Bytes data, Progress progress) {
 
 void Session::Write(const Range& to, const v1::Content& content) {
   v1::Op op;
-  *Aim(op.mutable_copy_in(), to, session()).mutable_content() = content;
+  *SetRange(op.mutable_copy_in(), to, session()).mutable_content() = content;
   Add(std::move(op));
 }
 
 void Session::Import(const Range& to, const std::string& ticket) {
   v1::Op op;
-  Aim(op.mutable_buffer_import(), to, session()).set_ticket(ticket);
+  SetRange(op.mutable_buffer_import(), to, session()).set_ticket(ticket);
   Add(std::move(op));
 }
 
@@ -175,7 +175,7 @@ absl::Status Session::Read(const Range& from, MutableBytes into,
   const std::span<char> bytes = into.span();
   ABSL_RETURN_IF_ERROR(CheckFits(from, bytes.size()));
   v1::Op op;
-  v1::CopyOut& copy = Aim(op.mutable_copy_out(), from, session());
+  v1::CopyOut& copy = SetRange(op.mutable_copy_out(), from, session());
   copy.set_size(bytes.size());
   if (bytes.size() <= kMaxInlineBytes) {
     ABSL_ASSIGN_OR_RETURN(const v1::OpResult result, Await(std::move(op)));
@@ -196,7 +196,7 @@ absl::Status Session::Read(const Range& from, MutableBytes into,
 
 absl::StatusOr<v1::Content> Session::Store(const Range& from) {
   v1::Op op;
-  v1::CopyOut& copy = Aim(op.mutable_copy_out(), from, session());
+  v1::CopyOut& copy = SetRange(op.mutable_copy_out(), from, session());
   copy.set_size(from.size);
   copy.set_to_blob(true);
   ABSL_ASSIGN_OR_RETURN(const v1::OpResult result, Await(std::move(op)));
@@ -205,7 +205,7 @@ absl::StatusOr<v1::Content> Session::Store(const Range& from) {
 
 absl::StatusOr<std::string> Session::Export(const Range& from) {
   v1::Op op;
-  Aim(op.mutable_buffer_export(), from, session()).set_size(from.size);
+  SetRange(op.mutable_buffer_export(), from, session()).set_size(from.size);
   ABSL_ASSIGN_OR_RETURN(const v1::OpResult result, Await(std::move(op)));
   return result.ticket();
 }

@@ -8,7 +8,7 @@ namespace farshore::client {
 
 namespace {
 
-v1::Texture Described(const Texture& texture, uint32_t buffer) {
+v1::Texture TextureProto(const Texture& texture, uint32_t buffer) {
   v1::Texture described;
   described.set_buffer(buffer);
   described.set_offset(texture.texels.offset);
@@ -21,7 +21,7 @@ v1::Texture Described(const Texture& texture, uint32_t buffer) {
 }  // namespace
 
 Arg::Arg(const Texture& texture) : buffer_(texture.texels.buffer) {
-  *arg_.mutable_texture()->mutable_texture() = Described(texture, 0);
+  *arg_.mutable_texture()->mutable_texture() = TextureProto(texture, 0);
   arg_.mutable_texture()->set_writable(texture.writable);
   arg_.mutable_texture()->set_linear(texture.linear);
 }
@@ -95,7 +95,7 @@ void WorkSink::Launch(const Program& program, const Shape& shape,
 void WorkSink::Reduce(const Range& to, const Texture& from,
                       v1::Reduce options) {
   *options.mutable_texture() =
-      Described(from, from.texels.buffer.NumberIn(session_));
+      TextureProto(from, from.texels.buffer.NumberIn(session_));
   AddReduce(to, std::move(options));
 }
 
