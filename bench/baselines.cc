@@ -1,13 +1,10 @@
 #include "bench/baselines.h"
 
-#include <algorithm>
 #include <thread>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_cat.h"
 #include "bench/tcp_proxy.h"
 #include "farshore/internal/v1/reports.pb.h"
-#include "protocol/limits.h"
 #include "worker/process/helper_process.h"
 
 namespace farshore::bench {

@@ -7,9 +7,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "bench/rows.h"
+#include "common/status.h"
 #include "common/text.h"
 #include "common/threads/polling.h"
-#include "protocol/errors.h"
 
 namespace farshore::bench {
 

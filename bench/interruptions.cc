@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
-#include "absl/time/clock.h"
 #include "bench/counter.h"
 #include "client/cpp/client.h"
 #include "common/os/file.h"

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <memory>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"

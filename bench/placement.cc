@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/os/file.h"
-#include "protocol/limits.h"
+#include "common/units.h"
 #include "scheduler/scheduler.h"
 #include "storage/directory_store.h"
 #include "storage/sqlite_catalog.h"

@@ -1,7 +1,6 @@
 #include "bench/rows.h"
 
 #include <algorithm>
-#include <functional>
 #include <map>
 #include <memory>
 #include <optional>

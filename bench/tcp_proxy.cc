@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include <algorithm>
 #include <deque>
 #include <utility>
 #include <vector>
@@ -11,7 +10,7 @@
 #include "absl/memory/memory.h"
 #include "absl/status/status_macros.h"
 #include "common/clock.h"
-#include "protocol/limits.h"
+#include "common/units.h"
 
 namespace farshore::bench {
 

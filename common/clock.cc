@@ -2,8 +2,6 @@
 
 #include <chrono>
 
-#include "absl/strings/str_cat.h"
-
 namespace farshore {
 
 absl::Time MonotonicNow() {

@@ -8,7 +8,6 @@
 #include <array>
 #include <cerrno>
 #include <climits>
-#include <memory>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/numbers.h"

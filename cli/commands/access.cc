@@ -5,9 +5,7 @@
 #include <iostream>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 #include "cli/commands/commands.h"
 #include "cli/print/output.h"
 #include "common/names.h"

@@ -12,7 +12,6 @@
 #include "common/clock.h"
 #include "common/names.h"
 #include "common/text.h"
-#include "worker/process/inventory.h"
 
 namespace farshore::cli {
 

@@ -9,7 +9,6 @@
 #include "cli/print/output.h"
 #include "common/names.h"
 #include "common/os/file.h"
-#include "common/text.h"
 #include "common/threads/polling.h"
 #include "farshore/internal/v1/reports.pb.h"
 #include "protocol/version.h"

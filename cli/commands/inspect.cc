@@ -8,11 +8,11 @@
 #include "client/cpp/client.h"
 #include "common/clock.h"
 #include "common/os/file.h"
+#include "common/status.h"
 #include "common/text.h"
 #include "farshore/internal/v1/reports.pb.h"
 #include "google/protobuf/json/json.h"
 #include "grpc/health/v1/health.grpc.pb.h"
-#include "protocol/errors.h"
 #include "rpc/rpc.h"
 
 namespace farshore::cli {

@@ -8,7 +8,6 @@
 #include "cli/print/job_report.h"
 #include "cli/print/output.h"
 #include "client/cpp/client.h"
-#include "common/clock.h"
 #include "common/os/file.h"
 
 namespace farshore::cli {

@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/synchronization/mutex.h"
 #include "cli/commands/commands.h"
@@ -18,14 +19,12 @@
 #include "client/cpp/client.h"
 #include "common/clock.h"
 #include "common/hash/random.h"
-#include "common/names.h"
 #include "common/os/file.h"
+#include "common/status.h"
 #include "common/text.h"
 #include "common/threads/parallel.h"
 #include "protocol/batch.h"
-#include "protocol/errors.h"
 #include "services/server/server_process.h"
-#include "worker/process/inventory.h"
 
 namespace farshore::cli {
 

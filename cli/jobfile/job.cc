@@ -2,19 +2,18 @@
 
 #include <fcntl.h>
 
-#include <algorithm>
 #include <map>
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_join.h"
+#include "absl/strings/str_cat.h"
 #include "cli/jobfile/sweep.h"
 #include "cli/jobfile/task_reader.h"
 #include "cli/jobfile/yaml_value.h"
 #include "common/clock.h"
 #include "common/os/file.h"
+#include "common/status.h"
 #include "common/text.h"
-#include "protocol/errors.h"
 
 namespace farshore::cli {
 

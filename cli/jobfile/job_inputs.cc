@@ -12,12 +12,12 @@
 #include "cli/jobfile/formats/npy.h"
 #include "cli/jobfile/formats/png.h"
 #include "common/os/file.h"
+#include "common/status.h"
 #include "common/threads/parallel.h"
 #include "common/threads/polling.h"
-#include "protocol/batch.h"
-#include "protocol/errors.h"
 #include "protocol/limits.h"
 #include "protocol/manifest.h"
+#include "protocol/op_table.h"
 
 namespace farshore::cli {
 

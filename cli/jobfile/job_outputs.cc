@@ -5,13 +5,14 @@
 #include "absl/log/absl_check.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "cli/jobfile/formats/png.h"
 #include "cli/jobfile/job_inputs.h"
 #include "common/os/file.h"
+#include "common/status.h"
 #include "common/text.h"
 #include "farshore/internal/v1/reports.pb.h"
 #include "google/protobuf/json/json.h"
-#include "protocol/errors.h"
 
 namespace farshore::cli {
 

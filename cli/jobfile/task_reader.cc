@@ -1,7 +1,5 @@
 #include "cli/jobfile/task_reader.h"
 
-#include <algorithm>
-
 #include "absl/status/status_macros.h"
 #include "cli/jobfile/formats/png.h"
 #include "cli/jobfile/job_outputs.h"
@@ -9,7 +7,7 @@
 #include "cli/jobfile/tensor_steps.h"
 #include "common/clock.h"
 #include "common/names.h"
-#include "protocol/errors.h"
+#include "common/status.h"
 #include "protocol/limits.h"
 
 namespace farshore::cli {

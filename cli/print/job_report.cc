@@ -8,16 +8,16 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/strip.h"
 #include "cli/jobfile/job_outputs.h"
 #include "cli/print/output.h"
 #include "common/clock.h"
+#include "common/status.h"
 #include "common/text.h"
 #include "common/threads/parallel.h"
-#include "protocol/errors.h"
 
 namespace farshore::cli {
 

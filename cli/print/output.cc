@@ -14,7 +14,6 @@
 #include "common/names.h"
 #include "common/text.h"
 #include "google/protobuf/json/json.h"
-#include "worker/process/inventory.h"
 
 namespace farshore::cli {
 

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
 #include "farshore/v1/device_service.grpc.pb.h"
-#include "protocol/errors.h"
 
 namespace farshore::client {
 

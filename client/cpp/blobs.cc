@@ -9,7 +9,6 @@
 #include "client/cpp/parallel_transfer.h"
 #include "client/cpp/scheduler_calls.h"
 #include "common/hash/digest.h"
-#include "common/text.h"
 #include "common/threads/parallel.h"
 #include "common/threads/polling.h"
 #include "farshore/v1/blob_service.grpc.pb.h"

@@ -4,6 +4,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "client/cpp/connections.h"
 #include "client/cpp/scheduler_calls.h"
 #include "common/hash/random.h"
@@ -11,7 +12,6 @@
 #include "farshore/v1/cluster_service.grpc.pb.h"
 #include "farshore/v1/device_service.grpc.pb.h"
 #include "farshore/v1/trace_service.grpc.pb.h"
-#include "protocol/errors.h"
 #include "rpc/address.h"
 
 namespace farshore::client {

@@ -8,7 +8,7 @@
 #include "client/cpp/scheduler_calls.h"
 #include "common/hash/random.h"
 #include "farshore/v1/job_service.grpc.pb.h"
-#include "protocol/batch.h"
+#include "protocol/op_table.h"
 
 namespace farshore::client {
 

@@ -1,15 +1,14 @@
 #include "client/cpp/op_queue.h"
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 
 #include "absl/status/status_macros.h"
 #include "client/cpp/blobs.h"
 #include "common/text.h"
 #include "farshore/v1/device_service.grpc.pb.h"
-#include "protocol/batch.h"
 #include "protocol/errors.h"
+#include "protocol/op_table.h"
 
 namespace farshore::client {
 

@@ -10,7 +10,6 @@
 #include "client/cpp/model_upload.h"
 #include "client/cpp/op_queue.h"
 #include "client/cpp/scheduler_calls.h"
-#include "common/text.h"
 #include "protocol/errors.h"
 
 namespace farshore::client {
