@@ -190,9 +190,7 @@ absl::Status Append(const YamlValue& stage, v1::Task task, std::string& tasks) {
 // also keeps the task out of the result cache.
 absl::Status TimeLaunches(const YamlValue& stage, v1::Task& task,
                           std::vector<std::string>& programs) {
-  if (task.steps().empty()) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> steps,
-                        stage.Find("steps")->Items());
+  ABSL_ASSIGN_OR_RETURN(const auto steps, stage.ItemsOf("steps"));
   for (size_t i = 0; v1::TaskStep& step : *task.mutable_steps()) {
     const YamlValue& written = steps[i++];
     if (!step.has_run()) continue;
@@ -226,10 +224,9 @@ absl::Status ReadTasks(const YamlValue& root, const std::vector<Stage>& stages,
       ABSL_RETURN_IF_ERROR(Append(value, std::move(task), job.tasks));
     }
   }
-  const std::optional<YamlValue> shared = root.With(in_use).Find("programs");
-  if (!shared || !root.Find("stages")) return absl::OkStatus();
+  if (!root.Find("stages")) return absl::OkStatus();
   ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> programs,
-                        shared->Entries());
+                        root.With(in_use).EntriesOf("programs"));
   for (const YamlValue& program : programs) {
     if (state.shared_programs_used.contains(program.key())) continue;
     ABSL_RETURN_IF_ERROR(ReadProgram(program, job.inputs).status());

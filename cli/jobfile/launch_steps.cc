@@ -106,9 +106,7 @@ absl::Status ReadLaunch(const YamlValue& step, const NamedBuffers& buffers,
   uint32_t shared_memory = 0;
   ABSL_RETURN_IF_ERROR(step.Get("shared_memory", shared_memory));
   launch.set_shared_memory(shared_memory);
-  const std::optional<YamlValue> args = step.Find("args");
-  if (!args) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> items, args->Items());
+  ABSL_ASSIGN_OR_RETURN(const auto items, step.ItemsOf("args"));
   for (const YamlValue& item : items) {
     ABSL_RETURN_IF_ERROR(ReadArg(item, buffers, *launch.add_args()));
   }

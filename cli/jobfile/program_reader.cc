@@ -55,9 +55,7 @@ absl::Status ReadCompileSettings(const YamlValue& value, JobInputs& inputs,
   }
   if (!TakesSetting(source.language(), "options")) return absl::OkStatus();
   ABSL_RETURN_IF_ERROR(value.GetList("options", *source.mutable_options()));
-  const std::optional<YamlValue> headers = value.Find("headers");
-  if (!headers) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> names, headers->Items());
+  ABSL_ASSIGN_OR_RETURN(const auto names, value.ItemsOf("headers"));
   for (const YamlValue& header : names) {
     ABSL_ASSIGN_OR_RETURN(const std::string name, header.As<std::string>());
     ABSL_ASSIGN_OR_RETURN(const auto* input, ReadSource(header, inputs));

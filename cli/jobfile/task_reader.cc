@@ -40,14 +40,14 @@ class TaskReader {
   absl::StatusOr<v1::Task> Read(const YamlValue& stage) && {
     if (!stage_name_.empty()) ABSL_RETURN_IF_ERROR(ReadSettings(root_));
     ABSL_RETURN_IF_ERROR(ReadSettings(stage));
-    ABSL_RETURN_IF_ERROR(ForEach(stage.Find("programs"), &YamlValue::Entries,
-                                 &TaskReader::AddProgram));
-    ABSL_RETURN_IF_ERROR(ForEach(stage.Find("buffers"), &YamlValue::Entries,
-                                 &TaskReader::ReadBuffer));
     ABSL_RETURN_IF_ERROR(
-        ForEach(stage.Find("steps"), &YamlValue::Items, &TaskReader::ReadStep));
-    ABSL_RETURN_IF_ERROR(ForEach(stage.Find("outputs"), &YamlValue::Entries,
-                                 &TaskReader::ReadOutput));
+        ForEach(stage.EntriesOf("programs"), &TaskReader::AddProgram));
+    ABSL_RETURN_IF_ERROR(
+        ForEach(stage.EntriesOf("buffers"), &TaskReader::ReadBuffer));
+    ABSL_RETURN_IF_ERROR(
+        ForEach(stage.ItemsOf("steps"), &TaskReader::ReadStep));
+    ABSL_RETURN_IF_ERROR(
+        ForEach(stage.EntriesOf("outputs"), &TaskReader::ReadOutput));
     if (task_.steps().empty() && task_.outputs().empty()) {
       return stage.Error(stage_name_.empty() ? "the job" : "the stage",
                          " has no steps and no outputs");
@@ -65,14 +65,10 @@ class TaskReader {
     bool raw = false;
   };
 
-  absl::Status ForEach(
-      const std::optional<YamlValue>& section,
-      absl::StatusOr<std::vector<YamlValue>> (YamlValue::*split)() const,
-      absl::Status (TaskReader::*read)(const YamlValue&)) {
-    if (!section) return absl::OkStatus();
-    ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> parts,
-                          (*section.*split)());
-    for (const YamlValue& part : parts) {
+  absl::Status ForEach(const absl::StatusOr<std::vector<YamlValue>>& parts,
+                       absl::Status (TaskReader::*read)(const YamlValue&)) {
+    if (!parts.ok()) return parts.status();
+    for (const YamlValue& part : *parts) {
       ABSL_RETURN_IF_ERROR((this->*read)(part));
     }
     return absl::OkStatus();
@@ -372,14 +368,10 @@ absl::StatusOr<std::vector<YamlValue>> SourcesOfStage(const YamlValue& stage) {
       sources.push_back(*from);
     }
   };
-  if (const std::optional<YamlValue> buffers = stage.Find("buffers")) {
-    ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> all, buffers->Entries());
-    for (const YamlValue& buffer : all) note(buffer);
-  }
-  if (const std::optional<YamlValue> steps = stage.Find("steps")) {
-    ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> all, steps->Items());
-    for (const YamlValue& step : all) note(step.Find("with"));
-  }
+  ABSL_ASSIGN_OR_RETURN(const auto buffers, stage.EntriesOf("buffers"));
+  for (const YamlValue& buffer : buffers) note(buffer);
+  ABSL_ASSIGN_OR_RETURN(const auto steps, stage.ItemsOf("steps"));
+  for (const YamlValue& step : steps) note(step.Find("with"));
   return sources;
 }
 

@@ -36,12 +36,6 @@ absl::StatusOr<v1::Attr> ReadAttr(const YamlValue& value) {
   return attr;
 }
 
-absl::StatusOr<std::vector<YamlValue>> ItemsUnder(const YamlValue& step,
-                                                  std::string_view key) {
-  const std::optional<YamlValue> list = step.Find(key);
-  return list ? list->Items() : std::vector<YamlValue>();
-}
-
 void SetView(const NamedBuffer& buffer, v1::TensorView& view) {
   view.set_buffer(buffer.number);
   view.set_dtype(ProtoDtype(buffer.layout.dtype));
@@ -186,15 +180,13 @@ absl::StatusOr<v1::OpStep> ReadOpStep(const YamlValue& step,
   ABSL_RETURN_IF_ERROR(step.CheckKeys({"op", "inputs", "attrs", "outputs"}));
   v1::OpStep read;
   ABSL_RETURN_IF_ERROR(step.Get("op", *read.mutable_op()->mutable_name()));
-  if (const std::optional<YamlValue> attrs = step.Find("attrs")) {
-    ABSL_ASSIGN_OR_RETURN(const auto entries, attrs->Entries());
-    for (const YamlValue& attr : entries) {
-      ABSL_ASSIGN_OR_RETURN((*read.mutable_op()->mutable_attrs())[attr.key()],
-                            ReadAttr(attr));
-    }
+  ABSL_ASSIGN_OR_RETURN(const auto entries, step.EntriesOf("attrs"));
+  for (const YamlValue& attr : entries) {
+    ABSL_ASSIGN_OR_RETURN((*read.mutable_op()->mutable_attrs())[attr.key()],
+                          ReadAttr(attr));
   }
   std::vector<tensor::Tensor> tensors;
-  ABSL_ASSIGN_OR_RETURN(const auto inputs, ItemsUnder(step, "inputs"));
+  ABSL_ASSIGN_OR_RETURN(const auto inputs, step.ItemsOf("inputs"));
   for (const YamlValue& input : inputs) {
     ABSL_ASSIGN_OR_RETURN(const NamedBuffer* buffer,
                           BufferNamedBy(input, buffers));
@@ -204,7 +196,7 @@ absl::StatusOr<v1::OpStep> ReadOpStep(const YamlValue& step,
         {view.dtype(), {view.shape().begin(), view.shape().end()}});
   }
 
-  ABSL_ASSIGN_OR_RETURN(const auto outputs, ItemsUnder(step, "outputs"));
+  ABSL_ASSIGN_OR_RETURN(const auto outputs, step.ItemsOf("outputs"));
   if (outputs.size() > kMaxOperands) return step.Error("too many outputs");
   v1::TensorOp counted = read.op();
   counted.mutable_outputs()->resize(outputs.size(), 0);

@@ -154,4 +154,16 @@ absl::StatusOr<std::vector<YamlValue>> YamlValue::Items() const {
   return items;
 }
 
+absl::StatusOr<std::vector<YamlValue>> YamlValue::EntriesOf(
+    std::string_view key) const {
+  const std::optional<YamlValue> mapping = Find(key);
+  return mapping ? mapping->Entries() : std::vector<YamlValue>();
+}
+
+absl::StatusOr<std::vector<YamlValue>> YamlValue::ItemsOf(
+    std::string_view key) const {
+  const std::optional<YamlValue> list = Find(key);
+  return list ? list->Items() : std::vector<YamlValue>();
+}
+
 }  // namespace farshore::cli

@@ -70,6 +70,10 @@ class YamlValue {
   // A list's values. A lone scalar counts as a list of one.
   absl::StatusOr<std::vector<YamlValue>> Items() const;
 
+  // The entries or items of the value under `key`. Empty without that key.
+  absl::StatusOr<std::vector<YamlValue>> EntriesOf(std::string_view key) const;
+  absl::StatusOr<std::vector<YamlValue>> ItemsOf(std::string_view key) const;
+
   template <typename T>
   absl::StatusOr<T> As() const;
 
@@ -105,10 +109,7 @@ class YamlValue {
 
   // Adds the entries of the mapping under `key`, if there is one.
   absl::Status GetStrings(std::string_view key, auto& into) const {
-    const std::optional<YamlValue> mapping = Find(key);
-    if (!mapping) return absl::OkStatus();
-    ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> entries,
-                          mapping->Entries());
+    ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> entries, EntriesOf(key));
     for (const YamlValue& entry : entries) {
       ABSL_ASSIGN_OR_RETURN(into[entry.key()], entry.As<std::string>());
     }
