@@ -9,12 +9,9 @@
 
 namespace farshore::bench {
 
-namespace {
-
-// Times the sending of `request_bytes`, until a short answer has come back.
-absl::StatusOr<Samples> TcpExchanges(absl::Duration budget,
-                                     uint64_t request_bytes,
-                                     absl::Duration delay) {
+absl::StatusOr<Samples> TcpRoundTrips(absl::Duration budget,
+                                      absl::Duration delay,
+                                      uint64_t request_bytes) {
   constexpr size_t kAnswerBytes = 64;
   ABSL_ASSIGN_OR_RETURN(const Listener listener, Listener::Open());
   ABSL_ASSIGN_OR_RETURN(const auto proxy,
@@ -39,17 +36,6 @@ absl::StatusOr<Samples> TcpExchanges(absl::Duration budget,
                ? absl::OkStatus()
                : absl::UnavailableError("the baseline's connection broke");
   });
-}
-
-}  // namespace
-
-absl::StatusOr<Samples> TcpRoundTrips(absl::Duration budget,
-                                      absl::Duration delay) {
-  return TcpExchanges(budget, 64, delay);
-}
-
-absl::StatusOr<Samples> TcpCopies(absl::Duration budget, uint64_t bytes) {
-  return TcpExchanges(budget, bytes, absl::ZeroDuration());
 }
 
 absl::StatusOr<std::map<std::string, Samples>> InProcess(

@@ -13,13 +13,11 @@ namespace farshore::bench {
 
 // What the same work costs without Farshore.
 
-// A 64-byte message echoed between two threads, through a proxy if `delay` is
-// set.
+// Times sending `request_bytes` to another thread on one connection, until its
+// 64-byte answer has come back. With `delay`, the connection has a slow proxy.
 absl::StatusOr<Samples> TcpRoundTrips(
-    absl::Duration budget, absl::Duration delay = absl::ZeroDuration());
-
-// Copies `bytes` from one thread's memory to another's, on one connection.
-absl::StatusOr<Samples> TcpCopies(absl::Duration budget, uint64_t bytes);
+    absl::Duration budget, absl::Duration delay = absl::ZeroDuration(),
+    uint64_t request_bytes = 64);
 
 // Runs farshore-baseline on this machine's device of the same API and name. The
 // keys are "open", "one", "many" and "graph". Empty if there is no such device.

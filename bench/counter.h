@@ -52,6 +52,10 @@ class Counter {
     return ReadAfter(launches);
   }
 
+  absl::StatusOr<Samples> Time(absl::Duration budget, int launches) {
+    return Sample(budget, [&] { return LaunchAndRead(launches); });
+  }
+
  private:
   client::Session session_;
   client::Buffer count_ = session_.Allocate(sizeof(uint32_t));

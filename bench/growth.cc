@@ -62,7 +62,10 @@ double PeakBytes(pid_t pid) {
   return kibibytes * kKiB;
 }
 
-absl::StatusOr<Cost> Measure(const v1::Device& device, Load load, int times) {
+}  // namespace
+
+absl::StatusOr<Cost> MeasureLoad(const v1::Device& device, Load load,
+                                 int times) {
   ABSL_ASSIGN_OR_RETURN(
       const ServerProcess server,
       StartPrivateCluster({"--warm", "0", "--devices",
@@ -101,15 +104,6 @@ absl::StatusOr<Cost> Measure(const v1::Device& device, Load load, int times) {
   // Close first, or the destructors would free the buffers one by one.
   ABSL_RETURN_IF_ERROR(session.Close());
   return cost;
-}
-
-}  // namespace
-
-absl::StatusOr<std::pair<Cost, Cost>> MeasureGrowth(const v1::Device& device,
-                                                    Load load) {
-  ABSL_ASSIGN_OR_RETURN(const Cost usual, Measure(device, load, 1));
-  ABSL_ASSIGN_OR_RETURN(const Cost tenfold, Measure(device, load, 10));
-  return std::pair(usual, tenfold);
 }
 
 }  // namespace farshore::bench

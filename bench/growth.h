@@ -2,7 +2,6 @@
 #define FARSHORE_BENCH_GROWTH_H_
 
 #include <cstdint>
-#include <utility>
 
 #include "absl/status/statusor.h"
 #include "farshore/v1/device.pb.h"
@@ -26,10 +25,9 @@ struct Cost {
   double peak_bytes = 0;
 };
 
-// What `load` costs, and what ten times as much does, each on a new cluster
-// with a device like `device`.
-absl::StatusOr<std::pair<Cost, Cost>> MeasureGrowth(const v1::Device& device,
-                                                    Load load);
+// Runs `load`, scaled by `times`, on a new cluster with a device like `device`.
+absl::StatusOr<Cost> MeasureLoad(const v1::Device& device, Load load,
+                                 int times);
 
 }  // namespace farshore::bench
 

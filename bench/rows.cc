@@ -60,9 +60,7 @@ class Rows {
     ABSL_ASSIGN_OR_RETURN(client::Session session, Open(device, path));
     Counter counter(std::move(session));
     ABSL_RETURN_IF_ERROR(counter.LaunchAndRead(1));
-    ABSL_ASSIGN_OR_RETURN(Samples samples, Sample(budget_, [&] {
-                            return counter.LaunchAndRead(launches);
-                          }));
+    ABSL_ASSIGN_OR_RETURN(Samples samples, counter.Time(budget_, launches));
     return Measured{launches == 1 ? Microseconds() : Milliseconds(),
                     std::move(samples), "in process", std::move(local)};
   }
@@ -85,7 +83,8 @@ class Rows {
 
   absl::StatusOr<Measured> Copy(bool upload) {
     const uint64_t bytes = options_.quick ? 64 * kMiB : 256 * kMiB;
-    ABSL_ASSIGN_OR_RETURN(Samples tcp, TcpCopies(budget_, bytes));
+    ABSL_ASSIGN_OR_RETURN(Samples tcp,
+                          TcpRoundTrips(budget_, /*delay=*/{}, bytes));
     ABSL_ASSIGN_OR_RETURN(client::Session session,
                           Open(device_, Path::kDirect));
     const client::Buffer buffer = session.Allocate(bytes);
@@ -108,32 +107,29 @@ class Rows {
   // What being recoverable costs: `launches` and a read, beside a plain session
   // through the relay.
   absl::StatusOr<Measured> RecoverableLaunches(int launches) {
-    return BesidePlain(launches == 1 ? Microseconds() : Milliseconds(),
-                       [&](client::Session session) {
-                         Counter counter(std::move(session));
-                         return Sample(budget_, [&] {
-                           return counter.LaunchAndRead(launches);
-                         });
-                       });
+    return BesidePlain(
+        launches == 1 ? Microseconds() : Milliseconds(),
+        [&](client::Session session) {
+          return Counter(std::move(session)).Time(budget_, launches);
+        });
   }
 
   absl::StatusOr<Measured> RecoverableUpload() {
     std::vector<uint64_t> words((options_.quick ? 16 * kMiB : 256 * kMiB) /
                                 sizeof(uint64_t));
     const uint64_t bytes = words.size() * sizeof(uint64_t);
-    return BesidePlain(Throughput(bytes),
-                       [&](client::Session session) -> absl::StatusOr<Samples> {
-                         const client::Buffer buffer = session.Allocate(bytes);
-                         Samples samples(3);
-                         for (double& seconds : samples) {
-                           FillRandomly(words);
-                           ABSL_ASSIGN_OR_RETURN(seconds, SecondsFor([&] {
-                                                   return session.Write(buffer,
-                                                                        words);
-                                                 }));
-                         }
-                         return samples;
-                       });
+    const auto sample =
+        [&](client::Session session) -> absl::StatusOr<Samples> {
+      const client::Buffer buffer = session.Allocate(bytes);
+      const auto write = [&] { return session.Write(buffer, words); };
+      Samples samples(3);
+      for (double& seconds : samples) {
+        FillRandomly(words);
+        ABSL_ASSIGN_OR_RETURN(seconds, SecondsFor(write));
+      }
+      return samples;
+    };
+    return BesidePlain(Throughput(bytes), sample);
   }
 
   absl::StatusOr<Measured> TinyTasks() {
@@ -142,9 +138,7 @@ class Rows {
                       "launches and reads through the relay"};
     ABSL_ASSIGN_OR_RETURN(client::Session session, Open(device_, Path::kRelay));
     Counter counter(std::move(session));
-    ABSL_ASSIGN_OR_RETURN(measured.baseline, Sample(budget_, [&] {
-                            return counter.LaunchAndRead(1);
-                          }));
+    ABSL_ASSIGN_OR_RETURN(measured.baseline, counter.Time(budget_, 1));
     ABSL_RETURN_IF_ERROR(counter.session().Close());
     ABSL_ASSIGN_OR_RETURN(const client::Client client, Connect(options_));
     const uint32_t count = options_.quick ? 1000 : 10000;
@@ -173,7 +167,9 @@ class Rows {
 
   absl::StatusOr<Measured> Growth(Load load, bool memory) {
     if (!growth_.contains(load)) {
-      ABSL_ASSIGN_OR_RETURN(growth_[load], MeasureGrowth(device_, load));
+      ABSL_ASSIGN_OR_RETURN(growth_[load].first, MeasureLoad(device_, load, 1));
+      ABSL_ASSIGN_OR_RETURN(growth_[load].second,
+                            MeasureLoad(device_, load, 10));
     }
     const auto& [usual, tenfold] = growth_[load];
     if (!memory) {
