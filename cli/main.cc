@@ -72,21 +72,14 @@ class CommandLine : private Subcommands {
 
   CLI::App& WithAddress(CLI::App& command,
                         const std::string& otherwise = kDefaultAddress) {
-    command
-        .add_option("--address", client_.address,
-                    "The scheduler. Default: " + otherwise)
-        ->envname("FARSHORE_ADDRESS")
-        ->type_name("HOST:PORT");
-    command
-        .add_option(
-            "--token-file", client_.token_file,
-            "Default: FARSHORE_TOKEN, or the file in FARSHORE_TOKEN_FILE")
-        ->type_name("FILE");
-    command
-        .add_option("--ca", client_.ca,
-                    "Who vouches for the servers. Default: FARSHORE_CA, or the "
-                    "system's authorities")
-        ->type_name("FILE");
+    AddValue(command, "--address", "HOST:PORT", client_.address,
+             "The scheduler. Default: " + otherwise)
+        ->envname("FARSHORE_ADDRESS");
+    AddValue(command, "--token-file", "FILE", client_.token_file,
+             "Default: FARSHORE_TOKEN, or the file in FARSHORE_TOKEN_FILE");
+    AddValue(command, "--ca", "FILE", client_.ca,
+             "Who vouches for the servers. Default: FARSHORE_CA, or the "
+             "system's authorities");
     return command;
   }
 
@@ -115,9 +108,7 @@ class CommandLine : private Subcommands {
     const std::string private_cluster = "a private cluster on this machine";
     CLI::App& run = Add(app_, "run", "Run a job file",
                         [this] { return RunJob(client_, run_); });
-    run.add_option("job", run_.file, "A YAML or JSON file")
-        ->required()
-        ->type_name("FILE");
+    AddValue(run, "job", "FILE", run_.file, "A YAML or JSON file")->required();
     AddOut(run);
     run.add_flag("--detach", run_.detach,
                  "Print the job's id and leave it to the cluster; see `jobs`")
@@ -152,8 +143,7 @@ class CommandLine : private Subcommands {
             [this] { return WriteTrace(client_, session_id_, file_); }));
     trace.add_option("session", session_id_, "Its id, as `status` lists it")
         ->required();
-    trace.add_option("-o,--out", file_, "Default: standard output")
-        ->type_name("FILE");
+    AddValue(trace, "-o,--out", "FILE", file_, "Default: standard output");
 
     CLI::App& bench =
         Add(app_, "bench", "Measure a cluster's overhead beside baselines",
@@ -166,14 +156,12 @@ class CommandLine : private Subcommands {
   }
 
   void AddOut(CLI::App& command) {
-    command.add_option("-o,--out", run_.out, "Where outputs go")
-        ->type_name("DIR");
+    AddValue(command, "-o,--out", "DIR", run_.out, "Where outputs go");
   }
 
   CLI::Option* AddCsv(CLI::App& command) {
-    return command
-        .add_option("--csv", run_.csv, "Also write the ranking there")
-        ->type_name("FILE");
+    return AddValue(command, "--csv", "FILE", run_.csv,
+                    "Also write the ranking there");
   }
 
   void AddJobCommands() {
@@ -227,8 +215,7 @@ class CommandLine : private Subcommands {
         ->required()
         ->expected(1)
         ->default_str("");
-    get.add_option("-o,--out", file_, "Default: standard output")
-        ->type_name("FILE");
+    AddValue(get, "-o,--out", "FILE", file_, "Default: standard output");
 
     Add(blob, "missing", "Print those of the digests that the cluster lacks",
         [this] { return ShowMissingBlobs(client_, digests_); })
@@ -286,9 +273,8 @@ class CommandLine : private Subcommands {
         Add(app_, "credentials",
             "Make or renew a cluster's certificates, with its first tokens",
             [this] { return MakeCredentials(access_); });
-    credentials.add_option("folder", access_.folder, "Where they go")
-        ->required()
-        ->type_name("DIR");
+    AddValue(credentials, "folder", "DIR", access_.folder, "Where they go")
+        ->required();
     credentials
         .add_option("--host", access_.hosts,
                     "A name or IP address at which others reach the scheduler. "
@@ -303,11 +289,9 @@ class CommandLine : private Subcommands {
                          const std::string& help,
                          std::function<absl::Status()> action) -> CLI::App& {
       CLI::App& command = Add(parent, name, help, std::move(action));
-      command
-          .add_option("--access", access_.file,
-                      "The scheduler's file of tokens and quotas")
-          ->required()
-          ->type_name("FILE");
+      AddValue(command, "--access", "FILE", access_.file,
+               "The scheduler's file of tokens and quotas")
+          ->required();
       return command;
     };
     CLI::App& token =

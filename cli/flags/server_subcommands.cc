@@ -21,8 +21,7 @@ std::filesystem::path DefaultDataDir(std::string_view role) {
 void AddBesideTls(CLI::App& command, const std::string& name,
                   std::filesystem::path& file, const std::string& help) {
   CLI::Option* tls = command.get_option("--tls");
-  tls->needs(command.add_option(name, file, help)
-                 ->type_name("FILE")
+  tls->needs(AddValue(command, name, "FILE", file, help)
                  ->needs(tls)
                  ->check(CLI::ExistingFile.description("")));
 }
@@ -42,11 +41,9 @@ CLI::App& ServerSubcommands::AddServer(CLI::App& app, const std::string& name,
                                        std::function<absl::Status()> action) {
   CLI::App& command = subcommands_.Add(app, name, help, std::move(action));
   command.preparse_callback([this](size_t) { server_ = true; });
-  command
-      .add_option("--tls", exposure_.tls,
-                  "Use TLS and tokens, with the tls.crt, tls.key and ca.crt "
-                  "there; see `credentials`")
-      ->type_name("DIR")
+  AddValue(command, "--tls", "DIR", exposure_.tls,
+           "Use TLS and tokens, with the tls.crt, tls.key and ca.crt "
+           "there; see `credentials`")
       ->check(CLI::ExistingDirectory.description(""));
   command.add_flag("--insecure", exposure_.insecure,
                    "Allow an address that is not loopback, without --tls. "
@@ -60,29 +57,21 @@ CLI::App& ServerSubcommands::AddServer(CLI::App& app, const std::string& name,
 
 void ServerSubcommands::AddSchedulerFlags(CLI::App& command) {
   SchedulerServer::Options& options = serve_.scheduler;
-  command.add_option("--listen", options.listen, "Port 0 takes a free one")
-      ->type_name("HOST:PORT");
-  command
-      .add_option("--data-dir", options.data_dir,
-                  "Where the catalog, blobs and compiled programs are kept")
-      ->type_name("DIR");
+  AddValue(command, "--listen", "HOST:PORT", options.listen,
+           "Port 0 takes a free one");
+  AddValue(command, "--data-dir", "DIR", options.data_dir,
+           "Where the catalog, blobs and compiled programs are kept");
   AddSize(command, "--blob-capacity", options.blob_capacity,
           "The blob store's size cap");
   CLI::Option* catalog =
-      command
-          .add_option("--catalog", options.catalog,
-                      "Keep the catalog at postgresql://..., where a further "
-                      "scheduler stands by")
-          ->type_name("URL");
-  command
-      .add_option("--advertise", options.advertise,
-                  "Where other schedulers reach this one")
-      ->type_name("HOST[:PORT]")
+      AddValue(command, "--catalog", "URL", options.catalog,
+               "Keep the catalog at postgresql://..., where a further "
+               "scheduler stands by");
+  AddValue(command, "--advertise", "HOST[:PORT]", options.advertise,
+           "Where other schedulers reach this one")
       ->needs(catalog);
-  command
-      .add_option("--blobs", options.blobs,
-                  "Keep blobs at s3://BUCKET[/PREFIX]")
-      ->type_name("URL");
+  AddValue(command, "--blobs", "URL", options.blobs,
+           "Keep blobs at s3://BUCKET[/PREFIX]");
   AddSize(command, "--blob-cache", options.blob_cache,
           "With --blobs, the size cap of their local copies");
   AddSeconds(
@@ -91,42 +80,33 @@ void ServerSubcommands::AddSchedulerFlags(CLI::App& command) {
       ->check(CLI::Range(1, 3600));
   AddBesideTls(command, "--access", serve_.access,
                "The tokens and quotas. Changes take effect within seconds");
-  command
-      .add_option("--status-listen", serve_.status_listen,
-                  "Also serve a status page, and metrics at /metrics")
-      ->type_name("HOST:PORT");
+  AddValue(command, "--status-listen", "HOST:PORT", serve_.status_listen,
+           "Also serve a status page, and metrics at /metrics");
   AddCloudFlags(command);
 }
 
 void ServerSubcommands::AddCloudFlags(CLI::App& command) {
   cloud::Gateway::Options& options = serve_.cloud;
   CLI::Option* listen =
-      command
-          .add_option(
-              "--cloud-listen", options.listen,
-              "Also serve the CLOUD protocol of tinygrad 0.10 and jsgrad")
-          ->type_name("HOST:PORT");
+      AddValue(command, "--cloud-listen", "HOST:PORT", options.listen,
+               "Also serve the CLOUD protocol of tinygrad 0.10 and jsgrad");
   command
       .add_option("--cloud-device", options.device,
                   "Its devices: cuda, vulkan, or a part of their name. "
                   "Default: a GPU, through CUDA")
       ->needs(listen);
-  command
-      .add_option("--cloud-token-file", serve_.cloud_token_file,
-                  "For clients without TLS: serve them plain HTTP, and act "
-                  "as this token")
-      ->type_name("FILE")
+  AddValue(command, "--cloud-token-file", "FILE", serve_.cloud_token_file,
+           "For clients without TLS: serve them plain HTTP, and act "
+           "as this token")
       ->needs(listen)
       ->needs("--tls");
   AddSeconds(command, "--cloud-idle", options.idle,
              "How long its sessions last without a request")
       ->check(CLI::PositiveNumber.description(""))
       ->needs(listen);
-  command
-      .add_option("--cloud-origin", options.origins,
-                  "Web pages that may call it, such as "
-                  "http://localhost:5173, or * for any")
-      ->type_name("ORIGIN")
+  AddValue(command, "--cloud-origin", "ORIGIN", options.origins,
+           "Web pages that may call it, such as "
+           "http://localhost:5173, or * for any")
       ->default_str("")
       ->allow_extra_args(false)
       ->needs(listen);
@@ -166,11 +146,9 @@ std::vector<CLI::Option*> ServerSubcommands::AddWorkerFlags(CLI::App& command) {
                     "Keep executors and compilers from files, the "
                     "network and other processes. Default: with --tls")
           ->default_str(""),
-      command
-          .add_option("--readable", worker.helpers.readable,
-                      "A further folder that they may read, and source "
-                      "may include from")
-          ->type_name("DIR")
+      AddValue(command, "--readable", "DIR", worker.helpers.readable,
+               "A further folder that they may read, and source "
+               "may include from")
           ->default_str("")
           ->allow_extra_args(false)
           ->check(CLI::ExistingDirectory.description("")),
@@ -226,16 +204,14 @@ void ServerSubcommands::AddTo(CLI::App& app) {
             confine_.value_or(!exposure_.tls.empty());
         return RunWorker(worker_);
       });
-  worker.add_option("--scheduler", worker_.scheduler, "The scheduler to join")
-      ->type_name("HOST:PORT");
-  worker.add_option("--listen", worker_.listen, "Port 0 takes a free one")
-      ->type_name("HOST:PORT");
-  worker
-      .add_option("--advertise", worker_.advertise,
-                  "Where others reach this worker")
-      ->type_name("HOST[:PORT]");
-  worker.add_option("--data-dir", worker_.data_dir, "Where caches are kept")
-      ->type_name("DIR");
+  AddValue(worker, "--scheduler", "HOST:PORT", worker_.scheduler,
+           "The scheduler to join");
+  AddValue(worker, "--listen", "HOST:PORT", worker_.listen,
+           "Port 0 takes a free one");
+  AddValue(worker, "--advertise", "HOST[:PORT]", worker_.advertise,
+           "Where others reach this worker");
+  AddValue(worker, "--data-dir", "DIR", worker_.data_dir,
+           "Where caches are kept");
   AddBesideTls(worker, "--token-file", worker_.token_file,
                "A token with the role worker");
   AddSeconds(worker, "--join-timeout", worker_.join_timeout,

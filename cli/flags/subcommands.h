@@ -28,6 +28,13 @@ struct Subcommands {
   std::function<absl::Status()> chosen;
 };
 
+// Adds an option whose value the help shows as `type`, such as FILE.
+CLI::Option* AddValue(CLI::App& command, const std::string& name,
+                      const std::string& type, auto& value,
+                      const std::string& help) {
+  return command.add_option(name, value, help)->type_name(type);
+}
+
 inline CLI::Option* AsSize(CLI::Option* option) {
   return option
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
