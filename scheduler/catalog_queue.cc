@@ -158,7 +158,8 @@ void CatalogQueue::WriteFirstRow() {
   } else if (rows_.front().second.version == row.version) {
     rows_.pop_front();
   } else {
-    // It has changed meanwhile, and must not keep other rows waiting.
+    // The row changed during the write. Requeue it last, so that a busy row
+    // cannot starve the others.
     rows_.front().second.stored_version = row.version;
     rows_.insert(rows_.extract(rows_.begin()));
   }

@@ -17,34 +17,34 @@
 
 namespace farshore {
 
-// Does the scheduler's catalog I/O on a thread of its own, so that a database
-// that hangs holds up no lock, and no caller for longer than kCatalogTimeout.
+// Runs the scheduler's catalog I/O on its own thread, so that a hung database
+// blocks no lock, and blocks no caller for longer than kCatalogTimeout.
 // Thread-safe.
 //
 // A change is decided in memory, and then queued here as a write of one row.
-// Writes go in order, each again until it is stored.
+// Writes run in order, and each is retried until it is stored.
 class CatalogQueue {
  public:
   using Write = std::function<absl::Status(Catalog&, Catalog::Survives)>;
 
-  // `catalog` must outlive it. Without `threaded`, for simulations, only those
-  // who wait do I/O.
+  // `catalog` must outlive the queue. Without `threaded` (for simulations),
+  // Flush and Call do the I/O on the caller's thread.
   CatalogQueue(Catalog& catalog, bool threaded);
   ~CatalogQueue();
 
-  // Replaces any queued write of `row`, and returns its own version. `keep`
-  // lives until it is stored: the pins of the blobs that the old row names. It
-  // never blocks.
+  // Queues `write` in place of any queued write of `row`, and returns a version
+  // for IsStored. Never blocks. `keep` stays alive until the write is stored;
+  // callers pass the pins of the blobs that the old row refers to.
   uint64_t Put(const std::string& row, Catalog::Survives survives, Write write,
                std::shared_ptr<const void> keep = nullptr);
   bool IsStored(const std::string& row, uint64_t version);
 
-  // Waits for the writes so far of `row`, or else of all rows. After an error
-  // they are still stored when the catalog is back.
+  // Waits for the queued writes of `row`, or of all rows if none is given. On
+  // error the writes stay queued, and are stored when the catalog recovers.
   absl::Status Flush(const std::optional<std::string>& row = std::nullopt);
 
-  // Runs `call`, which uses the catalog, once. After a timeout it has either
-  // not begun and never will, or it runs on: so it has to own what it uses.
+  // Runs `call`, which uses the catalog, with no retry. After a timeout, `call`
+  // either never starts or keeps running, so it must own all that it uses.
   template <typename T>
   absl::StatusOr<T> Call(std::function<absl::StatusOr<T>()> call) {
     const auto result = std::make_shared<absl::StatusOr<T>>();
@@ -53,10 +53,10 @@ class CatalogQueue {
     if (!ran.ok()) return ran;
     return std::move(*result);
   }
-  // Returns when no such call is running. One that hangs holds it up.
+  // Blocks until no function given to Call is running, even if one hangs.
   void AwaitCalls();
 
-  // Why the catalog is out of reach, if it is.
+  // Ok, or why the catalog is unreachable.
   absl::Status problem();
   size_t pending_writes();
 
@@ -68,7 +68,7 @@ class CatalogQueue {
     uint64_t stored_version = 0;
     std::vector<std::shared_ptr<const void>> kept;
   };
-  // It is null once it has run.
+  // The function is set to null once it has run.
   using PendingCall = std::shared_ptr<std::function<void()>>;
 
   absl::Status Run(std::function<void()> call) ABSL_LOCKS_EXCLUDED(mu_);
@@ -91,7 +91,7 @@ class CatalogQueue {
   std::list<PendingCall> calls_ ABSL_GUARDED_BY(mu_);
   bool in_call_ ABSL_GUARDED_BY(mu_) = false;
   uint64_t last_version_ ABSL_GUARDED_BY(mu_) = 0;
-  // When the I/O that is running began.
+  // When the current I/O began. InfiniteFuture while idle.
   absl::Time busy_since_ ABSL_GUARDED_BY(mu_) = absl::InfiniteFuture();
   // The outcome of the latest write or ping, and how many writes have failed.
   absl::Status latest_ ABSL_GUARDED_BY(mu_);

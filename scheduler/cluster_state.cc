@@ -37,7 +37,7 @@ void ClusterState::LoseOwner(SessionRecord& session, std::string why) {
     session.stored.clear_worker();
     admission.NoteUnplaced(session.id());
   } else if (session.move != 0) {
-    // The move may have its checkpoint already.
+    // The move may already have taken a checkpoint, which saves the session.
     session.lost_in_move = std::move(why);
   } else {
     sessions.End(session, std::move(why), /*lost=*/true, clock());

@@ -8,8 +8,8 @@
 
 namespace farshore {
 
-// What the scheduler's parts share, under its one lock. Nobody does I/O while
-// holding that lock.
+// The state that the scheduler's components share, under one lock. No I/O is
+// done while that lock is held.
 struct ClusterState {
   ClusterState(Clock now, Quotas quotas, absl::Duration worker_silence,
                CatalogQueue& queue, const Catalog::Snapshot& snapshot)
@@ -25,8 +25,8 @@ struct ClusterState {
   // See SessionDirectory::Find.
   absl::StatusOr<Replica> OwnerOf(const SessionRecord& session)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu);
-  // A recoverable session then awaits placement. Any other ends, unless a move
-  // may have saved it.
+  // Handles the loss of the session's owning replica. A recoverable session
+  // then awaits placement. Any other session ends, unless it is being moved.
   void LoseOwner(SessionRecord& session, std::string why)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu);
 

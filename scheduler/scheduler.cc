@@ -43,7 +43,7 @@ Scheduler::Scheduler(Catalog& catalog, BlobStore& blobs, Options options,
 }
 
 void Scheduler::Tick() {
-  // A longer gap between two ticks means that this process did not run.
+  // A longer gap between ticks means that this process was stalled.
   const absl::Duration longest_gap = heartbeat_period();
   const absl::Time time = now();
   const absl::Duration stall =

@@ -12,13 +12,13 @@
 
 namespace farshore {
 
-// The scheduler's logic, in its parts. None calls a worker on a thread of its
-// own: SessionReconciler does the slow work of moving and recovering.
-// Thread-safe.
+// Owns the components of the scheduler's logic. None of them calls workers in
+// the background: SessionReconciler does the slow work of moving and recovering
+// sessions. Thread-safe.
 class Scheduler {
  public:
   struct Options {
-    // For timeouts, and for the times that are stored and shown.
+    // `clock` is for timeouts, `wall_clock` for times that are stored or shown.
     Clock clock = MonotonicNow;
     Clock wall_clock = absl::Now;
     Quotas quotas = NoQuota;
@@ -27,7 +27,7 @@ class Scheduler {
     bool catalog_thread = true;
   };
 
-  // Takes up what the catalog has, and gives its workers a while to come back.
+  // Loads the catalog, and gives known workers time to register again.
   // `catalog` and `blobs` must outlive the scheduler.
   static absl::StatusOr<std::unique_ptr<Scheduler>> Create(Catalog& catalog,
                                                            BlobStore& blobs,
@@ -50,8 +50,8 @@ class Scheduler {
   // Drops dead workers, silent sessions, overdue opens and old records. Call it
   // several times a second, from one thread.
   void Tick();
-  // For a scheduler that stops, after its SessionReconciler: waits for the last
-  // writes. An error says what the next scheduler will lack.
+  // Waits for the last catalog writes. Call it after SessionReconciler::Stop.
+  // An error says what the next scheduler will be missing.
   absl::Status Shutdown();
   void Survey(internal::v1::Overview& overview);
 

@@ -1,8 +1,8 @@
 #ifndef FARSHORE_STORAGE_BLOB_FILE_H_
 #define FARSHORE_STORAGE_BLOB_FILE_H_
 
-// One blob's file, and the checks that keep a damaged one from being served.
-// They fail with DataLoss if it is damaged or gone.
+// Integrity checks that keep a damaged blob file from being served. They fail
+// with DataLoss if the file is damaged or gone.
 
 #include <cstdint>
 #include <filesystem>
@@ -17,19 +17,19 @@
 
 namespace farshore {
 
-// What a file was like when its bytes were known to have their digest. Checking
-// against it is ten times faster than SHA-256.
+// A file's size, modification time and checksums, recorded when its digest was
+// verified. Checking against a seal is ten times faster than SHA-256.
 struct Seal {
   uint64_t size = 0;
   std::filesystem::file_time_type modified;
-  // One for each kPieceBytes.
+  // One checksum for each kPieceBytes of the file.
   std::vector<uint64_t> checksums;
 };
 
 class Sealer {
  public:
   void Update(std::string_view data);
-  // `file` has the bytes so far, and is not written again.
+  // `file` must hold the bytes passed to Update, and must not be written again.
   Seal Finish(const std::filesystem::path& file) &&;
 
  private:
@@ -41,7 +41,7 @@ class Sealer {
 absl::StatusOr<Seal> VerifyBlobFile(const std::filesystem::path& file,
                                     const Digest& digest);
 
-// Whether nobody has written to the file since. It reads none of it.
+// Whether the size and modification time still match. Reads no data.
 bool IsUntouched(const std::filesystem::path& file, const Seal& seal);
 
 // Checks each piece before `sink` gets it.

@@ -15,7 +15,8 @@ std::optional<uint64_t> BlobLedger::BytesOf(const Key& key) const {
 
 void BlobLedger::Add(const Key& key, uint64_t bytes, bool fresh) {
   Remove(key);
-  // What came in beside the quota must not keep the tenant's uploads out.
+  // Blobs written while the quota was lifted get no grace period, or they would
+  // block the tenant's uploads.
   const bool spared = fresh && quotas_(key.first).stored_bytes() > 0;
   Entry& entry = entries_[key] = {
       .bytes = bytes, .written = spared ? clock_() : absl::InfinitePast()};

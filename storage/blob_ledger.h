@@ -19,7 +19,7 @@ namespace farshore {
 
 struct BlobUsage {
   std::map<Tenant, uint64_t> bytes;
-  // What cannot be evicted.
+  // Bytes that cannot be evicted.
   uint64_t held_bytes = 0;
 };
 
@@ -29,8 +29,8 @@ class BlobLedger {
  public:
   using Key = std::pair<Tenant, Digest>;
 
-  // A quota evicts no blob that is younger, so that an upload which does not
-  // fit is refused, and does not push out its own first chunks.
+  // A quota never evicts blobs younger than this. So an upload that does not
+  // fit is refused, instead of evicting its own first chunks.
   static constexpr absl::Duration kQuotaGrace = absl::Minutes(1);
 
   BlobLedger(uint64_t capacity, Quotas quotas, Clock clock = MonotonicNow)
@@ -40,17 +40,17 @@ class BlobLedger {
 
   // Nothing if the blob is not there.
   std::optional<uint64_t> BytesOf(const Key& key) const;
-  // Counts a blob, in place of any with that key. It is `fresh` unless it was
-  // there before the store opened.
+  // Adds a blob, replacing any with the same key. `fresh` is false for blobs
+  // that were found when the store opened.
   void Add(const Key& key, uint64_t bytes, bool fresh);
   void Remove(const Key& key);
 
-  // A blob can be held before it is there. Releasing it counts as a use.
+  // A blob can be held before it is added. Releasing it counts as a use.
   void Hold(const Key& key);
   void Release(const Key& key);
 
-  // Sets room aside, and returns the blobs that it removed for that. Past its
-  // quota, a tenant evicts its own. On ResourceExhausted nothing has changed.
+  // Reserves space, and returns the blobs evicted to make it. A tenant over its
+  // quota evicts its own blobs. On ResourceExhausted nothing has changed.
   absl::StatusOr<std::vector<Key>> Reserve(const Tenant& tenant,
                                            uint64_t bytes);
   void Unreserve(const Tenant& tenant, uint64_t bytes);
@@ -61,19 +61,19 @@ class BlobLedger {
   struct Entry {
     uint64_t bytes = 0;
     absl::Time written;
-    // Its key in its account's `idle`, while nobody holds it.
+    // The blob's key in Account::idle, while nobody holds the blob.
     uint64_t last_use = 0;
   };
 
   struct Account {
-    // In blobs and reservations.
+    // Includes reservations.
     uint64_t bytes = 0;
     absl::btree_map<uint64_t, Digest> idle;
   };
 
   void MarkIdle(const Key& key, Entry& entry);
   void UnmarkIdle(const Key& key, const Entry& entry);
-  // What the tenant has to give up for `bytes` more.
+  // The blobs that the tenant must evict to fit `bytes` more within its quota.
   absl::StatusOr<std::vector<Key>> PastQuota(const Tenant& tenant,
                                              uint64_t bytes);
   Key OldestIdle() const;

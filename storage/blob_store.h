@@ -34,7 +34,7 @@ class BlobHold {
     if (release_) release_();
   }
 
-  // For each digest that was asked for; nothing if that blob is missing.
+  // The size of each requested blob, or nullopt if the blob is missing.
   const std::vector<std::optional<uint64_t>>& sizes() const { return sizes_; }
 
  private:
@@ -42,27 +42,28 @@ class BlobHold {
   absl::AnyInvocable<void()> release_;
 };
 
-// Bytes by tenant and digest. The empty blob always exists. Thread-safe.
+// A content-addressed store, keyed by tenant and digest. The empty blob always
+// exists. Thread-safe.
 class BlobStore {
  public:
   virtual ~BlobStore() = default;
 
-  // Finds which blobs exist, and holds those. It counts as a use of them.
+  // Finds which blobs exist, and protects them from eviction. Counts as a use.
   virtual absl::StatusOr<BlobHold> Hold(const Tenant& tenant,
                                         std::span<const Digest> digests) = 0;
 
-  // Like Hold, but it may count a damaged blob as there, and so is quicker.
+  // Like Hold, but faster, since it may report a damaged blob as present.
   virtual absl::StatusOr<BlobHold> Pin(const Tenant& tenant,
                                        std::span<const Digest> digests) {
     return Hold(tenant, digests);
   }
 
-  // Whether a blob is there and undamaged. Unlike Hold, it reads all its bytes:
-  // ask it before you give up another copy of them.
+  // Whether a blob is present and undamaged. Unlike Hold, reads every byte.
+  // Call it before discarding another copy of the data.
   virtual absl::StatusOr<bool> IsWhole(const Tenant& tenant,
                                        const Digest& digest);
 
-  // How many bytes it keeps at most.
+  // The store's size cap, in bytes.
   virtual uint64_t capacity() const { return UINT64_MAX; }
 
   // The store behind this one, if this is a cache.

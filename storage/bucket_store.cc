@@ -16,7 +16,7 @@ namespace farshore {
 
 namespace {
 
-// With the layout's version.
+// The suffix is the version of the layout.
 constexpr std::string_view kBlobsFolder = "blobs-1";
 
 std::string ObjectOf(const std::pair<Tenant, Digest>& key) {
@@ -172,12 +172,12 @@ absl::Status BucketStore::Reserve(const Tenant& tenant, uint64_t size) {
   {
     const absl::MutexLock lock(mu_);
     ABSL_ASSIGN_OR_RETURN(evicted, ledger_.Reserve(tenant, size));
-    // Nobody holds them, so nobody has their turns.
+    // Nobody holds an evicted blob, so its key cannot be locked already.
     turns_.insert(evicted.begin(), evicted.end());
   }
   const bool may_delete = !evicted.empty() && is_owner_();
   for (const Key& key : evicted) {
-    // An object that stays is found again at the next start.
+    // An object that is not deleted is found again at the next start.
     if (may_delete) bucket_.Delete(ObjectOf(key)).IgnoreError();
     EndTurn(key);
   }

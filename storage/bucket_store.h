@@ -17,21 +17,20 @@
 
 namespace farshore {
 
-// Blobs as objects, blobs-1/TENANT/DIGEST, within a size cap. They come and go
-// by way of a local store, which verifies them, and so has to have room for the
-// largest. To make room, it evicts the least recently used blobs that nobody
-// holds. One store at a time may use a bucket's prefix.
+// Blobs as objects, blobs-1/TENANT/DIGEST, within a size cap. All reads and
+// writes pass through a local store, which verifies them, and so must have room
+// for the largest blob. To make room, the store evicts the least recently used
+// blobs that nobody holds. One store at a time may use a bucket's prefix.
 class BucketStore final : public BlobStore {
  public:
-  // Finds the blobs that are there. `bucket` and `local` must outlive the
-  // result.
-  // It evicts an object only if `is_owner` says that no other store has taken
-  // over.
+  // Lists the existing blobs. `bucket` and `local` must outlive the result.
+  // Eviction deletes objects only while `is_owner` confirms that no other store
+  // has taken over.
   static absl::StatusOr<std::unique_ptr<BucketStore>> Open(
       Bucket& bucket, DirectoryStore& local, uint64_t capacity,
       std::function<bool()> is_owner, Quotas quotas = NoQuota);
 
-  // It may count a damaged blob as there, until that is read.
+  // May report a damaged blob as present, until the blob is read.
   absl::StatusOr<BlobHold> Hold(const Tenant& tenant,
                                 std::span<const Digest> digests) override;
   absl::Status Read(const Tenant& tenant, const Digest& digest, uint64_t offset,
@@ -41,7 +40,7 @@ class BucketStore final : public BlobStore {
   uint64_t capacity() const override { return capacity_; }
   BlobUsage Usage();
 
-  // Stores a blob that the local store has, in place of any copy.
+  // Uploads a blob from the local store, replacing any object in the bucket.
   absl::Status Publish(const Tenant& tenant, const Digest& digest);
 
  private:
@@ -60,7 +59,7 @@ class BucketStore final : public BlobStore {
   absl::Status Reserve(const Tenant& tenant, uint64_t size)
       ABSL_LOCKS_EXCLUDED(mu_);
   void Release(std::span<const Key> keys) ABSL_LOCKS_EXCLUDED(mu_);
-  // One thread at a time may deal with a key's object.
+  // A per-key lock: only one thread at a time may access a key's object.
   void TakeTurn(const Key& key) ABSL_LOCKS_EXCLUDED(mu_);
   void EndTurn(const Key& key) ABSL_LOCKS_EXCLUDED(mu_);
 

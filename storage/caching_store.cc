@@ -43,7 +43,7 @@ absl::Status CachingStore::Read(const Tenant& tenant, const Digest& digest,
   const std::optional<uint64_t> size = hold.sizes()[0];
   if (!size || offset > 0) return origin_.Read(tenant, digest, offset, sink);
 
-  // Trouble with the cache, such as a full disk, only costs the copy.
+  // A cache error, such as a full disk, only leaves the blob uncached.
   std::unique_ptr<DirectoryStore::Writer> copy =
       cache_.StartWrite(tenant, digest, *size).value_or(nullptr);
   ABSL_RETURN_IF_ERROR(

@@ -6,8 +6,8 @@
 
 namespace farshore {
 
-// Keeps local copies of another store's blobs. A blob that the cache has no
-// room for passes through it. Both stores must outlive this one.
+// Keeps local copies of another store's blobs. A blob that does not fit is read
+// without being cached. Both stores must outlive this one.
 class CachingStore final : public BlobStore {
  public:
   CachingStore(DirectoryStore& cache, BlobStore& origin)

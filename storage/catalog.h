@@ -12,10 +12,10 @@
 
 namespace farshore {
 
-// What a scheduler has to know again after a restart. Thread-safe.
+// The scheduler state that must survive a restart. Thread-safe.
 class Catalog {
  public:
-  // What a write survives once it has returned.
+  // The durability of a write, once the call has returned.
   enum class Survives : uint8_t { kCrash, kPowerCut };
 
   struct Snapshot {
@@ -28,7 +28,7 @@ class Catalog {
 
   virtual ~Catalog() = default;
 
-  // Counts a scheduler's start, and returns everything.
+  // Increments the generation, and returns all stored state.
   virtual absl::StatusOr<Snapshot> Start() = 0;
 
   // Succeeds if the catalog answers.

@@ -1,8 +1,8 @@
 #ifndef FARSHORE_STORAGE_CONTENTS_H_
 #define FARSHORE_STORAGE_CONTENTS_H_
 
-// Data of any size in a blob store, as the v1::Content that names it: a digest
-// for up to one chunk, else a manifest.
+// Stores data of any size in a blob store. A v1::Content refers to the data: by
+// digest if it fits in one chunk, else by a manifest of its chunks.
 
 #include <cstdint>
 #include <span>
@@ -20,7 +20,7 @@
 
 namespace farshore {
 
-// One tenant's contents. The store must outlive it. Thread-safe.
+// One tenant's contents. The store must outlive this object. Thread-safe.
 class Contents {
  public:
   Contents(BlobStore& store, Tenant tenant)
@@ -44,9 +44,9 @@ class Contents {
   absl::Status Parse(const v1::Content& content,
                      google::protobuf::MessageLite& message) const;
 
-  // Keeps blobs from eviction until it is destroyed.
+  // Keeps blobs from eviction until destroyed.
   using Pins = std::vector<BlobHold>;
-  // These pin what they can, and fail if that is not all.
+  // These pin every blob that exists, and fail if any is missing.
   absl::Status Pin(const v1::Content& content, Pins& pins) const;
   absl::Status Pin(const internal::v1::Checkpoint& checkpoint,
                    Pins& pins) const;

@@ -19,21 +19,21 @@ namespace farshore {
 class Database {
  public:
   struct Statement {
-    // It lasts as long as the process, and names $1, $2, ... in that order.
+    // Must live as long as the process, and use $1, $2, ... in that order.
     const char* sql;
     std::vector<std::string> values;
   };
-  // Gets each row's first column, and says whether it makes sense.
+  // Gets each row's first column, and returns false if the row is malformed.
   using RowSink = absl::FunctionRef<bool(std::string_view)>;
 
   virtual ~Database() = default;
 
   // Counts a scheduler's start, and returns how many there have been.
   virtual absl::StatusOr<uint32_t> CountStart() = 0;
-  // All or none.
+  // Runs the statements in one transaction.
   virtual absl::Status Write(Catalog::Survives survives,
                              std::span<const Statement> statements) = 0;
-  // DataLoss if a row makes no sense.
+  // DataLoss if `sink` returns false.
   virtual absl::Status Read(const Statement& query, RowSink sink) = 0;
 };
 

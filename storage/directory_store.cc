@@ -26,7 +26,8 @@ namespace fs = std::filesystem;
 // No tenant can have this name.
 constexpr std::string_view kIncoming = ".incoming";
 
-// What a blob costs. Counting whole blocks also bounds the number of blobs.
+// A blob's charge against the cap. Counting whole blocks also bounds the number
+// of blobs.
 uint64_t Footprint(uint64_t size) {
   constexpr uint64_t kBlock = 4 * kKiB;
   return size > UINT64_MAX - kBlock ? UINT64_MAX

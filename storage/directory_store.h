@@ -20,23 +20,23 @@ namespace farshore {
 
 // Blobs as files, TENANT/AB/ABCD..., within a size cap. A blob appears whole
 // and verified, or not at all. To make room, the store evicts the least
-// recently used blobs that nobody holds. A file that is new to this process, or
-// that was written to, is verified before it counts as there, and every read is
-// checked. A damaged one is removed. One store at a time may use a folder.
+// recently used blobs that nobody holds. A file is verified on first use and
+// after any modification, and every read is checked. Damaged files are removed.
+// One store at a time may use a folder.
 class DirectoryStore final : public BlobStore {
  public:
   struct Options {
     std::filesystem::path path;
     // Bytes, with each blob rounded up to whole 4 KiB blocks.
     uint64_t capacity = 0;
-    // Whether a blob is on the disk before it counts as there. Without it, a
-    // power cut can lose blobs.
+    // Whether to fsync a blob before it becomes visible. Without this, a power
+    // cut can lose blobs.
     bool sync = true;
     Quotas quotas = NoQuota;
   };
 
-  // One blob on its way in, with room set aside for it. Dropping it leaves
-  // nothing behind. The store must outlive it. Not thread-safe.
+  // Writes one blob, into reserved space. Destroying an uncommitted writer
+  // leaves nothing behind. The store must outlive the writer. Not thread-safe.
   class Writer {
    public:
     ~Writer();
@@ -108,7 +108,7 @@ class DirectoryStore final : public BlobStore {
 
   std::filesystem::path PathOf(const Key& key) const;
   absl::Status Load();
-  // Null if the blob is missing or damaged. The caller holds it.
+  // Null if the blob is missing or damaged. The caller must hold the blob.
   absl::StatusOr<std::shared_ptr<const Seal>> Examine(const Key& key)
       ABSL_LOCKS_EXCLUDED(mu_);
   // Removes a damaged blob, unless it was replaced since it had `seal`.
@@ -127,7 +127,7 @@ class DirectoryStore final : public BlobStore {
   absl::Mutex mu_;
   absl::flat_hash_map<Key, Entry> entries_ ABSL_GUARDED_BY(mu_);
   BlobLedger ledger_ ABSL_GUARDED_BY(mu_);
-  // Those that are known to be on the disk.
+  // The folders that are known to exist, and were synced if `sync` is set.
   absl::flat_hash_set<std::string> folders_ ABSL_GUARDED_BY(mu_);
 };
 

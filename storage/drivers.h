@@ -20,25 +20,26 @@ namespace farshore {
 // them.
 
 // A database that several schedulers share, of which one leads. Only the leader
-// can write: another's writes are Aborted.
+// can write: other schedulers' writes are Aborted.
 class SharedDatabase : public Database {
  public:
-  // How long a leader stays one without renewing.
+  // How long leadership lasts without a renewal.
   static constexpr absl::Duration kLease = absl::Seconds(4);
 
-  // Takes the lead, unless another scheduler has it: then it returns that one's
-  // address. With `restarted`, a leader at `address` is known to be dead.
+  // Tries to become the leader. Returns nullopt on success, else the current
+  // leader's address. With `restarted`, a leader at `address` is known to be
+  // dead.
   virtual absl::StatusOr<std::optional<std::string>> Campaign(
       const std::string& address, bool restarted) = 0;
-  // FailedPrecondition if the catalog's blobs are in another store than the one
-  // that `store` names. With `settle`, a catalog that names none gets this one.
+  // FailedPrecondition if the catalog records a blob store other than `store`.
+  // With `settle`, records `store` if the catalog has none yet.
   virtual absl::Status CheckBlobStore(const std::string& store,
                                       bool settle) = 0;
-  // Aborted if another has taken the lead.
+  // Aborted if another scheduler has become the leader.
   virtual absl::Status RenewLease() = 0;
-  // Whether its lease is so fresh that no other can lead. It does not block.
+  // Whether the lease is fresh enough to rule out another leader. Never blocks.
   virtual bool HoldsLease() const = 0;
-  // Lets another lead at once.
+  // Releases the lease, so that another scheduler can lead at once.
   virtual void Resign() = 0;
 };
 
@@ -51,7 +52,7 @@ class Bucket {
   virtual absl::Status Put(
       const std::string& key,
       absl::FunctionRef<absl::Status(ByteSink)> source) = 0;
-  // A range that is not empty. It may give less, if the object ends early.
+  // Reads a non-empty range. Returns fewer bytes if the object ends early.
   //   NotFound: there is no such object, or it ends before `offset`.
   virtual absl::StatusOr<std::string> Get(const std::string& key,
                                           uint64_t offset, uint64_t size) = 0;

@@ -21,7 +21,7 @@ class JobCatalog {
   struct Change {
     struct Result {
       std::string job_id;
-      // How many results the job had before it.
+      // The result's index in the job, in order of completion.
       uint32_t place = 0;
       const v1::TaskResult* result = nullptr;
     };
@@ -39,12 +39,12 @@ class JobCatalog {
   virtual ~JobCatalog() = default;
 
   virtual absl::StatusOr<std::vector<internal::v1::StoredJob>> LoadJobs() = 0;
-  // All or none, and safe to repeat. It survives a power cut.
+  // Atomic and idempotent. Survives a power cut.
   virtual absl::Status Commit(const Change& change, absl::Time now) = 0;
-  // With its results.
+  // Deletes the job's results too.
   virtual absl::Status DeleteJob(const std::string& id) = 0;
 
-  // Those with places from `first` up to `end`, in order.
+  // Reads the results with `place` in [first, end), in order.
   virtual absl::Status ReadResults(
       const std::string& job_id, uint32_t first, uint32_t end,
       absl::FunctionRef<void(v1::TaskResult)> sink) = 0;

@@ -10,16 +10,16 @@
 
 namespace farshore {
 
-// Calls `attempt` again while it is Unavailable: for up to kServerPatience, and
-// until `stop` is set.
+// Retries `attempt` while it is Unavailable, for up to kServerPatience or until
+// `stop` is set.
 absl::Status Persist(const std::atomic<bool>& stop,
                      absl::FunctionRef<absl::Status()> attempt);
 
-// Waits for a store that is away, as a scheduler's is while it restarts. Both
-// of its arguments must outlive it.
+// Retries calls to a store that is unavailable, as the scheduler's is during a
+// restart. The constructor's arguments must outlive this object.
 class PatientStore final : public BlobStore {
  public:
-  // It waits no more once `stop` is set.
+  // Retries end once `stop` is set.
   PatientStore(BlobStore& store, const std::atomic<bool>& stop)
       : store_(store), stop_(stop) {}
 
@@ -27,7 +27,7 @@ class PatientStore final : public BlobStore {
                                 std::span<const Digest> digests) override;
   absl::StatusOr<bool> IsWhole(const Tenant& tenant,
                                const Digest& digest) override;
-  // Goes on where a broken read stopped.
+  // Resumes a broken read where it stopped.
   absl::Status Read(const Tenant& tenant, const Digest& digest, uint64_t offset,
                     ByteSink sink) override;
   absl::StatusOr<Digest> Put(const Tenant& tenant,

@@ -15,7 +15,7 @@
 namespace farshore {
 
 // The outcome of looking a program up: its blob, or the duty to compile it.
-// Others who look for the same program wait for it.
+// Other lookups of the same program wait until the claim is destroyed.
 class ProgramClaim {
  public:
   virtual ~ProgramClaim() = default;
@@ -32,8 +32,8 @@ class ProgramIndex {
  public:
   virtual ~ProgramIndex() = default;
 
-  // Blocks while another claim on `key` lives, unless that one is old. The
-  // index must outlive the claim.
+  // Blocks while another claim on `key` lives, unless that claim has expired.
+  // The index must outlive the claim.
   virtual absl::StatusOr<std::unique_ptr<ProgramClaim>> Claim(
       const Tenant& tenant, const Digest& key, StopCheck stopped) = 0;
 };
@@ -42,9 +42,9 @@ class ProgramIndex {
 // while `blobs` has its blob.
 class DirectoryProgramIndex final : public ProgramIndex {
  public:
-  // Removes the entries whose blobs are gone. `blobs` must outlive the index.
-  // A claim lapses after `patience`, since a frozen or cut-off worker never
-  // gives its own back.
+  // Removes the entries whose blobs are gone. `blobs` must outlive the index. A
+  // claim expires after `patience`, since a frozen or disconnected worker never
+  // releases its claim.
   DirectoryProgramIndex(std::filesystem::path path, BlobStore& blobs,
                         absl::Duration patience = absl::Seconds(20));
 
@@ -60,7 +60,7 @@ class DirectoryProgramIndex final : public ProgramIndex {
   BlobStore& blobs_;
   const absl::Duration patience_;
   absl::Mutex mu_;
-  // Until when.
+  // When each claim expires, keyed by the entry's path.
   absl::flat_hash_map<std::string, absl::Time> claimed_ ABSL_GUARDED_BY(mu_);
 };
 

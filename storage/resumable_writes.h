@@ -10,20 +10,20 @@
 
 namespace farshore {
 
-// Keeps blobs that are partly written, so that a later call can go on where a
-// broken one stopped. They hold room in the store, so it keeps only a few, and
-// gives them up for a blob that would not fit otherwise. Thread-safe.
+// Keeps partly written blobs, so that a later call can resume a broken upload.
+// They take space in the store, so only a few are kept, and they are dropped
+// when another blob would not fit. Thread-safe.
 class ResumableWrites {
  public:
-  // One call's turn at a blob. If it ends with the blob unfinished, what was
-  // written is kept. Not thread-safe.
+  // One call's access to a blob. If the call ends with the blob unfinished, the
+  // bytes written so far are kept. Not thread-safe.
   class Write {
    public:
     Write(Write&&) = default;
     ~Write();
 
-    // Adds what of `data` lies past committed(), and stores the blob once that
-    // is all of it.
+    // Appends the part of `data` beyond committed(), and stores the blob once
+    // it is complete.
     //   FailedPrecondition: `offset` is past committed(); the write is kept.
     // Any other error drops the write.
     absl::Status Add(uint64_t offset, absl::Cord data);
@@ -55,7 +55,7 @@ class ResumableWrites {
   absl::StatusOr<Write> Open(const Tenant& tenant, const Digest& digest,
                              uint64_t size);
 
-  // Gives the kept writes' room back to the store. False if there were none.
+  // Drops the kept writes, freeing their space. False if there were none.
   bool DropKept();
 
  private:

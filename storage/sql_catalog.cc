@@ -7,7 +7,7 @@ namespace farshore {
 
 namespace {
 
-// Bytes that sort as the numbers do.
+// Zero-padded, so that byte order equals numeric order.
 std::string Ordinal(uint64_t number) {
   return absl::StrFormat("%012d", number);
 }

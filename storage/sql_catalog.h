@@ -10,7 +10,7 @@
 
 namespace farshore {
 
-// Both catalogs, in SQL that every Database takes.
+// Implements both catalogs, in SQL that SQLite and PostgreSQL both accept.
 class SqlCatalog final : public Catalog, public JobCatalog {
  public:
   explicit SqlCatalog(std::shared_ptr<Database> database)

@@ -19,7 +19,7 @@ namespace farshore {
 
 namespace {
 
-// Only ever added to. Records are the messages of stored.proto.
+// Append only. Records are the messages of stored.proto.
 constexpr std::array<std::string_view, 2> kSqliteMigrations = {R"sql(
   CREATE TABLE starts (generation INTEGER NOT NULL);
   INSERT INTO starts VALUES (0);

@@ -15,8 +15,8 @@ namespace farshore {
 // empty file at version 0.
 std::span<const std::string_view> SqliteMigrations();
 
-// Opens or creates a catalog, and brings its schema up to date: wholly, or not
-// at all. The path ":memory:" keeps it in memory.
+// Opens or creates a catalog, and brings its schema up to date in one
+// transaction. The path ":memory:" keeps it in memory.
 //   FailedPrecondition: a later release wrote it.
 absl::StatusOr<std::unique_ptr<SqlCatalog>> OpenSqliteCatalog(
     const std::filesystem::path& path,

@@ -16,14 +16,15 @@ size_t SizeOf(v1::Dtype dtype);
 // Compares a buffer with its reference, a run of elements at a time.
 class Comparer {
  public:
-  // `step` has been checked, and must outlive it.
+  // `step` must have passed CheckTask, and must outlive the comparer.
   explicit Comparer(const v1::CompareStep& step) : step_(step) {}
 
-  // Takes the next elements of both: whole ones, and equally many.
+  // Compares the next elements. Both arguments must have the same length, a
+  // multiple of the element size.
   void Add(std::string_view actual, std::string_view reference);
 
   const v1::Comparison& outcome() const { return outcome_; }
-  // For people, if any element was wrong.
+  // An error message. Call it only if an element was wrong.
   std::string Complaint() const;
 
  private:

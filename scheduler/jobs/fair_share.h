@@ -16,50 +16,49 @@
 
 namespace farshore {
 
-// A job's claim to one session on one device, in which its tasks run. The first
-// three fields never change.
+// A job's right to one session on one device, in which the job's tasks run. The
+// first three fields never change.
 struct Grant {
   JobPtr job;
   std::shared_ptr<const v1::Device> device;
   std::string hardware;
   // The device was full, so the session waits in the admission queue.
   bool queued = false;
-  // Since when it has its session.
+  // When the session opened.
   std::optional<absl::Time> opened;
   bool took_tasks = false;
-  // Its session should not open, or should close after its running tasks. Read
+  // The session should not open, or should close after its running tasks. Read
   // without the lock.
   std::atomic<bool> revoked = false;
-  // Its worker is being drained, which is no task's fault.
+  // The worker is draining, so a lost task does not use up a retry.
   bool draining = false;
-  // Null unless it has its session.
+  // Null unless the session is open.
   SessionLink* link = nullptr;
 };
 
-// The policy of which job gets a session on which device, and when it has to
-// give one up. Tenants share equally. Within a tenant, priority counts, and
-// then how little a job has lately had. It has no clock and no thread. Not
-// thread-safe.
+// Decides which job gets a session on which device, and when a job is
+// preempted. Tenants share equally. Within a tenant, higher priority goes
+// first, and then the job with the least recent usage. Has no clock and no
+// thread. Not thread-safe.
 class FairShare {
  public:
   // How long a grant keeps its device while others want it.
   static constexpr absl::Duration kTurn = absl::Seconds(2);
   static constexpr size_t kMostNewGrantsPerRound = 64;
 
-  // Revokes the grants that should yield, and returns new ones for the caller
-  // to run. It also sets each job's `sessions` and `waiting_for`.
+  // Revokes the grants that should yield, and returns new grants for the caller
+  // to run. Also sets each job's `sessions` and `waiting_for`.
   std::vector<Grant*> Rebalance(const std::set<JobPtr>& running,
                                 std::span<const DeviceOffer> offers,
                                 absl::Time now);
   // Destroys a grant whose session has closed, or has failed with `outcome`.
   void Release(Grant& grant, const absl::Status& outcome, absl::Time now);
-  // Revokes the grants of `job`, or else all, and cancels their running tasks.
+  // Revokes the grants of `job` (of all jobs if null), and cancels their tasks.
   void Cancel(const JobPtr& job);
 
   bool has_grants() const { return !grants_.empty(); }
-  // How many grants a job has.
   int GrantsOf(const JobPtr& job) { return jobs_[job].grants; }
-  // What the running tasks on the grant's hardware need of its memory.
+  // The bytes that running tasks need on the grant's hardware.
   uint64_t& MemoryInUse(const Grant& grant) {
     return loads_[grant.hardware].memory;
   }
@@ -67,37 +66,37 @@ class FairShare {
 
  private:
   struct JobShare {
-    // What it has lately had of the cluster, and is about to have.
+    // Recent usage, plus one turn for each current grant.
     absl::Duration total() const { return service + (grants * kTurn); }
 
-    // Its sessions' time, which decays, so that no job is owed much for long.
+    // Session time used. It decays, so that old usage soon stops counting.
     absl::Duration service;
     int grants = 0;
-    // Those of them that are about to take their first task.
+    // How many of the grants are about to take their first task.
     size_t opening = 0;
-    // It gets no worse kind of device, since all its tasks have room on these.
-    // Nothing: any kind will do.
+    // The job gets no device of a worse tier, since all its tasks have room on
+    // this tier or better. Unset: any tier will do.
     std::optional<DeviceTier> worst_tier;
-    // Why its latest session did not open.
+    // Why the job's latest session failed to open.
     std::string open_failure;
   };
 
   struct TenantShare {
-    // The sum of its jobs', as of the latest Ranking.
+    // The sum of the tenant's JobShare::total(), as of the latest Ranking.
     absl::Duration total;
-    // When its quota last refused a session.
+    // When the tenant's quota last refused a session.
     absl::Time refused = absl::InfinitePast();
   };
 
-  // What the grants on one piece of hardware take of it.
+  // What the grants on one physical device use.
   struct Load {
     uint32_t grants = 0;
     uint64_t memory = 0;
-    // After a failure.
+    // After a session fails here, no grants are made until this time.
     absl::Time closed_until = absl::InfinitePast();
   };
 
-  // The running jobs, the most deserving first.
+  // The running jobs, in the order in which they get devices.
   std::vector<JobPtr> Ranking(const std::set<JobPtr>& running);
   // Whether a job has tasks for one more session on `device`.
   bool Wants(const JobPtr& job, const v1::Device& device) const;
@@ -111,7 +110,7 @@ class FairShare {
   bool ShouldYield(const Grant& grant, const DeviceOffer* offer,
                    std::span<const JobPtr> ranking) const;
 
-  // Of the latest Rebalance.
+  // The time passed to the latest Rebalance.
   absl::Time now_ = absl::InfinitePast();
   std::list<Grant> grants_;
   absl::flat_hash_map<JobPtr, JobShare> jobs_;

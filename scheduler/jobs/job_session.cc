@@ -15,7 +15,7 @@ namespace {
 // several round trips.
 constexpr absl::Duration kBatchTime = absl::Milliseconds(50);
 constexpr int64_t kMostTasksPerBatch = 128;
-// How long an idle session waits for the tasks that others' results unblock.
+// How long an idle session waits for other results to unblock more tasks.
 constexpr absl::Duration kLinger = absl::Milliseconds(200);
 
 bool MayPassNextTime(v1::Verdict verdict) {
@@ -42,7 +42,7 @@ absl::Status JobSession::OpenAndFeed() {
   const Tenant& tenant = grant_.job->tenant;
   v1::OpenSessionRequest request;
   request.mutable_device()->set_id(grant_.device->id());
-  // Its tasks are not worth moving: they can run again.
+  // Rerunning a task is cheaper than moving its session.
   request.set_pinned(true);
   *request.mutable_lease() = ToProto(kMaxDuration);
   state_.mu.lock();
@@ -127,7 +127,7 @@ std::vector<ReadyTask> JobSession::TakeTasks(size_t most, uint64_t& memory) {
 
   TaskQueue& queue = *job.queue;
   if (queue.TraitsOf(*next).isolated && !fresh) return {};
-  // The job's other sessions get their part of the last tasks.
+  // Leave the job's other sessions their share of the remaining tasks.
   most = std::min(
       most, (queue.ReadyFor(device) / state_.shares.GrantsOf(grant_.job)) + 1);
   std::vector<ReadyTask> tasks;
@@ -170,7 +170,7 @@ void JobSession::Finish(std::span<const ReadyTask> tasks,
   if (!job.running()) return;
   const uint32_t retries =
       job.request.has_retries() ? job.request.retries() : kDefaultRetries;
-  // From the last, so that those which go back keep their order.
+  // In reverse, so that requeued tasks keep their order.
   for (size_t i = tasks.size(); i-- > 0;) {
     TaskQueue::Traits& traits = job.queue->TraitsOf(tasks[i].index);
     traits.alone = true;

@@ -10,23 +10,25 @@
 
 namespace farshore {
 
-// The life of one grant's session: it opens, takes its job's tasks until the
-// grant is revoked or none is left, and closes.
+// Runs one grant's session: opens it, runs the job's tasks until the grant is
+// revoked or no task is left, and closes it.
 class JobSession {
  public:
-  // All three must outlive Run.
+  // The arguments must outlive Run.
   JobSession(Scheduler& scheduler, JobState& state, Grant& grant)
       : scheduler_(scheduler), state_(state), grant_(grant) {}
 
-  // Blocks, and then releases the grant.
+  // Blocks until the session closes, and then releases the grant.
   void Run();
 
  private:
   absl::Status OpenAndFeed();
   void Feed(TaskRunner& runner);
-  // Waits a moment if there is none. `memory` gets what they need at a time.
+  // Takes up to `most` ready tasks, waiting briefly if there are none. Sets
+  // `memory` to the bytes that the largest of them needs.
   std::vector<ReadyTask> TakeTasks(size_t most, uint64_t& memory);
-  // An empty `results` gives the tasks back, to be run alone.
+  // Records or retries `tasks`. If `results` is empty, the tasks are requeued
+  // to run one at a time.
   void Finish(std::span<const ReadyTask> tasks,
               std::vector<v1::TaskResult> results);
 

@@ -13,13 +13,13 @@ namespace farshore {
 struct FinishedTask {
   JobPtr job;
   v1::TaskResult result;
-  // Under which the result cache gets it.
+  // The result's key in the result cache, if it should be cached.
   std::optional<Digest> key;
   Contents::Pins pins;
 };
 
-// What the parts of Jobs share, under one lock. Nobody does I/O while holding
-// it.
+// The state that the components of Jobs share, under one lock. No I/O is done
+// while that lock is held.
 struct JobState {
   JobTable table ABSL_GUARDED_BY(mu);
   absl::Mutex mu;
@@ -29,7 +29,7 @@ struct JobState {
   bool stopping ABSL_GUARDED_BY(mu) = false;
 };
 
-// Keeps a result's outputs from eviction. It fails if one is gone.
+// Keeps a result's outputs from eviction. Fails if an output is gone.
 inline absl::Status PinOutputs(const Contents& store,
                                const v1::TaskResult& result,
                                Contents::Pins& pins) {

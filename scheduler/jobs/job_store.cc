@@ -20,7 +20,7 @@ namespace farshore {
 
 namespace {
 
-// Later ones sort after earlier ones.
+// Ids sort by creation time.
 std::string NewJobId(absl::Time now) {
   return absl::StrFormat("%011x%s", absl::ToUnixMillis(now),
                          RandomHex(3).substr(1));
@@ -109,12 +109,13 @@ absl::Status JobStore::Resume(internal::v1::StoredJob stored) {
           job->NoteIfFailure(result);
           page.push_back(std::move(result));
         }));
-    // A manifest may have to come from the bucket, and nobody is served yet.
+    // Fetch in parallel: manifests may have to come from the bucket, and the
+    // scheduler serves no calls until this is done.
     constexpr size_t kFetchingThreads = 64;
     std::vector<Contents::Pins> pins(page.size());
     ABSL_RETURN_IF_ERROR(
         ParallelFor(page.size(), kFetchingThreads, [&](size_t i) {
-          // Whoever asks for a lost output is told then.
+          // A lost output is reported when a client asks for it.
           const absl::Status status =
               PinOutputs({scheduler_.blobs(), job->tenant}, page[i], pins[i]);
           return absl::IsNotFound(status) ? absl::OkStatus() : status;
@@ -219,7 +220,8 @@ absl::Status JobStore::StoreResults() {
 
   const absl::MutexLock lock(state_.mu);
   if (!committed.ok()) {
-    // In front, so that each gets the same place if the commit did get through.
+    // Requeue at the front, so that each result keeps its index on the retry,
+    // in case the commit did take effect.
     std::ranges::move(state_.finished, std::back_inserter(finished));
     state_.finished.swap(finished);
     return committed;
@@ -268,7 +270,7 @@ absl::Status JobStore::DropOld() {
       state_.table.EndedBefore(WallNow() - kJobLifetime);
   state_.mu.unlock();
   for (const JobPtr& job : old) {
-    // First, so that a job that the catalog still has is tried again.
+    // Delete from the catalog first, so that a failed delete is retried.
     ABSL_RETURN_IF_ERROR(catalog_.DeleteJob(job->info.job_id()));
     const absl::MutexLock lock(state_.mu);
     state_.table.Remove(job);

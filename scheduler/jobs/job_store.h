@@ -10,19 +10,20 @@
 
 namespace farshore {
 
-// Keeps the jobs in memory in step with the catalog: a change counts once the
-// catalog has it. Calls block for as long as the catalog does. Thread-safe.
+// Keeps the jobs in memory in step with the catalog: a change is applied in
+// memory only after it is stored. Calls block for as long as the catalog does.
+// Thread-safe.
 class JobStore {
  public:
-  // All three must outlive it.
+  // The arguments must outlive this object.
   JobStore(Scheduler& scheduler, JobCatalog& catalog, JobState& state)
       : scheduler_(scheduler), catalog_(catalog), state_(state) {}
 
-  // Takes up the catalog's jobs.
+  // Loads the catalog's jobs into memory.
   absl::Status Load();
   // Reads and checks a job's tasks, and pins their inputs.
   absl::Status LoadTasks(JobRecord& job, bool inputs_must_exist);
-  // Stores a new job, or returns the one that the same request made.
+  // Stores a new job, or returns the job that an identical request created.
   absl::StatusOr<v1::Job> Insert(const JobPtr& job);
   // Does nothing to a job that has ended.
   absl::StatusOr<v1::Job> End(const JobPtr& job, v1::JobState state);
@@ -37,7 +38,7 @@ class JobStore {
  private:
   absl::Time WallNow() const { return scheduler_.options().wall_clock(); }
   absl::Status Resume(internal::v1::StoredJob stored);
-  // Stores what `change` makes of a job's state, and then applies it.
+  // Runs `change` on a copy of the job's state, stores it, and then applies it.
   absl::StatusOr<v1::Job> Update(
       const JobPtr& job, absl::FunctionRef<absl::Status(v1::Job&)> change)
       ABSL_LOCKS_EXCLUDED(write_mu_, state_.mu);

@@ -21,18 +21,18 @@ namespace farshore {
 // once the job is in its table.
 struct JobRecord {
   bool running() const { return info.state() == v1::JOB_STATE_RUNNING; }
-  // Its row in the catalog, with `with_info` for its state.
+  // The job's catalog row, with `with_info` as its state.
   internal::v1::StoredJob Stored(v1::Job with_info) const;
   void NoteIfFailure(const v1::TaskResult& result);
 
   Tenant tenant;
   v1::SubmitJobRequest request;
   v1::Job info;
-  // Null once it has ended.
+  // Null once the job has ended.
   std::shared_ptr<TaskQueue> queue;
   Contents::Pins inputs;
   Contents::Pins outputs;
-  // The first few, shortened.
+  // The first few failed results, with shortened messages.
   std::vector<v1::TaskResult> failures;
 };
 using JobPtr = std::shared_ptr<JobRecord>;
@@ -43,11 +43,11 @@ class JobTable {
  public:
   explicit JobTable(Quotas quotas) : quotas_(std::move(quotas)) {}
 
-  // Returns the job that the same request made earlier, or null if there is
-  // room for a new one.
+  // Returns the job that an identical request created, or null if a new job is
+  // allowed. Fails if a limit or quota forbids one.
   absl::StatusOr<JobPtr> Admit(const JobRecord& job);
   void Add(const JobPtr& job);
-  // Gives a job the state that the catalog now has. True if that ends it.
+  // Sets a job's state, once stored. Returns true if that ends the job.
   bool Apply(const JobPtr& job, v1::Job info);
   void CountResult(const Tenant& tenant, const v1::TaskResult& result);
   void Remove(const JobPtr& job);
@@ -62,16 +62,16 @@ class JobTable {
 
  private:
   struct TenantCounts {
-    // Its jobs.
+    // Counts jobs.
     size_t unreleased = 0;
-    // Its tasks.
+    // These count tasks.
     uint64_t succeeded = 0;
     uint64_t failed = 0;
     uint64_t cached = 0;
   };
 
   const Quotas quotas_;
-  // By tenant and id, which puts a tenant's newest first.
+  // Keyed by tenant and id, descending, so a tenant's newest job comes first.
   std::map<std::pair<Tenant, std::string>, JobPtr, std::greater<>> jobs_;
   absl::flat_hash_map<std::pair<Tenant, std::string>, JobPtr> by_request_;
   std::set<JobPtr> running_;

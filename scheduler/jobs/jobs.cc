@@ -173,8 +173,8 @@ void Jobs::Dispatch() {
     const absl::Time start = scheduler_.now();
     status.Update(EndOverdue());
     StartSessions(offers);
-    // Those two go through all jobs, so with many jobs they must not run for
-    // every event.
+    // EndOverdue and StartSessions scan all jobs. Resting 8 times as long as
+    // they took keeps them from running on every event when jobs are many.
     rest = std::min(8 * (scheduler_.now() - start), kRound);
     if (scheduler_.now() >= next_cleaning) {
       status.Update(store_.DropOld());

@@ -12,12 +12,12 @@
 
 namespace farshore {
 
-// JobService's calls, and the dispatcher: a thread that stores results, asks
-// the result cache, and starts a JobSession for each grant that FairShare
-// makes. Thread-safe.
+// Implements JobService's calls, and runs the dispatcher: a thread that stores
+// results, queries the result cache, and starts a JobSession for each grant
+// that FairShare makes. Thread-safe.
 class Jobs {
  public:
-  // Goes on with the catalog's jobs. Both must outlive the result.
+  // Resumes the catalog's jobs. The arguments must outlive the result.
   static absl::StatusOr<std::unique_ptr<Jobs>> Create(Scheduler& scheduler,
                                                       JobCatalog& catalog);
   ~Jobs() { Stop(); }
@@ -57,7 +57,7 @@ class Jobs {
   JobState state_;
   JobStore store_;
   ResultCache cache_;
-  // The dispatcher's. Destroying one waits for its JobSession.
+  // Used only by the dispatcher. Destroying a future waits for its JobSession.
   std::list<std::future<void>> sessions_;
   std::thread dispatcher_;
 };

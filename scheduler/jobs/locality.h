@@ -11,9 +11,9 @@
 
 namespace farshore {
 
-// Hashes of what a worker is slow to get for a task, or 0.
+// Hashes of the inputs that a worker is slow to fetch for a task. 0 is none.
 struct AffinityKeys {
-  // Its largest input that is a blob.
+  // The task's largest blob input.
   size_t blob = 0;
   size_t programs = 0;
 };

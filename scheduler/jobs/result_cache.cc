@@ -11,7 +11,7 @@ namespace farshore {
 
 namespace {
 
-// Of each job in one round, so that a large job holds up no other work.
+// Per job, so that a large job does not delay other work.
 constexpr size_t kLookupsPerRound = 256;
 
 // One device of each kind that meets `needs`.
@@ -31,7 +31,7 @@ std::vector<const v1::Device*> KindsFor(const DeviceNeeds& needs,
 }  // namespace
 
 absl::Status ResultCache::LookUpUnblocked(std::span<const DeviceOffer> offers) {
-  // What the cache has depends on the devices.
+  // Cache keys include the kind of device, so lookups wait for a worker.
   if (offers.empty()) return absl::OkStatus();
   std::vector<JobPtr> running;
   state_.mu.lock();
@@ -78,7 +78,7 @@ absl::StatusOr<std::optional<FinishedTask>> ResultCache::Find(
         catalog_.FindCached(job->tenant, ready.CacheKey(*device)));
     if (!found) continue;
     FinishedTask finished{job, *std::move(found)};
-    // The store may have evicted its outputs.
+    // The store may have evicted the cached outputs.
     if (!PinOutputs({scheduler_.blobs(), job->tenant}, finished.result,
                     finished.pins)
              .ok())

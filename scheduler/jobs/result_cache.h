@@ -9,11 +9,11 @@
 
 namespace farshore {
 
-// Looks up each task whose inputs exist: it either has a result already, or
-// becomes ready to run. JobStore adds results as it stores them.
+// Looks up each unblocked task in the result cache. A hit finishes the task,
+// and a miss makes it ready to run. JobStore adds results to the cache.
 class ResultCache {
  public:
-  // All three must outlive it.
+  // The arguments must outlive this object.
   ResultCache(Scheduler& scheduler, JobCatalog& catalog, JobState& state)
       : scheduler_(scheduler), catalog_(catalog), state_(state) {}
 
@@ -21,7 +21,7 @@ class ResultCache {
     return !job.request.no_cache() && !IsTimed(task);
   }
 
-  // Looks up a few tasks of each job. While the catalog fails, they simply run.
+  // Looks up a few tasks of each job. A catalog error counts as a miss.
   absl::Status LookUpUnblocked(std::span<const DeviceOffer> offers);
 
  private:

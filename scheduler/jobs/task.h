@@ -15,16 +15,16 @@
 
 namespace farshore {
 
-// Readings of one task.
+// Validation and queries of a single task.
 
-// All that can be checked without the job's other tasks, blobs or a device.
+// Checks all that needs no other task, blob or device.
 absl::Status CheckTask(const v1::Task& task);
 
-// Visits what a task's buffers start with, and its references, each with the
-// size of its buffer. The task has been checked.
+// Visits each buffer's initial data and each comparison's reference data, with
+// the size of the buffer. The task must have passed CheckTask.
 void ForEachData(const v1::Task& task,
                  absl::FunctionRef<void(const v1::TaskData&, uint64_t)> visit);
-// Visits the contents that it names as blobs.
+// Visits each content in the task that refers to a blob.
 void ForEachBlob(const v1::Task& task,
                  absl::FunctionRef<void(const v1::Content&)> visit);
 
@@ -34,7 +34,7 @@ bool IsIsolated(const v1::Task& task);
 // The index of the source that `device` runs, or -1.
 int SourceFor(const v1::TaskProgram& program, const v1::Device& device);
 
-// The same bytes for equal messages, whatever the order of their maps.
+// Serializes deterministically: equal messages give equal bytes.
 std::string Canonical(const google::protobuf::MessageLite& message);
 
 // Which devices can run a task.
@@ -43,14 +43,14 @@ class DeviceNeeds {
   explicit DeviceNeeds(const v1::Task& task);
 
   bool MetBy(const v1::Device& device) const;
-  // For people.
+  // For error messages.
   std::string ToString() const;
-  // Equal for equal needs.
+  // A map key, equal for equal needs.
   std::string Key() const;
 
  private:
   v1::DeviceSelector selector_;
-  // The languages of each program.
+  // For each program, the languages in which it has a source.
   std::set<std::set<int>> languages_;
 };
 
@@ -63,18 +63,18 @@ struct ReadyTask {
   };
 
   std::vector<Piece> PiecesOf(const v1::TaskData& data) const;
-  // The hash of all that its result on `device` depends on.
+  // The hash of everything that the task's result on `device` depends on.
   Digest CacheKey(const v1::Device& device) const;
-  // Gives a result the names that this task has for itself and its outputs.
+  // Copies this task's index, name and output names into `result`.
   void Adopt(v1::TaskResult& result) const;
 
   uint32_t index = 0;
   v1::Task task;
-  // By the indices of an OutputOfTask.
+  // Other tasks' outputs, keyed by OutputOfTask's (task, output).
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, Piece> inputs;
 };
 
-// Equal for devices on which tasks give the same results.
+// A key that is equal for devices on which tasks give the same results.
 std::string KindOf(const v1::Device& device);
 
 }  // namespace farshore

@@ -8,8 +8,8 @@ namespace farshore {
 
 namespace {
 
-// Its tensors are gone again at its end. The spare buffer's number follows the
-// task's own.
+// Releases every tensor that it creates. Outputs pass through a temporary
+// buffer, numbered after the task's own buffers.
 void AddOpStep(const v1::Task& task, const v1::OpStep& step, Ops& ops) {
   uint32_t tensors = 0;
   v1::TensorOp apply = step.op();

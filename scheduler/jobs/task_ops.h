@@ -1,8 +1,8 @@
 #ifndef FARSHORE_SCHEDULER_JOBS_TASK_OPS_H_
 #define FARSHORE_SCHEDULER_JOBS_TASK_OPS_H_
 
-// The operations that the parts of a task come to. Buffers keep the task's
-// numbers, and `programs` has the session's number for each of its programs.
+// Lowers the parts of a task to session operations. Buffers keep the task's
+// numbers. `programs` maps each of the task's programs to its session handle.
 
 #include <cstdint>
 #include <span>
@@ -21,7 +21,7 @@ v1::ProgramExec& AddLaunch(const v1::ProgramExec& launch,
 // For a step that neither times nor compares.
 void AddStep(const v1::Task& task, const v1::TaskStep& step,
              std::span<const uint32_t> programs, Ops& ops);
-// A large buffer goes to the blob store.
+// Reads a buffer back: inline if small, else into the blob store.
 void AddRead(const v1::Task& task, uint32_t buffer, Ops& ops);
 
 }  // namespace farshore

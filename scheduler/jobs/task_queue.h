@@ -19,18 +19,18 @@
 
 namespace farshore {
 
-// The tasks of a running job. Each waits for its inputs, is then `unblocked`,
-// is looked up in the cache and `ready`, is taken by a session, and ends with
-// its result. Not thread-safe.
+// The tasks of a running job. A task waits for its inputs, becomes `unblocked`,
+// becomes `ready` after a miss in the result cache, is taken by a session, and
+// completes with a result. Not thread-safe.
 class TaskQueue {
  public:
-  // What the choice of a task goes by.
+  // What scheduling needs to know about a task.
   struct Traits {
     AffinityKeys affinity;
-    // The bytes of its buffers.
+    // The total size of the task's buffers.
     uint64_t memory = 0;
     bool isolated = false;
-    // It may not share a batch with others.
+    // The task may not share a batch with other tasks.
     bool alone = false;
     uint8_t retries = 0;
   };
@@ -43,7 +43,7 @@ class TaskQueue {
 
   size_t size() const { return entries_.size(); }
   uint64_t bytes() const { return bytes_; }
-  // Those of tasks without a result.
+  // The distinct device needs of the unfinished tasks.
   std::vector<const DeviceNeeds*> Needs() const;
   const DeviceNeeds& NeedsOf(uint32_t index) const {
     return groups_[entries_[index].group].needs;
@@ -56,20 +56,21 @@ class TaskQueue {
   void MakeReady(const ReadyTask& ready);
 
   size_t ReadyFor(const v1::Device& device) const;
-  // Of the next few that `device` can run, the one with the best locality.
+  // The task with the best locality among the next few that `device` can run.
   std::optional<uint32_t> Choose(const v1::Device& device,
                                  const Locality& locality) const;
-  // For the result of Choose.
+  // Removes a task that Choose returned from the ready queue.
   void Take(uint32_t index);
   void PutBack(uint32_t index);
-  // Puts it back at the first ReleaseDelayed after `until`.
+  // Requeues the task at the first ReleaseDelayed after `until`.
   void PutBackAt(uint32_t index, absl::Time until) {
     delayed_.emplace(until, index);
   }
   void ReleaseDelayed(absl::Time now);
 
   void Complete(const v1::TaskResult& result);
-  // The results of tasks that will never get their inputs, to be completed.
+  // Returns a SKIPPED result for each task that depends on a failed task. The
+  // caller passes them to Complete.
   std::vector<v1::TaskResult> TakeSkipped();
 
  private:
@@ -81,15 +82,15 @@ class TaskQueue {
   struct Entry {
     Traits traits;
     uint32_t group = 0;
-    // For how many other tasks.
+    // How many other tasks this task still waits for.
     uint32_t waits = 0;
-    // In `output_sizes_`.
+    // An index into `output_sizes_`.
     uint32_t first_output = 0;
     uint16_t outputs = 0;
     bool doomed = false;
     bool complete = false;
   };
-  // For a task whose outputs others take.
+  // A task whose outputs are inputs of other tasks.
   struct Supplier {
     std::vector<uint32_t> dependents;
     std::vector<v1::Content> outputs;
@@ -98,7 +99,7 @@ class TaskQueue {
   TaskQueue() = default;
   absl::Status Add(const v1::Task& task,
                    absl::flat_hash_map<std::string, uint32_t>& group_numbers);
-  // For the latest entry.
+  // Makes the last entry depend on the tasks whose outputs `data` uses.
   absl::Status Link(const v1::TaskData& data, uint64_t room);
   v1::Task Parse(uint32_t index) const;
 
@@ -108,10 +109,10 @@ class TaskQueue {
   std::vector<uint64_t> output_sizes_;
   std::vector<Group> groups_;
   absl::flat_hash_map<uint32_t, Supplier> suppliers_;
-  // After a restart, both may have tasks that are complete.
+  // After a restart, `unblocked_` and `doomed_` may hold completed tasks.
   std::deque<uint32_t> unblocked_;
   std::multimap<absl::Time, uint32_t> delayed_;
-  // Each with the task that failed.
+  // Pairs of a task to skip and the failed task that it depends on.
   std::vector<std::pair<uint32_t, uint32_t>> doomed_;
 };
 

@@ -17,7 +17,7 @@ namespace farshore {
 namespace {
 
 constexpr size_t kMostLoadedPrograms = 256;
-// A failed comparison has this code, and no reason.
+// A failed comparison has this code, and no ErrorReason.
 constexpr absl::StatusCode kWrongResult = absl::StatusCode::kOutOfRange;
 
 v1::Verdict VerdictOf(const absl::Status& status) {
@@ -74,7 +74,7 @@ v1::Timing TimingOf(std::vector<double> seconds) {
   return timing;
 }
 
-// Reads a content of any kind.
+// Reads a content, whether it is inline or a blob.
 absl::Status ReadAny(const Contents& store, const v1::Content& content,
                      ByteSink sink) {
   if (IsBlob(content)) return store.Read(content, sink);
@@ -207,7 +207,7 @@ absl::StatusOr<uint32_t> TaskRunner::Load(const v1::ProgramAlloc& source) {
 }
 
 absl::Status TaskRunner::Fill(const ReadyTask& ready) {
-  // Even with an output within each, this many fit in a message.
+  // This many operations fit in a message, even if each has an inline output.
   constexpr int kOpsPerBatch = 512;
   Ops all;
   std::vector<int> buffer_of_op;
@@ -270,7 +270,7 @@ absl::StatusOr<v1::Timing> TaskRunner::Time(const v1::TimeStep& step,
     std::optional<int> failed_op;
     const absl::StatusOr<Results> launches =
         Send(std::move(ops), timeout, /*exclusive=*/true, &failed_op);
-    // The batch could not keep the device to itself, which a retry may.
+    // The batch could not get exclusive use of the device. A retry may succeed.
     if (ReasonOf(launches.status()) == v1::ERROR_REASON_LIMIT_EXCEEDED &&
         !failed_op) {
       return absl::UnavailableError(launches.status().message());

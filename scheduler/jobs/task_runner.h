@@ -19,11 +19,11 @@
 
 namespace farshore {
 
-// Runs tasks in one session, and keeps their programs loaded for the next.
-// Its calls block. Not thread-safe.
+// Runs tasks in one session, and keeps their programs loaded for later tasks.
+// Calls block. Not thread-safe.
 class TaskRunner {
  public:
-  // `link` and `device` must outlive it.
+  // `link` and `device` must outlive this object.
   TaskRunner(SessionLink& link, std::string session_id,
              const v1::Device& device, Contents store)
       : link_(link),
@@ -31,22 +31,23 @@ class TaskRunner {
         device_(device),
         store_(std::move(store)) {}
 
-  // Waits after each part, so that an error names its part and each step has
-  // its own timeout.
+  // Sends each part of the task as its own batch, so that an error names the
+  // failing part and each step has its own timeout.
   v1::TaskResult RunAlone(const ReadyTask& ready);
-  // Runs tasks that only launch, all in one batch. After any error there are no
-  // results, since it may not be known whose it was.
+  // Runs tasks without timing or comparison steps, all in one batch. Returns
+  // nothing after any error, since the failing task may be unknown.
   std::optional<std::vector<v1::TaskResult>> RunTogether(
       std::span<const ReadyTask> tasks);
 
   bool alive() const { return alive_; }
-  // Whether it has met a program that has to be loaded anew for each task.
+  // Whether any program so far has global state, and so must be reloaded for
+  // each task.
   bool met_stateful_program() const { return met_stateful_program_; }
 
  private:
   using Ops = google::protobuf::RepeatedPtrField<v1::Op>;
   using Results = google::protobuf::RepeatedPtrField<v1::OpResult>;
-  // The session's numbers for a task's programs.
+  // The session's handles for a task's programs.
   using Programs = std::vector<uint32_t>;
 
   absl::Status RunParts(const ReadyTask& ready, v1::TaskResult& result);
@@ -61,7 +62,8 @@ class TaskRunner {
                                   absl::Duration timeout);
   absl::Status Compare(const ReadyTask& ready, const v1::CompareStep& step,
                        v1::TaskResult& result);
-  // Frees what the next task must not find, or has no room beside.
+  // Frees the task's objects and stateful programs, and all cached programs if
+  // there are too many.
   void FreeLeftovers();
 
   // `failed_op` gets the index of the operation at fault, if one is known.
@@ -79,9 +81,10 @@ class TaskRunner {
   bool met_stateful_program_ = false;
   uint64_t sequence_ = 0;
   uint32_t last_program_ = 0;
-  // All but programs, which stay for the next task.
+  // The current task's objects, except programs, which later tasks reuse.
   absl::flat_hash_set<ObjectId> task_objects_;
-  // By their source: each one's number, or why it does not compile.
+  // Keyed by the hash of the source: the program's handle, or its compile
+  // error.
   absl::flat_hash_map<Digest, absl::StatusOr<uint32_t>> programs_;
   std::vector<uint32_t> stateful_programs_;
 };

@@ -11,9 +11,9 @@
 
 namespace farshore {
 
-// Equal for devices of one architecture whose libraries give the same results,
-// such as "cuBLAS 13.1.0 on 132 multiprocessors". Never empty. The catalog
-// stores it, so its wording cannot change.
+// Names a device's "numerics", such as "cuBLAS 13.1.0 on 132 multiprocessors".
+// Devices with equal architecture and numerics give the same results. Never
+// empty. The catalog stores the text, so its wording cannot change.
 std::string NumericsOf(const v1::Device& device);
 
 // Whether the batch's results may depend on its device's numerics.

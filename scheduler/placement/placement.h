@@ -15,31 +15,30 @@
 
 namespace farshore {
 
-// The kind of a device, for work that could run on several. Lower is better,
-// however busy: a discrete GPU goes before an integrated one and that before a
-// CPU driver, and among equals CUDA goes before Vulkan.
+// Ranks devices for work that could run on several. Lower is better, regardless
+// of load: discrete GPU, then integrated GPU, then CPU driver. Among equals,
+// CUDA goes before Vulkan.
 using DeviceTier = std::tuple<bool, bool, v1::Api>;
 inline DeviceTier TierOf(const v1::Device& device) {
   return {device.cpu(), device.integrated(), device.api()};
 }
 
-// What one session takes of its hardware.
+// The resources that one session takes on its hardware.
 struct Demand {
-  // Its budget, or what it was last seen to use if it has none.
+  // The session's memory budget or, if it has none, its last reported use.
   uint64_t memory = 0;
   bool exclusive = false;
 };
 
-// The load on one piece of hardware, which may be several devices (one per
-// API).
+// The load on one physical device, which is listed as one v1::Device per API.
 struct Hardware {
   uint32_t max_sessions = 0;
   uint32_t sessions = 0;
   uint64_t memory = 0;
   bool exclusive = false;
-  // Its worker takes no new sessions.
+  // The worker takes no new sessions.
   bool closed = false;
-  // The latest round in which an open that has to wait claimed it.
+  // The latest round in which a waiting open claimed this hardware.
   uint64_t claimed_in = 0;
 };
 
@@ -48,7 +47,7 @@ struct Candidate {
   std::shared_ptr<Hardware> hardware;
 };
 
-// One session's share of a device's hardware, for as long as this lives.
+// Reserves one session's share of a device's hardware, until destroyed.
 class Booking {
  public:
   Booking(Candidate place, const Demand& demand);
@@ -76,24 +75,23 @@ class Placement {
   std::optional<Candidate> Find(const std::string& worker,
                                 const std::string& device) const;
 
-  // Lifts all claims. Call it before going through the queue from its front.
+  // Drops all claims. Call it before each pass over the admission queue.
   void StartRound() { ++round_; }
 
-  // Picks the best device with room, on the worker `avoid` only if there is no
-  // other, and leaves it to the caller to book it. If all are full and the open
-  // `will_wait`, it claims the least loaded match for this round, so that later
-  // opens cannot starve it. With `numerics`, only a device that has those will
-  // do (see NumericsOf).
-  //   Unavailable:        it has to wait.
+  // Picks the best device with room, for the caller to book. Uses the worker
+  // `avoid` only as a last resort. If all are full and the open `will_wait`,
+  // claims the least loaded match for this round, so that later opens cannot
+  // starve it. With `numerics`, only a device with that NumericsOf matches.
+  //   Unavailable:        the open has to wait.
   //   FailedPrecondition: no device matches.
   //   ResourceExhausted:  no match has that much memory at all.
   absl::StatusOr<Candidate> Choose(const v1::OpenSessionRequest& request,
                                    bool will_wait, std::string_view avoid = {},
                                    std::string_view numerics = {});
 
-  // The same for `count` devices, each on other hardware. An open that waits
-  // claims as many, those with room too. FailedPrecondition also if fewer
-  // match.
+  // Like Choose, for `count` devices on distinct hardware. A waiting open
+  // claims `count` devices, including those with room. Also fails with
+  // FailedPrecondition if fewer than `count` match.
   absl::StatusOr<std::vector<Candidate>> ChooseSeveral(
       const v1::OpenSessionRequest& request, size_t count, bool will_wait);
 

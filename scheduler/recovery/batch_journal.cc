@@ -69,7 +69,7 @@ absl::Status BatchJournal::Load(const internal::v1::Progress& saved,
   last_bulk_ = state_.last_bulk;
   loaded_ = true;
   queued_bytes_ = 0;
-  // They were within the queue's limits when they came, so none is refused.
+  // The held batches were within the queue's limits, so none is refused.
   for (auto& [request, done] : std::exchange(held_, {})) {
     const uint64_t bytes = request.ByteSizeLong();
     Submit(std::move(request), bytes, std::move(done), absl::OkStatus(), outbox)
@@ -125,7 +125,7 @@ void BatchJournal::Close(absl::Status why, Outbox& outbox) {
                  Rejection(batch->sequence, next_sequence_, closed_));
     }
   }
-  // A stopping scheduler may have to store these.
+  // A stopping scheduler may still have to store the log and the replies.
   if (absl::IsUnavailable(closed_)) return;
   log_ = ReplayLog(blobs_);
   state_.replies.ShrinkTo(kMaxKeptReplyBytesOnceEnded);

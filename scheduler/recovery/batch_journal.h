@@ -12,8 +12,8 @@
 
 namespace farshore {
 
-// A recoverable session's batches: those that wait for a reply, in order, and
-// the log of those that have one. It answers resends as a worker would. Not
+// A recoverable session's batches: an ordered queue of the unanswered ones, and
+// a replay log of the answered ones. Handles resends as a worker would. Not
 // thread-safe.
 class BatchJournal {
  public:
@@ -24,15 +24,16 @@ class BatchJournal {
     // The highest bulk id of this batch and all before it.
     uint64_t last_bulk = 0;
     ReplyCallbacks callbacks;
-    // How many replicas were lost while they ran it.
+    // How many replicas were lost while running this batch.
     int attempts = 0;
   };
 
-  // `blobs` must outlive it.
+  // `blobs` must outlive this object.
   explicit BatchJournal(const BlobStore& blobs) : blobs_(blobs), log_(blobs) {}
 
-  // As BatchSink::Submit. Before Load, batches are only held.
-  // `checkpoint_error` is why the log cannot be cut, if so.
+  // See BatchSink::Submit. Before Load, batches are only buffered.
+  // `checkpoint_error` is the latest checkpoint's error; while checkpoints
+  // fail, the log cannot be truncated.
   absl::Status Submit(v1::SubmitRequest request, uint64_t bytes,
                       ReplyCallback done, const absl::Status& checkpoint_error,
                       Outbox& outbox);
@@ -42,14 +43,14 @@ class BatchJournal {
                     const Contents& contents, Outbox& outbox);
   // Logs the first unanswered batch, and sends its reply.
   void Answer(LoggedBatch logged, v1::SubmitResponse reply, Outbox& outbox);
-  // Tells all who wait to send their batches again.
+  // Gives every waiting caller a null reply, which tells it to resend.
   void ReleaseCallers(Outbox& outbox);
-  // Takes no more batches, and answers those that wait with `why`. With
-  // Unavailable the session lives on at the next scheduler.
+  // Refuses further batches, and answers the waiting ones with `why`.
+  // Unavailable means that the session continues under the next scheduler.
   void Close(absl::Status why, Outbox& outbox);
 
   bool loaded() const { return loaded_; }
-  // Why it takes no more batches, if so.
+  // Ok, or the status passed to Close.
   const absl::Status& closed() const { return closed_; }
   const std::deque<std::shared_ptr<Batch>>& unanswered() const {
     return unanswered_;

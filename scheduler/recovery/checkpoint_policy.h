@@ -11,11 +11,13 @@
 
 namespace farshore {
 
-// When a recoverable session takes a checkpoint. Places in the session are
-// counts of answered batches. Not thread-safe.
+// Decides when a recoverable session takes a checkpoint. A position in the
+// session is a count of answered batches. Not thread-safe.
 class CheckpointPolicy {
  public:
-  // Without `max_replay`, a replay may take ten times what a checkpoint does.
+  // Without `max_replay`, a checkpoint is due once a replay would take ten
+  // times as long as the last checkpoint did, clamped to between 2 and 60
+  // seconds.
   explicit CheckpointPolicy(std::optional<absl::Duration> max_replay)
       : max_replay_(max_replay) {}
 
@@ -26,11 +28,11 @@ class CheckpointPolicy {
     return draining || (wanted_ && answered >= *wanted_) ||
            run_time_ >= max_replay || log.Past(1) || !log.replayable();
   }
-  // Whether the latest checkpoint has that many batches.
+  // Whether the latest checkpoint includes the first `batches` batches.
   bool Covers(uint64_t batches) const { return saved_ >= batches; }
-  // False once the checkpoint that was asked for is taken, or has failed.
+  // True from Want until that checkpoint is taken or fails.
   bool wanted() const { return wanted_.has_value(); }
-  // Of the latest attempt.
+  // The outcome of the latest checkpoint attempt.
   const absl::Status& error() const { return error_; }
 
   void Want(uint64_t batches) {
@@ -38,7 +40,8 @@ class CheckpointPolicy {
     backing_off_ = false;
   }
   void AddRunTime(absl::Duration time) { run_time_ += time; }
-  // `batches` is nothing if there is no checkpoint, or a log follows it.
+  // Records a checkpoint. `batches` is unset if the session starts with no
+  // checkpoint, or with a stored log on top of one.
   void Saved(std::optional<uint64_t> batches, absl::Duration took) {
     saved_ = batches;
     if (saved_ >= wanted_) wanted_.reset();

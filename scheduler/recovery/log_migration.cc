@@ -25,7 +25,8 @@ class LaunchMigration {
  public:
   explicit LaunchMigration(bool drop_threads) : drop_threads_(drop_threads) {}
 
-  // A run's values do not tell `threads` from `groups`; only its graph does.
+  // Notes which of a graph's parameters set `threads`. A GraphRun alone does
+  // not tell them from those that set `groups`.
   void NoteGraph(const v1::GraphRecord& record) {
     auto& dropped = dropped_parameters_[record.graph()] = {};
     for (uint32_t index = 0;
@@ -44,7 +45,7 @@ class LaunchMigration {
     } else if (op.has_graph_run()) {
       MigrateRun(*op.mutable_graph_run());
     } else if (op.has_graph_record()) {
-      // Its parameters all stay, since the client knows them by position.
+      // The graph keeps all parameters, since clients name them by position.
       NoteGraph(op.graph_record());
       for (v1::Op& step : *op.mutable_graph_record()->mutable_ops()) {
         if (step.has_program_exec())

@@ -16,9 +16,9 @@ inline constexpr uint32_t kLogFormat = 1;
 // batches first did. It fails for a later format, or if the checkpoint is
 // unreadable.
 //
-// Under format 0, a typed scalar reached any parameter of its size as bytes,
-// and Vulkan ignored `threads`. Workers now refuse both where they contradict
-// the kernel.
+// In format 0, a typed scalar was passed as raw bytes to any parameter of its
+// size, and Vulkan ignored `threads`. Workers refuse both where they contradict
+// the kernel's signature.
 absl::Status MigrateLog(const internal::v1::StoredSession& session,
                         const Contents& contents, internal::v1::StoredLog& log);
 

@@ -9,11 +9,12 @@
 
 namespace farshore {
 
-// The tenants whose stored bytes have no limit for now. A drain is not their
-// doing, so its checkpoints must not fail for their quota. Thread-safe.
+// The tenants whose storage quota is temporarily lifted. A tenant does not
+// cause a drain, so the drain's checkpoints must not fail on its quota.
+// Thread-safe.
 class QuotaWaivers {
  public:
-  // Lasts as long as the result.
+  // The waiver lasts until the result is destroyed.
   [[nodiscard]] auto Waive(const Tenant& tenant) {
     const absl::MutexLock lock(mu_);
     return absl::Cleanup([this, it = tenants_.insert(tenant)] {

@@ -51,7 +51,8 @@ absl::Status RecoverableSession::CallBulk(
         return !state_.journal.closed().ok() ||
                state_.journal.log().IsOver(bulk);
       };
-      // Waiting for the batch here, the call can be cancelled.
+      // Wait for the copy's batch here, not on the worker, so that the call can
+      // be cancelled.
       const auto decided = [&]() ABSL_SHARED_LOCKS_REQUIRED(state_.mu) {
         return over() || (state_.term && state_.term->end_reason.empty() &&
                           (!state_.journal.loaded() ||
@@ -74,8 +75,7 @@ absl::Status RecoverableSession::Upload(uint64_t bulk, uint64_t offset,
                                         const absl::Cord& data,
                                         StopCheck stopped) {
   ABSL_RETURN_IF_ERROR(CheckBulkId(bulk));
-  // Logged first, so that any later replica gets it, whatever becomes of this
-  // call.
+  // Log the range first, so that later replicas get it even if this call fails.
   ABSL_ASSIGN_OR_RETURN(const Digest digest,
                         scheduler_.blobs().Put(tenant_, data));
   auto pins = std::make_shared<Contents::Pins>();
@@ -105,7 +105,7 @@ absl::Status RecoverableSession::Download(uint64_t bulk, uint64_t offset,
         [&](uint64_t at, const absl::Cord& piece) -> absl::Status {
           const uint64_t checksum = Checksum::Of(piece);
           {
-            // The next replica is compared with all that the client has seen.
+            // A replay is checked against every byte that the client has seen.
             const absl::MutexLock lock(state_.mu);
             if (!term.end_reason.empty()) return Moved();
             ABSL_RETURN_IF_ERROR(state_.journal.log().AddDownload(
@@ -185,7 +185,7 @@ bool RecoverableSession::Tick() {
   {
     const absl::MutexLock lock(state_.mu);
     // A batch that waits for a device or a bulk copy renews the lease only
-    // while its client is there.
+    // while its client is connected.
     const bool waiting = state_.journal.has_callers();
     const bool running = !state_.journal.unanswered().empty() && state_.term &&
                          state_.term->sent > 0 &&
@@ -197,7 +197,7 @@ bool RecoverableSession::Tick() {
     if (state_.term &&
         state_.term->replica.spec.epoch() == snapshot->stored.spec().epoch()) {
       state_.term->draining = snapshot->draining;
-      // A batch that is under way gets its reply, or finds the stream broken.
+      // With a batch in flight, its reply or a broken stream ends the term.
       if (!snapshot->owner && state_.term->sent == 0) {
         state_.term->End("its replica has ended");
       }

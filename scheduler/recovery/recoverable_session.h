@@ -10,19 +10,20 @@
 
 namespace farshore {
 
-// What clients see of a recoverable session, on the scheduler. It takes their
-// calls as a worker would, and logs each before its reply leaves. A
-// ReplicaDriver, on a thread of its own, deals with the workers. Thread-safe.
+// The client-facing side of a recoverable session, on the scheduler. It takes
+// calls as a worker would, and logs each call before replying. A ReplicaDriver
+// on its own thread talks to the workers. Thread-safe.
 class RecoverableSession final : public BatchSink {
  public:
-  // `scheduler` must outlive it.
+  // `scheduler` must outlive this object.
   RecoverableSession(Scheduler& scheduler,
                      const internal::v1::SessionSpec& spec);
   ~RecoverableSession() override { Abort(); }
 
   absl::Status Submit(v1::SubmitRequest request, ReplyCallback done) override;
 
-  // DeviceService's calls, a range at a time. They wait through a recovery.
+  // DeviceService's bulk calls, one range at a time. They block during
+  // recovery.
   absl::Status Upload(uint64_t bulk, uint64_t offset, const absl::Cord& data,
                       StopCheck stopped);
   absl::Status Download(uint64_t bulk, uint64_t offset,
@@ -30,25 +31,26 @@ class RecoverableSession final : public BatchSink {
                         StopCheck stopped);
   absl::Status FinishDownload(uint64_t bulk, StopCheck stopped);
 
-  // Returns the objects as they are after the batches so far.
+  // Returns a checkpoint of the objects after all batches submitted so far.
   absl::StatusOr<KeptCheckpoint> Save(StopCheck stopped);
-  // Nothing until it has been taken over from an earlier scheduler.
+  // Unset until the journal is loaded, which may need a takeover after a
+  // restart.
   std::optional<uint64_t> next_sequence();
-  // Acts on what the scheduler knows, such as that the session has ended. False
-  // once the scheduler has forgotten it.
+  // Applies the scheduler's view of the session, such as its end or a drain.
+  // Returns false once the scheduler has dropped the session's record.
   bool Tick();
 
-  // For a scheduler that stops: it takes no more batches, and leaves a
-  // checkpoint, or else its log.
+  // For scheduler shutdown: refuses new batches, and stores a checkpoint or,
+  // failing that, the log.
   void BeginStop();
   void AwaitStopped(absl::Time deadline);
-  // Returns when its thread is gone, so disconnect the scheduler first unless
-  // the session has ended.
+  // Joins the driver's thread. Unless the session has ended, call
+  // WorkerManager::Disconnect first, or this may block on a worker.
   void Abort();
 
  private:
-  // Makes `call` on the owner, and again on the next if that is lost. Aborted
-  // if the bulk copy is over.
+  // Runs `call` on the owning replica, and retries on the next owner if that
+  // one is lost. Aborted if the bulk copy has already ended.
   absl::Status CallBulk(uint64_t bulk, StopCheck stopped,
                         absl::FunctionRef<absl::Status(const OwnerTerm&)> call)
       ABSL_LOCKS_EXCLUDED(state_.mu);
@@ -58,11 +60,11 @@ class RecoverableSession final : public BatchSink {
   const std::string id_;
   const Contents contents_;
   RecoveryState state_;
-  // Whether a batch has come since Tick.
+  // Whether a batch has arrived since the last Tick.
   bool active_ ABSL_GUARDED_BY(state_.mu) = false;
   // How many calls of Save are waiting.
   int savers_ ABSL_GUARDED_BY(state_.mu) = 0;
-  // It outlives its thread, since it pins the log that it leaves.
+  // The driver outlives its thread, since it pins the log stored at shutdown.
   ReplicaDriver driver_;
   absl::once_flag joined_;
   std::thread thread_{&ReplicaDriver::Run, &driver_};

@@ -16,7 +16,7 @@ namespace {
 
 constexpr size_t kRangesAtOnce = 8;
 
-// What a call got for a client's mistake, or for coming late, it gets again.
+// A call that was refused as invalid or late is refused again on replay.
 absl::Status IgnoringRefusal(absl::Status status) {
   return absl::IsInvalidArgument(status) || absl::IsOutOfRange(status) ||
                  absl::IsAborted(status)

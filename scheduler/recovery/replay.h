@@ -1,11 +1,11 @@
 #ifndef FARSHORE_SCHEDULER_RECOVERY_REPLAY_H_
 #define FARSHORE_SCHEDULER_RECOVERY_REPLAY_H_
 
-// Brings a restored copy of a recoverable session up to date. These block, and
-// cancel `link` if they fail:
-//   DataLoss:    the copy did not do what the first had done.
-//   Unavailable: the copy or its connection was lost.
-// Any other error, such as a lack of memory, may not happen elsewhere.
+// Brings a restored replica of a recoverable session up to date. Both functions
+// block, and cancel `link` if they fail:
+//   DataLoss:    the replica's results differ from the original's.
+//   Unavailable: the replica or its connection was lost.
+// Any other error, such as a lack of memory, may not recur on another worker.
 
 #include <cstdint>
 
@@ -20,8 +20,8 @@ namespace farshore {
 absl::Status Replay(SessionLink& link, const Contents& contents,
                     const LoggedBatches& batches, const LoggedBulks& bulks);
 
-// Repeats the calls of bulk copies as the copy reaches them, and tells
-// `reached` up to which id that is done.
+// Repeats the logged calls of each bulk copy, once the replica reaches that
+// copy. Passes `reached` the bulk id up to which the replay is done.
 absl::Status ReplayBulks(SessionLink& link, const Contents& contents,
                          const LoggedBulks& bulks,
                          absl::FunctionRef<void(uint64_t)> reached);

@@ -14,14 +14,14 @@ namespace farshore {
 
 namespace {
 
-// About what one takes in memory.
+// The approximate memory cost of one logged range.
 constexpr uint64_t kLoggedRangeBytes = 256;
 
 uint64_t Fingerprint(const v1::SubmitRequest& batch,
                      const v1::SubmitResponse& reply) {
   Checksum sum;
   for (const v1::OpResult& result : reply.results()) {
-    // An import's result is for the log alone.
+    // Skip imports: their results only tell the log what was imported.
     if (std::cmp_greater_equal(result.op(), batch.ops_size()) ||
         batch.ops(static_cast<int>(result.op())).has_copy_in()) {
       continue;
@@ -115,7 +115,8 @@ void ReplayLog::Add(LoggedBatch batch, uint64_t last_bulk) {
       answered_.insert(std::move(node));
     }
   }
-  // An error in the checkpoint skips nothing, and one in the replay skips the
+  // Acknowledge exactly the checkpoint's batches: an error before the
+  // checkpoint then skips nothing, and an error during the replay skips the
   // rest.
   batch.request.set_acknowledged(saved_sequence_);
   bytes_ += batch.bytes;

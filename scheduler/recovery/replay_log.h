@@ -17,10 +17,10 @@
 
 namespace farshore {
 
-// An answered batch, as it is replayed: only the operations that took effect,
-// so that it has no reason to fail.
+// An answered batch, ready for replay. It keeps only the operations that took
+// effect, so the replay should not fail.
 struct LoggedBatch {
-  // Pins the blobs that it needs.
+  // Pins the blobs that the replay needs.
   static LoggedBatch Of(v1::SubmitRequest batch,
                         const v1::SubmitResponse& reply,
                         const Contents& contents);
@@ -33,12 +33,12 @@ struct LoggedBatch {
   uint64_t bytes = 0;
   Contents::Pins pins;
   uint64_t blob_bytes = 0;
-  // False if a replay would fail, such as for a blob that only a worker's cache
-  // still had.
+  // False if a replay would fail, for example because an input blob was only in
+  // a worker's cache.
   bool replayable = true;
 };
 
-// What the calls of one bulk copy have moved, by offset and size.
+// The ranges that one bulk copy has transferred, keyed by offset and size.
 struct LoggedBulk {
   using Span = std::pair<uint64_t, uint64_t>;
   struct Upload {
@@ -47,7 +47,7 @@ struct LoggedBulk {
   };
 
   absl::btree_map<Span, Upload> uploaded;
-  // Their checksums.
+  // The checksum of each downloaded range.
   absl::btree_map<Span, uint64_t> downloaded;
   bool finished = false;
 };
@@ -64,39 +64,40 @@ class ReplayLog {
       : max_blob_bytes_(
             std::min(kLogBlobBytes, store.capacity() / kLogsPerStore)) {}
 
-  // How a log passes from a stopping scheduler to the next. The caller adds the
-  // sequence state.
+  // Serializes the log for the next scheduler. The caller adds the sequence
+  // state.
   internal::v1::StoredLog ToProto() const;
   // Adds what ToProto returned. It fails if an upload's blob is gone.
   absl::Status Load(const internal::v1::StoredLog& stored,
                     const Contents& contents);
 
-  // `last_bulk` is the highest id that the batch named before it was cut.
+  // `last_bulk` is the highest bulk id in the batch as submitted, including
+  // operations that were cut at an error.
   void Add(LoggedBatch batch, uint64_t last_bulk);
 
-  // Whether calls for this bulk id are too late.
+  // Whether the batch with this bulk id has been answered.
   bool IsOver(uint64_t bulk) const { return bulk <= last_bulk_; }
-  // These do nothing if they are. They fail past kMaxLoggedRanges.
+  // These do nothing if IsOver(bulk), and fail beyond kMaxLoggedRanges.
   absl::Status AddUpload(uint64_t bulk, LoggedBulk::Span span,
                          LoggedBulk::Upload upload);
   absl::Status AddDownload(uint64_t bulk, LoggedBulk::Span span,
                            uint64_t checksum);
   absl::Status FinishDownload(uint64_t bulk);
 
-  // A checkpoint has all that `progress` covers.
+  // Truncates the log, after a checkpoint that covers `progress`.
   void Clear(const SequenceState& progress);
 
   const LoggedBatches& batches() const { return batches_; }
   const LoggedBulks& answered_bulks() const { return answered_; }
   const LoggedBulks& unanswered_bulks() const { return unanswered_; }
   bool replayable() const { return replayable_; }
-  // Whether it has passed `times` its limits.
+  // Whether the log exceeds `times` times any of its size limits.
   bool Past(uint64_t times) const;
 
  private:
   // Null if the bulk copy is over.
   absl::StatusOr<LoggedBulk*> Unanswered(uint64_t bulk);
-  // Takes the copies through `last_bulk` out of the unanswered ones.
+  // Removes and returns the unanswered bulk copies with ids up to `last_bulk`.
   LoggedBulks Conclude(uint64_t last_bulk);
 
   uint64_t max_blob_bytes_;
@@ -106,7 +107,7 @@ class ReplayLog {
   // The last batch in the checkpoint.
   uint64_t saved_sequence_ = 0;
   uint64_t last_bulk_ = 0;
-  // Of `unanswered_`.
+  // The ranges in `unanswered_`, plus one for each of its bulk copies.
   size_t ranges_ = 0;
   uint64_t bytes_ = 0;
   uint64_t blob_bytes_ = 0;

@@ -18,7 +18,7 @@ namespace {
 
 constexpr absl::Duration kPollPeriod = absl::Milliseconds(50);
 
-// The reply to a batch that is taken back.
+// The reply to a batch that is rolled back.
 v1::SubmitResponse RolledBack(v1::ErrorReason reason, std::string_view why) {
   v1::SubmitResponse reply;
   *reply.mutable_error() = Refusal(Failure(
@@ -56,7 +56,8 @@ absl::Status ReplicaDriver::Drive() {
     ABSL_RETURN_IF_ERROR(Pause(RetryPause(idle_terms)));
     ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<OwnerTerm> term,
                           FindOrRecoverOwner());
-    // Or a restarted scheduler could take over the replica before this one.
+    // Store the new owner first, or a restarted scheduler could take over the
+    // previous replica.
     ABSL_RETURN_IF_ERROR(AwaitCatalog());
     ABSL_RETURN_IF_ERROR(Serve(term));
     if (term->answered_any) idle_terms = 0;
@@ -75,9 +76,8 @@ absl::Status ReplicaDriver::TakeOver() {
           "its last checkpoint were both lost");
     }
     if (snapshot.owner) {
-      // Bulk copies that are under way have to finish first. The replica is
-      // frozen, since batches of the old scheduler may still be on their way to
-      // it.
+      // Set a term, so that running bulk copies can finish. The move freezes
+      // the replica, since the old scheduler's batches may still be in flight.
       const Replica& owner = *snapshot.owner;
       SetTerm(std::make_shared<OwnerTerm>(owner));
       const absl::Status status = [&]() -> absl::Status {
@@ -92,7 +92,8 @@ absl::Status ReplicaDriver::TakeOver() {
       ownership_.CancelMove(id_,
                             InContext("it could not be taken over", status));
       if (absl::IsResourceExhausted(status)) {
-        // Until an attempt works, batches fail with this instead of waiting.
+        // Until a takeover succeeds, batches fail with this error, and don't
+        // wait.
         Outbox outbox;
         const absl::MutexLock lock(state_.mu);
         state_.checkpoints.Failed(
@@ -158,7 +159,7 @@ absl::StatusOr<std::shared_ptr<OwnerTerm>> ReplicaDriver::FindOrRecoverOwner() {
     if (snapshot.owner) {
       return std::make_shared<OwnerTerm>(*snapshot.owner);
     }
-    // After a restart, the owner may yet come back.
+    // After a restart, the owner's worker may still register again.
     const absl::StatusOr<Replica> next =
         snapshot.stored.worker().empty()
             ? ownership_.Reserve(id_, failed_on, same_numerics)
@@ -198,8 +199,8 @@ absl::Status ReplicaDriver::CatchUp(const OwnerTerm& term) {
   const SequenceState progress = state_.journal.sequence_state();
   state_.mu.unlock();
   ABSL_RETURN_IF_ERROR(Replay(*term.link, contents_, batches, bulks));
-  // The replay had no errors, so the replica's own replies are not those that
-  // the client got.
+  // The log omits failed operations, so the replica's replies differ from those
+  // that the client got. Install the client's, for answering resends.
   *request.mutable_state() = progress.ToProto();
   ABSL_RETURN_IF_ERROR(term.replica.link->SetSequenceState(request));
   return ownership_.CommitMove(id_);
@@ -249,7 +250,8 @@ absl::Status ReplicaDriver::Serve(const std::shared_ptr<OwnerTerm>& term) {
                      " times, and the last time, ", term->end_reason));
   }
   ownership_.Vacate(id_, term->end_reason, /*for_good=*/exhausted);
-  // Or a restarted scheduler could take over a replica that has run the batch.
+  // Store the loss first, or a restarted scheduler could take over a replica
+  // that ran the rolled-back batch.
   if (exhausted) ABSL_RETURN_IF_ERROR(AwaitCatalog());
   if (term->fault) {
     term->answered_any = true;
@@ -344,7 +346,7 @@ void ReplicaDriver::Answer(v1::SubmitResponse reply) {
   state_.mu.unlock();
   if (!batch) return;
   reply.set_sequence(batch->sequence);
-  // It may read manifests, so it runs without the lock.
+  // LoggedBatch::Of may read manifests, so it runs without the lock.
   LoggedBatch logged =
       LoggedBatch::Of(std::move(batch->request), reply, contents_);
 
@@ -367,7 +369,7 @@ absl::Status ReplicaDriver::Checkpoint(const Replica& owner, bool stay) {
   absl::Status status =
       kept.ok() ? ownership_.KeepCheckpoint(id_, *std::move(kept), stay)
                 : kept.status();
-  // The replica has ended, and the next will be asked.
+  // The replica has ended. Unavailable makes the caller try the next one.
   if (absl::IsFailedPrecondition(status) || absl::IsAborted(status) ||
       absl::IsNotFound(status)) {
     status = absl::UnavailableError(status.message());
@@ -383,8 +385,8 @@ absl::Status ReplicaDriver::Checkpoint(const Replica& owner, bool stay) {
   state_.mu.lock();
   const bool idle = state_.stopping || state_.journal.unanswered().empty();
   state_.mu.unlock();
-  // Once it is not ahead, its next batch has to wait for a write. So it stays
-  // ahead while it is busy, or while the catalog is away.
+  // Clearing `ahead` makes the next batch wait for a catalog write. So keep it
+  // set while the session is busy or the catalog is unreachable.
   if (!stay) {
     ahead_ = false;
   } else if (idle && scheduler_.sessions().Flush(id_).ok()) {

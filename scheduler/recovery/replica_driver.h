@@ -12,16 +12,16 @@
 
 namespace farshore {
 
-// How long to wait after so many failures in a row to give a session a device.
+// The backoff after `failures` consecutive failures to place a session.
 absl::Duration RetryPause(int failures);
 
 inline absl::Status SchedulerStopping() {
   return absl::UnavailableError("the scheduler is stopping");
 }
 
-// The time for which one replica owns a recoverable session.
+// The period during which one replica owns a recoverable session.
 struct OwnerTerm {
-  // Breaks the stream, and so every call to the replica.
+  // Cancels the stream and every other call to the replica.
   void End(std::string_view why) {
     if (end_reason.empty()) end_reason = why;
     link->Cancel();
@@ -29,23 +29,23 @@ struct OwnerTerm {
 
   Replica replica;
   std::unique_ptr<SessionLink> link = replica.link->Attach(replica.spec);
-  // These two belong to the thread that reads replies, until that has ended.
+  // Only the reply reader's thread uses these two fields, until it is joined.
   bool answered_any = false;
   // The reply to the batch that ended the replica.
   std::optional<v1::SubmitResponse> fault;
 
-  // The rest is guarded by RecoveryState::mu.
-  // How many of the unanswered batches the replica has, and since when the
-  // first has run.
+  // The rest is guarded by RecoveryState::mu. How many unanswered batches were
+  // sent to the replica, and when the first of them started running.
   size_t sent = 0;
   absl::Time running_since;
-  // Clients' calls may follow the log's up to this bulk id.
+  // Logged bulk calls have been replayed up to this id, so clients' calls for
+  // ids up to it may proceed.
   uint64_t bulks_replayed = 0;
   bool draining = false;
   std::string end_reason;
 };
 
-// What the clients of a recoverable session share with its driver.
+// The state shared between a RecoverableSession and its ReplicaDriver.
 struct RecoveryState {
   // See BatchJournal::Close.
   void Close(absl::Status why) ABSL_LOCKS_EXCLUDED(mu) {
@@ -59,17 +59,18 @@ struct RecoveryState {
   CheckpointPolicy checkpoints ABSL_GUARDED_BY(mu);
   absl::Mutex mu;
   std::shared_ptr<OwnerTerm> term ABSL_GUARDED_BY(mu);
-  // Why batches cannot run until the catalog is back, if so.
+  // An error while batches are blocked on an unreachable catalog.
   absl::Status catalog_error ABSL_GUARDED_BY(mu);
   bool stopping ABSL_GUARDED_BY(mu) = false;
 };
 
-// Gives a recoverable session one owner after another, and each its batches. An
-// epoch has one stream: when that breaks, the replica is given up, and the
-// checkpoint and the log make another. So no replica gets a batch twice.
+// Finds or recovers a recoverable session's owning replica, and sends it the
+// batches. Each epoch has one stream: if the stream breaks, the replica is
+// abandoned and a new one is built from the checkpoint and the log. So no
+// replica gets a batch twice.
 class ReplicaDriver {
  public:
-  // `scheduler` and `state` must outlive it.
+  // `scheduler` and `state` must outlive this object.
   ReplicaDriver(Scheduler& scheduler, const internal::v1::SessionSpec& spec,
                 RecoveryState& state)
       : scheduler_(scheduler),
@@ -83,7 +84,7 @@ class ReplicaDriver {
  private:
   // An error from any of these ends Run.
   absl::Status Drive();
-  // Gets what the batches of an earlier scheduler did into a checkpoint.
+  // After a restart, checkpoints a replica that ran batches whose log was lost.
   absl::Status TakeOver();
   absl::Status LoadJournal();
   absl::StatusOr<std::shared_ptr<OwnerTerm>> FindOrRecoverOwner();
@@ -110,9 +111,9 @@ class ReplicaDriver {
   const std::string id_;
   const Contents contents_;
   RecoveryState& state_;
-  // As in the session's row; see SessionOwnership::SetAhead.
+  // Mirrors `ahead` in the session's row; see SessionOwnership::SetAhead.
   bool ahead_ = false;
-  // Of the log that the catalog names.
+  // Pins the log that the session's catalog row refers to.
   Contents::Pins stored_log_pins_;
 };
 

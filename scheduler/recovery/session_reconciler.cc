@@ -14,7 +14,7 @@ namespace farshore {
 
 namespace {
 
-// Each keeps a few dozen threads of a worker busy.
+// Each move keeps a few dozen of a worker's threads busy.
 constexpr size_t kMovesAtOnce = 16;
 
 }  // namespace
@@ -32,7 +32,7 @@ void SessionReconciler::Tick() {
       FindOrStart(snapshot->stored.spec());
       continue;
     }
-    // As a node, since a running attempt points into it.
+    // Move the map node itself, since a running attempt points into it.
     states.insert(move_states_.extract(id));
     MoveState& move_state = states[id];
     if (!move_state.attempt.valid() && running < kMovesAtOnce &&
@@ -101,7 +101,7 @@ bool SessionReconciler::Migrate(const Replica& from, std::string& failed_on) {
         to.ok()) {
       absl::Status moved = to->Start(kept.checkpoint);
       if (moved.ok()) moved = scheduler_.ownership().CommitMove(id);
-      // The source can still repair a damaged checkpoint.
+      // On DataLoss, keep the source replica, which can take a new checkpoint.
       if (moved.ok() || absl::IsDataLoss(moved)) return moved;
       failed_on = to->worker;
       ABSL_RETURN_IF_ERROR(scheduler_.ownership().KeepCheckpoint(
@@ -230,7 +230,7 @@ absl::StatusOr<v1::Checkpoint> SessionReconciler::Save(
                               FindRecoverable(tenant, id));
         if (recoverable) return recoverable->Save(stopped);
         absl::StatusOr<KeptCheckpoint> kept;
-        // One that waits as a checkpoint needs no worker to be saved.
+        // A session without a worker already is a checkpoint, so reuse that.
         if (auto waiting = scheduler_.ownership().Get(id);
             waiting.ok() && waiting->stored.worker().empty()) {
           return KeptCheckpoint::ObjectsOf(scheduler_.blobs(), tenant,

@@ -18,14 +18,14 @@
 
 namespace farshore {
 
-// Keeps sessions going: it moves them off draining workers, restores those that
-// wait as checkpoints, and runs the recoverable ones. Thread-safe.
+// Moves sessions off draining workers, restores sessions that exist only as
+// checkpoints, and runs recoverable sessions. Thread-safe.
 class SessionReconciler {
  public:
-  // A simulation's moves run inside Tick.
+  // kInline, for simulations, runs each move inside Tick.
   enum class Moves : uint8_t { kInBackground, kInline };
 
-  // `scheduler` must outlive it.
+  // `scheduler` must outlive this object.
   explicit SessionReconciler(
       Scheduler& scheduler, Moves moves = Moves::kInBackground,
       std::shared_ptr<QuotaWaivers> waivers = std::make_shared<QuotaWaivers>())
@@ -35,17 +35,17 @@ class SessionReconciler {
   // Call it after each of the scheduler's ticks, from one thread.
   void Tick();
 
-  // Gives moves and recoverable sessions' last checkpoints up to `grace`, and
-  // disconnects the scheduler. Workers still need its blobs meanwhile.
+  // Gives moves and final checkpoints up to `grace` to finish, and then
+  // disconnects the workers. The blob service must keep running meanwhile.
   void Stop(absl::Duration grace);
 
-  // Null for a session that its worker serves. Renews the lease, and fails as
+  // Null if the session is not recoverable. Renews the lease, and fails as
   // SessionDirectory::Find does.
   absl::StatusOr<std::shared_ptr<RecoverableSession>> FindRecoverable(
       const Tenant& tenant, const std::string& id);
 
-  // Calls `call` with the session's owner, and again while there is none or the
-  // call gets Moved().
+  // Calls `call` with the session's owner, and retries while there is no owner
+  // or `call` returns Moved().
   absl::Status CallOwner(const Tenant& tenant, const std::string& id,
                          StopCheck stopped,
                          absl::FunctionRef<absl::Status(const Replica&)> call);
@@ -58,7 +58,7 @@ class SessionReconciler {
  private:
   // The attempts to move one session.
   struct MoveState {
-    // The latest, until it is collected. True if it succeeded.
+    // The latest attempt, until CollectMoves reads it. True on success.
     std::future<bool> attempt;
     std::string failed_on;
     int failures = 0;
@@ -70,7 +70,7 @@ class SessionReconciler {
   std::shared_ptr<CallLimit> WaitingCallsOf(const std::string& id)
       ABSL_LOCKS_EXCLUDED(mu_);
   void TickRecoverable() ABSL_LOCKS_EXCLUDED(mu_);
-  // Returns how many are still running.
+  // Collects finished attempts, and returns how many are still running.
   size_t CollectMoves() ABSL_EXCLUSIVE_LOCKS_REQUIRED(tick_mu_);
   bool StartMove(const SessionOwnership::Snapshot& snapshot,
                  MoveState& move_state);
@@ -90,7 +90,7 @@ class SessionReconciler {
   // How many calls wait for each session to have an owner.
   absl::flat_hash_map<std::string, std::weak_ptr<CallLimit>> waiting_
       ABSL_GUARDED_BY(mu_);
-  // Ended ones stay while the scheduler remembers them.
+  // An ended session stays here as long as the scheduler keeps its record.
   absl::flat_hash_map<std::string, std::shared_ptr<RecoverableSession>>
       recoverable_ ABSL_GUARDED_BY(mu_);
 };

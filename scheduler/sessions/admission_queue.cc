@@ -24,7 +24,7 @@ void AdmissionQueue::Add(Waiter& waiter) {
         absl::StrCat(kMaxQueuedOpens, " opens are waiting already; try later"));
   } else if (const uint64_t most = quotas_(waiter.tenant).sessions();
              most > 0 && CountOf(waiter.tenant) >= most) {
-    // Or one tenant could fill the queue.
+    // Without this limit, one tenant could fill the queue.
     waiter.outcome = OverQuota(waiter.tenant, absl::StrCat(most, " sessions"),
                                "as many opens are waiting already");
   } else {
@@ -50,8 +50,8 @@ void AdmissionQueue::Serve() {
   });
   if (waiters_.empty()) return;
   const std::vector<Booking> held = HoldRoomForUnplaced();
-  // The tenant with the fewest sessions goes first, and each one's opens keep
-  // their order.
+  // The tenant with the fewest sessions goes first, and each tenant's opens
+  // keep their order.
   waiters_.sort([&](const Waiter* a, const Waiter* b) {
     return a->tenant != b->tenant && sessions_.UsageOf(a->tenant).sessions <
                                          sessions_.UsageOf(b->tenant).sessions;
@@ -159,8 +159,8 @@ absl::StatusOr<std::vector<std::string>> AdmissionQueue::AddSessions(
     session.starting = true;
     session.Log("a session opened");
     session.booking.emplace(place, session.demand());
-    // Opening any other session skips the fsync: after a crash, its worker
-    // restores the record when it registers again.
+    // Opening a non-recoverable session skips the fsync: after a crash, its
+    // worker restores the record when it registers again.
     sessions_.Store(session, request.recoverable()
                                  ? Catalog::Survives::kPowerCut
                                  : Catalog::Survives::kCrash);
@@ -170,7 +170,6 @@ absl::StatusOr<std::vector<std::string>> AdmissionQueue::AddSessions(
 }
 
 uint64_t AdmissionQueue::BudgetOf(const Waiter& waiter) const {
-  // Into how many parts a memory quota is cut, if sessions have none.
   constexpr uint64_t kDefaultShares = 4;
   const uint64_t asked = waiter.requests[0].memory();
   const internal::v1::Quota quota = quotas_(waiter.tenant);

@@ -16,17 +16,17 @@ namespace farshore {
 
 inline constexpr size_t kSessionIdBytes = 8;
 
-// Decides which opens get a device, and when, and makes their sessions'
+// Decides which opens get a device, and when, and creates their session
 // records. Not thread-safe.
 class AdmissionQueue {
  public:
-  // An open on its way through the queue. It lives on its caller's stack.
+  // A pending open. It lives on its caller's stack.
   struct Waiter {
     const Tenant& tenant;
-    // One for each session. They differ only in their ids.
+    // One request per session of a gang. They differ only in `request_id`.
     std::span<const v1::OpenSessionRequest> requests;
     const std::string& job_id;
-    // The request as placement sees it.
+    // The request, narrowed to the devices that its checkpoint fits.
     const v1::OpenSessionRequest& needs;
     const KeptCheckpoint& origin;
     absl::Time arrived;
@@ -34,7 +34,7 @@ class AdmissionQueue {
     std::optional<absl::StatusOr<std::vector<std::string>>> outcome;
   };
 
-  // Both must outlive it.
+  // `workers` and `sessions` must outlive the queue.
   AdmissionQueue(Clock clock, Quotas quotas, WorkerRegistry& workers,
                  SessionTable& sessions)
       : clock_(std::move(clock)),
@@ -42,31 +42,32 @@ class AdmissionQueue {
         workers_(workers),
         sessions_(sessions) {}
 
-  // Sets the waiter's outcome, or else queues it, and Serve sets that later.
+  // Sets the waiter's outcome at once, or queues the waiter for Serve.
   void Add(Waiter& waiter);
   void Withdraw(Waiter& waiter);
-  // Call it whenever a device may have room again, and as time passes.
+  // Retries the queued opens. Call it when room is freed, and periodically.
   void Serve();
-  // A session without a worker goes before any open.
+  // An existing session without a worker has priority over all opens.
   void NoteUnplaced(const std::string& id) { unplaced_.insert(id); }
 
   const std::list<Waiter*>& waiters() const { return waiters_; }
   size_t CountOf(const Tenant& tenant) const;
-  // How long the opens that got a device had waited.
+  // The queueing time of the opens that got a device.
   const internal::v1::Latencies& latency() const { return latency_; }
 
  private:
-  // Books what room there is for them, while the result lives.
+  // Books room for the unplaced sessions, until the result is destroyed.
   std::vector<Booking> HoldRoomForUnplaced();
-  // Sets the waiter's outcome, unless it has to wait on.
+  // Sets the waiter's outcome, unless it must keep waiting.
   void TryPlace(Waiter& waiter);
   // The sessions that the same requests opened earlier.
   absl::StatusOr<std::vector<std::string>> FindEarlier(const Waiter& waiter);
   absl::StatusOr<std::vector<std::string>> AddSessions(
       const Waiter& waiter, std::span<const Candidate> places);
 
-  // The most memory that each of the waiter's sessions may have, or 0 for no
-  // limit.
+  // The memory budget of each of the waiter's sessions, or 0 for no limit. If
+  // the request sets none, the memory quota is divided by the session quota, or
+  // by 4: with `--device-memory 160GiB` alone, each session gets 40 GiB.
   uint64_t BudgetOf(const Waiter& waiter) const;
   // Under a quota, an exclusive session counts as its whole device.
   uint64_t BudgetOn(const Waiter& waiter, const v1::Device& device) const;

@@ -100,7 +100,7 @@ absl::StatusOr<const Checkpoints::Named*> Checkpoints::Admit(
     const Tenant& tenant, const v1::SaveCheckpointRequest& request) const {
   const auto it = named_.find({tenant, request.name()});
   if (it == named_.end()) {
-    // Counting the tenant's own takes a walk, which is seldom needed.
+    // Counting one tenant's checkpoints is linear, so check the total first.
     if (named_.size() < kMaxCheckpoints ||
         std::cmp_less(std::distance(named_.lower_bound({tenant, ""}),
                                     named_.lower_bound({tenant + '\0', ""})),
@@ -124,7 +124,8 @@ absl::StatusOr<v1::Checkpoint> Checkpoints::Save(
     const Tenant& tenant, const v1::SaveCheckpointRequest& request,
     absl::FunctionRef<absl::StatusOr<KeptCheckpoint>()> take) {
   ABSL_RETURN_IF_ERROR(CheckSave(request));
-  // A save that is refused now does not turn up later.
+  // Refuse before queueing, or a failed save would appear once the catalog is
+  // back.
   ABSL_RETURN_IF_ERROR(catalog_.problem());
   ABSL_ASSIGN_OR_RETURN(v1::Checkpoint saved, Add(tenant, request, take));
   ABSL_RETURN_IF_ERROR(catalog_.Flush(CheckpointRow(tenant, request.name())));

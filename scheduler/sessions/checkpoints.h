@@ -18,17 +18,18 @@
 
 namespace farshore {
 
-// A checkpoint whose blobs are not evicted while any copy of this lives.
+// A checkpoint whose blobs stay pinned while any copy of this struct lives.
 struct KeptCheckpoint {
-  // Keeps what is left of one from the catalog. Restoring it tells if that is
-  // not all.
+  // Pins the blobs of a stored checkpoint. A missing blob is only logged here;
+  // restoring the checkpoint then fails.
   static KeptCheckpoint Of(BlobStore& blobs, const Tenant& tenant,
                            internal::v1::Checkpoint checkpoint);
-  // The same, without what a new session cannot use.
+  // Like Of, but drops the sequence state and exports, which a new session
+  // cannot use.
   static KeptCheckpoint ObjectsOf(BlobStore& blobs, const Tenant& tenant,
                                   internal::v1::Checkpoint checkpoint);
-  // Has a worker take one. See internal::v1::SaveSessionRequest for the last
-  // two.
+  // Asks a replica for a checkpoint. See internal::v1::SaveSessionRequest for
+  // `move` and `objects_only`.
   static absl::StatusOr<KeptCheckpoint> Take(BlobStore& blobs,
                                              const Replica& from, uint64_t move,
                                              bool objects_only = false);
@@ -37,8 +38,8 @@ struct KeptCheckpoint {
   std::shared_ptr<const Contents::Pins> pins;
 };
 
-// The checkpoints that users have named. Its errors are those of
-// CheckpointService. Thread-safe.
+// The checkpoints that users have named. Errors are those of CheckpointService.
+// Thread-safe.
 class Checkpoints {
  public:
   struct Named {
@@ -47,7 +48,7 @@ class Checkpoints {
     std::string request_id;
   };
 
-  // `catalog` and `blobs` must outlive it.
+  // `catalog` and `blobs` must outlive this object.
   Checkpoints(CatalogQueue& catalog, BlobStore& blobs,
               std::span<const internal::v1::StoredCheckpoint> stored);
 
@@ -65,7 +66,8 @@ class Checkpoints {
   absl::StatusOr<v1::Checkpoint> Add(
       const Tenant& tenant, const v1::SaveCheckpointRequest& request,
       absl::FunctionRef<absl::StatusOr<KeptCheckpoint>()> take);
-  // What the request's first sending saved. Null if it has yet to be done.
+  // Returns the checkpoint that this request already saved, or null if the save
+  // should go ahead.
   absl::StatusOr<const Named*> Admit(
       const Tenant& tenant, const v1::SaveCheckpointRequest& request) const
       ABSL_SHARED_LOCKS_REQUIRED(mu_);

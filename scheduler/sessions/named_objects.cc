@@ -20,7 +20,7 @@
 namespace farshore {
 namespace {
 
-// Unspecified for one that the contract lacks, such as a record or a date.
+// Unspecified for a dtype that v1::Dtype lacks, such as a record or a date.
 v1::Dtype DtypeOfNumpyDescr(std::string_view descr) {
   static const LazyRE2 kNumeric = {R"('[<|]([biufc])(\d\d?)')"};
   char kind = 0;
@@ -81,7 +81,8 @@ void MigratePythonGraph(v1::NamedObject& named) {
     return;
   }
   for (std::string_view key; RE2::Consume(&rest, *kEntry, &key);) {
-    // A name that is not Unicode stays empty, and keeps the others' places.
+    // A name that is not valid Unicode is left empty, so the others keep their
+    // positions.
     google::protobuf::StringValue name;
     google::protobuf::json::JsonStringToMessage(key, &name).IgnoreError();
     named.add_parameters(name.value());

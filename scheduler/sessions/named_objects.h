@@ -7,8 +7,8 @@
 namespace farshore {
 
 // Release 0.2.0's clients kept a buffer's offset, dtype and shape, and a
-// graph's parameters, in notes of their own. Copies those into the contract's
-// fields, unless they are set. A buffer always has an offset afterwards.
+// graph's parameters, in `note`. Copies those values into the typed fields,
+// unless the fields are set. A buffer always has an offset afterwards.
 void MigrateNamedObject(v1::NamedObject& named);
 
 // Fails with InvalidArgument unless the dtype, shape and size agree.

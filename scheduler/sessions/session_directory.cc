@@ -15,7 +15,7 @@ absl::StatusOr<SessionRecord*> SessionDirectory::Touch(const Tenant& tenant,
                                                        const std::string& id) {
   SessionRecord* session = state_.sessions.Find(id);
   if (session && session->spec().tenant() != tenant) session = nullptr;
-  // A power cut can take the latest opens from the catalog.
+  // A power cut can lose the latest opens, until their workers register again.
   if (!session && id.size() == 2 * kSessionIdBytes &&
       !state_.workers.settled()) {
     return NotSettled();
@@ -104,7 +104,7 @@ void SessionDirectory::End(const std::string& id, std::string reason,
   const absl::MutexLock lock(state_.mu);
   SessionRecord* session = state_.sessions.Find(id);
   if (!session || session->ended()) return;
-  // A frozen replica would go on sending its callers here.
+  // A frozen replica would answer Moved() forever, so stop routing calls to it.
   if (session->move != 0) session->stored.clear_worker();
   state_.sessions.End(*session, std::move(reason), lost, state_.clock());
   state_.admission.Serve();
@@ -122,7 +122,7 @@ void SessionDirectory::Expire(absl::Duration stall) {
                        absl::StrCat("its worker ", worker,
                                     " was lost while the scheduler was away"));
     }
-    // Workers keep the leases of the sessions that clients can call directly.
+    // Workers track the leases of sessions that clients can call directly.
     session->last_call = std::min(now, session->last_call + stall);
     if (session->starting || (!session->recoverable() && !worker.empty())) {
       session->last_call = now;

@@ -10,18 +10,18 @@ namespace farshore {
 // Finds, lists and ends sessions, and keeps their leases. Thread-safe.
 class SessionDirectory {
  public:
-  // `state` must outlive it.
+  // `state` must outlive this object.
   explicit SessionDirectory(ClusterState& state) : state_(state) {}
 
-  // These three renew the lease, and are NotFound if the tenant has no such
-  // session.
+  // The next three methods renew the lease, and fail with NotFound if the
+  // tenant has no such session.
 
-  // The replica that owns the session. An ended session still has one, since
-  // its worker can say why it ended.
-  //   Moved():            it has no owner now.
+  // The replica that owns the session. An ended session keeps its owner, so
+  // that the worker can say why it ended.
+  //   Moved():            the session has no owner at the moment.
   //   FailedPrecondition: it has ended, and its worker cannot be asked.
   absl::StatusOr<Replica> Find(const Tenant& tenant, const std::string& id);
-  // The same, but Moved() while the owner is frozen too.
+  // Like Find, but also Moved() while a move has frozen the owner.
   absl::StatusOr<Replica> FindSettled(const Tenant& tenant,
                                       const std::string& id);
   absl::StatusOr<v1::Session> Describe(const Tenant& tenant,
@@ -29,8 +29,7 @@ class SessionDirectory {
 
   v1::ListSessionsResponse List(const Tenant& tenant,
                                 const v1::ListSessionsRequest& request);
-  // Adds the sessions and the opens that wait, to an overview that has the
-  // devices.
+  // Adds sessions and queued opens. `overview` must already list the devices.
   void Survey(internal::v1::Overview& overview);
 
   // Frees the session's share of its device. `lost` is as in StoredSession.
@@ -40,14 +39,15 @@ class SessionDirectory {
   absl::Status Flush(const std::string& id) {
     return state_.catalog.Flush(SessionTable::RowOf(id));
   }
-  // Ends the sessions that are silent or whose workers never came back, and
-  // forgets old ones. For `stall` the scheduler itself did not run.
+  // Ends sessions whose lease expired or whose worker never came back, and
+  // drops old records. `stall` is how long the scheduler itself was not
+  // running, which does not count against leases.
   void Expire(absl::Duration stall);
   // DataLoss if there are sessions that no later scheduler could recover.
   absl::Status CheckAllRecoverable();
 
  private:
-  // For a call of the session's client.
+  // Finds the tenant's session, and renews its lease.
   absl::StatusOr<SessionRecord*> Touch(const Tenant& tenant,
                                        const std::string& id)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mu);

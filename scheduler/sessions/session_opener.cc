@@ -115,8 +115,8 @@ absl::StatusOr<std::vector<v1::OpenSessionResponse>> SessionOpener::OpenAll(
 
   std::vector<std::string> ids;
   absl::Status started;
-  // A worker that failed is passed over until its next heartbeat, so a retry
-  // may find another.
+  // A worker that failed is skipped until its next heartbeat, so a retry may
+  // find another.
   do {
     absl::StatusOr<std::vector<std::string>> placed =
         Place(waiter, origin_fits, stopped);

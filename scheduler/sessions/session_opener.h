@@ -14,7 +14,7 @@ namespace farshore {
 // workers. Calls block. Thread-safe.
 class SessionOpener {
  public:
-  // Both must outlive it.
+  // The arguments must outlive this object.
   SessionOpener(ClusterState& state, Checkpoints& checkpoints)
       : state_(state), checkpoints_(checkpoints) {}
 
@@ -27,18 +27,19 @@ class SessionOpener {
       StopCheck stopped);
 
  private:
-  // All or none.
+  // Opens all of the sessions, or none.
   absl::StatusOr<std::vector<v1::OpenSessionResponse>> OpenAll(
       const Tenant& tenant, std::span<const v1::OpenSessionRequest> requests,
       StopCheck stopped, const std::string& job_id);
-  // Returns the sessions' ids. A resend finds its sessions despite `refusal`.
+  // Waits in the admission queue, and returns the sessions' ids. Fails with
+  // `refusal`, if that is an error, unless the request is a resend.
   absl::StatusOr<std::vector<std::string>> Place(AdmissionQueue::Waiter waiter,
                                                  const absl::Status& refusal,
                                                  StopCheck stopped);
   // Waits until the catalog has the session, if it is new and recoverable.
   absl::Status AwaitStored(const std::string& id);
   absl::Status StartFirstReplica(const std::string& id);
-  // Ends sessions that their opener will never learn of.
+  // Ends the sessions of a failed open, whose ids the client never gets.
   void Abandon(std::span<const std::string> ids);
   absl::StatusOr<v1::OpenSessionResponse> ResponseFor(const std::string& id);
 

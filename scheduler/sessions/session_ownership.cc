@@ -56,12 +56,13 @@ absl::StatusOr<Replica> SessionOwnership::Reserve(const std::string& id,
   }
   session->needs_same_numerics = same_numerics;
 
-  // A session that exists goes before the opens that wait.
+  // An existing session has priority over queued opens.
   state_.workers.placement().StartRound();
   absl::StatusOr<Candidate> place =
       state_.workers.placement().Choose(session->Needs(), /*will_wait=*/false,
                                         avoid, session->RequiredNumerics());
-  // A replica there would replace the owner before the catalog has the move.
+  // A new replica on the same worker would replace the owner before the move is
+  // stored.
   if (place.ok() && place->device->worker() == session->stored.worker()) {
     place = absl::UnavailableError("only its own worker has room");
   }

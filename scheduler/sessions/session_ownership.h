@@ -9,23 +9,23 @@
 
 namespace farshore {
 
-// Decides which replica of a session owns it. An epoch that has lost a session
-// never gets it back, and heartbeats tell workers to discard such replicas. A
-// change holds at once, and shows once the catalog has it; see
-// SessionTable::StoreOwner.
+// Decides which replica owns a session. An epoch that has lost ownership never
+// regains it, and heartbeat responses tell workers to discard such replicas. A
+// change of owner applies in memory at once, but clients and workers see it
+// only once it is stored; see SessionTable::StoreOwner.
 //
-// Thread-safe, but one thread at a time may move a session. No call blocks.
-// They fail with FailedPrecondition once the session has ended.
+// Thread-safe, but only one thread at a time may move a given session. Methods
+// never block, and fail with FailedPrecondition once the session has ended.
 class SessionOwnership {
  public:
   struct Snapshot {
     internal::v1::StoredSession stored;
-    // Nothing if there is no owner, or its worker has yet to come back.
+    // Unset if there is no owner, or its worker has not registered again yet.
     std::optional<Replica> owner;
     bool draining = false;
   };
 
-  // `state` must outlive it.
+  // `state` must outlive this object.
   explicit SessionOwnership(ClusterState& state) : state_(state) {}
 
   absl::StatusOr<Snapshot> Get(const std::string& id);
@@ -33,32 +33,32 @@ class SessionOwnership {
   // their worker.
   std::vector<std::string> ToReconcile();
 
-  // Returns the number under which to freeze the owner.
+  // Starts a move, and returns the move number with which to freeze the owner.
   absl::StatusOr<uint64_t> BeginMove(const std::string& id);
-  // Books a device for a replica with a new epoch, on another worker than
-  // `avoid` if it can. With `same_numerics`, its libraries have to give the
-  // same results as the last owner's. Unavailable if none has room.
+  // Books a device for a replica with a new epoch, preferably not on the worker
+  // `avoid`. With `same_numerics`, the device's libraries must give the same
+  // results as the last owner's. Unavailable if no device has room.
   absl::StatusOr<Replica> Reserve(const std::string& id,
                                   const std::string& avoid,
                                   bool same_numerics = false);
-  // Makes that replica the owner.
+  // Makes the reserved replica the owner.
   absl::Status CommitMove(const std::string& id);
-  // Gives up that replica, and lets a frozen owner go on.
+  // Drops the reserved replica, and lets a frozen owner resume.
   void CancelMove(const std::string& id, const absl::Status& why);
-  // Makes `kept` what the session is restored from. Without `stay`, its owner
-  // is given up too.
+  // Makes `kept` the checkpoint that the session is restored from. Without
+  // `stay`, also drops the owner, so that the session awaits placement.
   absl::Status KeepCheckpoint(const std::string& id, KeptCheckpoint kept,
                               bool stay);
 
   // For recoverable sessions.
 
-  // Whether the owner may have run batches that the checkpoint lacks. The
-  // catalog has to say so before the first of them runs.
+  // Records whether the owner is "ahead": whether it may have run batches that
+  // the checkpoint lacks. That must be stored before the first such batch runs.
   absl::Status SetAhead(const std::string& id, bool ahead);
-  // Makes `log` what the session is replayed from, and gives up its owner.
+  // Stores `log` for the next scheduler to replay, and drops the owner.
   absl::Status KeepLog(const std::string& id, const v1::Content& log);
-  // Gives up the owner. A restarted scheduler, which has no log, may still take
-  // that replica over, unless this is `for_good`.
+  // Drops the owner. Without `for_good` this is not stored, so that a restarted
+  // scheduler, which has no log, can still take that replica over.
   void Vacate(const std::string& id, std::string_view why, bool for_good);
 
  private:

@@ -49,7 +49,7 @@ internal::v1::StoredSession NewStoredSession(
   *stored.mutable_spec() = spec;
   stored.set_worker(device.worker());
   stored.set_numerics(NumericsOf(device));
-  // A worker's or a device's id says only where to start.
+  // The selector's worker and device ids apply only to the first placement.
   v1::DeviceSelector& fits = *stored.mutable_fits();
   fits.set_api(device.api());
   fits.set_architecture(device.architecture());
@@ -133,7 +133,7 @@ void SessionTable::End(SessionRecord& session, std::string reason, bool lost,
   Usage& usage = usage_[session.spec().tenant()];
   --usage.sessions;
   usage.budgets -= session.spec().memory();
-  // Otherwise a power cut could bring it back.
+  // Sync the end of a restorable session, or a power cut could revive it.
   const bool restorable =
       session.recoverable() || session.stored.has_checkpoint();
   session.stored.set_end_reason(std::move(reason));

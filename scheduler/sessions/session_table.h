@@ -28,13 +28,14 @@ struct SessionRecord {
     return spec().request().pinned() || !pinned_reason.empty();
   }
   bool ended() const { return !stored.end_reason().empty(); }
-  // A budget that only a quota gave it reserves nothing.
+  // Only a budget that the client asked for reserves memory; one derived from a
+  // quota does not.
   Demand demand() const {
     return {
         .memory = spec().request().memory() > 0 ? spec().memory() : memory_used,
         .exclusive = spec().exclusive()};
   }
-  // What placement has to find for its next replica.
+  // The requirements for placing the session's next replica.
   v1::OpenSessionRequest Needs() const;
   std::string_view RequiredNumerics() const {
     return needs_same_numerics ? stored.numerics() : std::string_view();
@@ -45,31 +46,31 @@ struct SessionRecord {
   // As in the catalog, but with the credential.
   internal::v1::StoredSession stored;
   std::shared_ptr<const Contents::Pins> checkpoint_pins;
-  // Those of the row that was last queued for the catalog.
+  // The checkpoint pins of the row that was last queued for the catalog.
   std::shared_ptr<const Contents::Pins> row_pins;
-  // The version of the write that last changed its owner.
+  // The CatalogQueue version of the write that last changed the owner.
   uint64_t owner_write = 0;
 
   // The owner's share of its device, while its worker is in the cluster.
   std::optional<Booking> booking;
-  // A replica that is being made ready to own the session.
+  // The replica that is being prepared as the next owner, with its booking.
   std::optional<std::pair<internal::v1::SessionSpec, Booking>> next;
-  // That of its latest such replica. Each session counts for itself, since a
-  // shared count would tell a tenant of the others' sessions.
+  // The epoch of the latest `next`. Epochs are per session, since a shared
+  // counter would leak other tenants' activity.
   uint64_t last_offered_epoch = 0;
   // The move that has frozen the owner, or 0.
   uint64_t move = 0;
   // Why the owner was lost during that move, if it was.
   std::string lost_in_move;
-  // Its first replica has yet to run.
+  // The first replica has not started yet.
   bool starting = false;
 
   uint64_t memory_used = 0;
   uint64_t next_sequence = 1;
-  // These two are as its worker last reported.
+  // These two fields come from the worker's latest heartbeat.
   std::string pinned_reason;
   std::optional<absl::Duration> holding_device;
-  // Its next replica has to replay work whose results depend on
+  // The next replica has to replay work whose results depend on
   // `stored.numerics`.
   bool needs_same_numerics = false;
   std::string waiting_for;
@@ -80,19 +81,20 @@ struct SessionRecord {
 internal::v1::StoredSession NewStoredSession(
     const internal::v1::SessionSpec& spec, const v1::Device& device);
 
-// The sessions, living or lately ended. Each change is queued for the catalog,
-// and nothing here waits for that. Not thread-safe.
+// The live and recently ended sessions. Each change is queued for the catalog,
+// and no method waits for the write. Not thread-safe.
 class SessionTable {
  public:
   using Records = absl::btree_map<std::string, std::unique_ptr<SessionRecord>>;
 
-  // Of a tenant's living sessions.
+  // Totals over a tenant's live sessions.
   struct Usage {
     uint64_t sessions = 0;
     uint64_t budgets = 0;
   };
 
-  // `catalog` must outlive it. `generation` counts the scheduler's starts.
+  // `catalog` must outlive this object. `generation` counts the scheduler's
+  // starts.
   SessionTable(CatalogQueue& catalog, uint32_t generation)
       : catalog_(catalog), epoch_base_(uint64_t{generation - 1} << 32) {}
 
@@ -100,30 +102,31 @@ class SessionTable {
   static std::string RowOf(const std::string& id) { return "session " + id; }
 
   const Records& records() const { return records_; }
-  // Both are null if there is none.
+  // Both return null if there is no such session.
   SessionRecord* Find(const std::string& id) const;
   SessionRecord* FindByRequest(const Tenant& tenant,
                                const std::string& request_id) const;
 
   Usage UsageOf(const Tenant& tenant) const;
 
-  // The living ones that a worker owns.
+  // The live sessions that `worker` owns.
   std::vector<SessionRecord*> On(const std::string& worker) const;
 
-  // It does not write to the catalog.
+  // Adds the record in memory only; see Store.
   SessionRecord& Add(internal::v1::StoredSession stored,
                      std::shared_ptr<const Contents::Pins> pins,
                      absl::Time now);
   // Gives `spec` an epoch above `last_epoch`, and a credential, for `device`.
   void Assign(internal::v1::SessionSpec& spec, uint64_t last_epoch,
               const v1::Device& device) const;
-  // A number for a move, above those of all earlier ones.
+  // Returns a move number that is higher than all earlier ones.
   uint64_t NewMove() { return epoch_base_ + ++moves_; }
 
-  // Queues the record as it is, and returns the write's version.
+  // Queues the record for the catalog, and returns the write's version.
   uint64_t Store(SessionRecord& session, Catalog::Survives survives);
-  // Until a change of owner is stored, a restart would undo it. So the old
-  // replica has to stay, and no client may reach the new one.
+  // Until a change of owner is stored, a restart would undo it. So until
+  // OwnerIsStored, the old replica must stay, and no client may reach the new
+  // replica.
   void StoreOwner(SessionRecord& session) {
     session.owner_write = Store(session, Catalog::Survives::kPowerCut);
   }

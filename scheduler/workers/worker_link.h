@@ -24,8 +24,8 @@ class SessionLink {
  public:
   virtual ~SessionLink() = default;
 
-  // One stream of batches, with one writer and one reader. False once it is
-  // broken.
+  // One stream of batches, for one writing and one reading thread. Both return
+  // false once the stream is broken.
   virtual bool Write(const v1::SubmitRequest& batch) = 0;
   virtual bool Read(v1::SubmitResponse& reply) = 0;
 
@@ -49,8 +49,8 @@ class WorkerLink {
  public:
   virtual ~WorkerLink() = default;
 
-  // These block.
-  // Ok if this very worker answers at its address.
+  // The methods from here to Attach block. Ok if this worker, and not another,
+  // answers at its address.
   virtual absl::Status Ping() { return absl::OkStatus(); }
   virtual absl::Status StartSession(
       const internal::v1::StartSessionRequest& request) = 0;
@@ -62,14 +62,14 @@ class WorkerLink {
   virtual std::unique_ptr<SessionLink> Attach(
       const internal::v1::SessionSpec& spec) = 0;
 
-  // These do not.
-  // Whether its connection broke, and a new one was refused.
+  // The remaining methods do not block. Whether the connection broke, and a new
+  // one was refused.
   virtual bool Refuses() { return false; }
-  // The worker is lost: calls that wait for it should end.
+  // Cancels all calls to the worker, which is considered lost.
   virtual void Abandon() {}
 };
 
-// What a worker is told whose address leads to `holder` instead.
+// The error for a joining worker whose address is in use by `holder`.
 inline absl::Status AddressInUse(std::string_view address,
                                  std::string_view holder) {
   return absl::AlreadyExistsError(
@@ -92,7 +92,7 @@ struct Replica {
     return named;
   }
 
-  // An unset `checkpoint` starts it empty.
+  // An unset `checkpoint` starts an empty session.
   absl::Status Start(const internal::v1::Checkpoint& checkpoint) const {
     internal::v1::StartSessionRequest request;
     *request.mutable_spec() = spec;
@@ -101,7 +101,7 @@ struct Replica {
   }
 };
 
-// What calls get when a restarted scheduler cannot know the answer yet.
+// The error for calls that a restarted scheduler cannot answer yet.
 inline absl::Status NotSettled() {
   return absl::UnavailableError(
       "the scheduler has just restarted, and its workers are not back yet");

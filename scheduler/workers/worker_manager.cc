@@ -52,9 +52,10 @@ void WorkerManager::Reclaim(const internal::v1::RegisterRequest& request) {
         state_.workers.placement().Find(id, spec.device());
     if (!place) continue;
     SessionRecord* session = state_.sessions.Find(spec.session_id());
-    // A power cut can take an open from the catalog. But a replica may also
-    // have outlived the record of its session's end, a frozen one may have been
-    // replaced, and a recoverable one may be behind what its client has seen.
+    // Adopt an unknown session, since a power cut can lose an open from the
+    // catalog. But not once the cluster has settled (the record may have ended
+    // and expired), nor a frozen replica (it may have been replaced), nor a
+    // recoverable one (it may be behind what its client has seen).
     if (!session && !state_.workers.settled() &&
         !spec.request().recoverable() && spec.job_id().empty() &&
         !absl::c_linear_search(request.frozen(), spec.session_id())) {
@@ -143,7 +144,7 @@ std::optional<internal::v1::Discard> WorkerManager::Reconcile(
               : std::nullopt;
       session->booking->Resize(session->demand());
     } else if (session->starting) {
-      // The open that waits for it knows more.
+      // The pending open reports the failure, with a better error.
     } else if (session->recoverable() || session->move != 0) {
       state_.LoseOwner(*session, report.end_reason());
     } else {
@@ -209,7 +210,7 @@ absl::StatusOr<v1::DrainWorkerResponse> WorkerManager::BeginDrain(
       *response.add_sessions() = session->Describe();
     }
   }
-  // Its last report may be older than its sessions.
+  // The worker's last heartbeat may predate its newest sessions.
   for (const auto& piece : worker.hardware) {
     worker.replicas = std::max<size_t>(worker.replicas, piece->sessions);
   }

@@ -10,15 +10,15 @@
 
 namespace farshore {
 
-// How workers join, report, drain and leave, and what that does to their
-// sessions. Thread-safe.
+// Handles workers' registration, heartbeats, drains and departure, and the
+// effects on their sessions. Thread-safe.
 class WorkerManager {
  public:
-  // `state` must outlive it.
+  // `state` must outlive this object.
   explicit WorkerManager(ClusterState& state) : state_(state) {}
 
   // AlreadyExists if another worker is registered at the same address, and
-  // still answers there. It blocks while it asks.
+  // still answers there. Blocks while it pings that worker.
   absl::Status CheckAddressFree(const v1::Worker& joining);
   // Replaces any other worker with the same address.
   void Register(const internal::v1::RegisterRequest& request,
@@ -30,7 +30,8 @@ class WorkerManager {
       const v1::DrainWorkerRequest& request);
   // See WorkerRegistry::FindDead.
   void RemoveDead(absl::Duration stall);
-  // Ends every call that waits for a worker, for good.
+  // For shutdown: cancels all calls to workers, and refuses new workers and
+  // opens.
   void Disconnect();
 
   v1::ListDevicesResponse ListDevices(const v1::DeviceSelector& selector);
@@ -43,7 +44,8 @@ class WorkerManager {
   // Matches the replicas of a worker that registers with the sessions' records.
   void Reclaim(const internal::v1::RegisterRequest& request)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mu);
-  // Takes in a report of one replica, and says whether to discard it.
+  // Applies a heartbeat's report of one replica. Returns a Discard if it is
+  // stale.
   std::optional<internal::v1::Discard> Reconcile(const v1::Session& report)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mu);
   absl::StatusOr<v1::DrainWorkerResponse> BeginDrain(

@@ -26,14 +26,14 @@ struct WorkerRecord {
   std::shared_ptr<WorkerLink> link;
   std::vector<std::shared_ptr<Hardware>> hardware;
   absl::Time last_heard;
-  // A call to it has failed since it was last heard.
+  // A call to the worker has failed since its last heartbeat.
   bool suspect = false;
-  // It refused a connection at the last tick. A second attempt comes before the
-  // next.
+  // The worker refused a connection at the last tick. If it also refuses at the
+  // next tick, it is dead.
   bool refused = false;
-  // It asked for its drain, and exits when that is done.
+  // The worker asked to be drained, and exits when the drain is done.
   bool stopping = false;
-  // How many living replicas it last reported.
+  // How many live replicas the worker last reported.
   size_t replicas = 0;
   google::protobuf::Map<std::string, internal::v1::DeviceActivity> activity;
 };
@@ -41,15 +41,15 @@ struct WorkerRecord {
 // A device, and the load on its hardware.
 struct DeviceOffer {
   std::shared_ptr<const v1::Device> device;
-  // The same for all the hardware's devices, one for each API, which are its
-  // `siblings`.
+  // Identifies the physical device. `siblings` are all its v1::Devices, one per
+  // API, including `device`.
   std::string hardware;
   std::vector<std::shared_ptr<const v1::Device>> siblings;
   uint32_t sessions = 0;
   uint32_t max_sessions = 0;
-  // Its worker takes no new sessions.
+  // The worker takes no new sessions.
   bool closed = false;
-  // An open waits for it.
+  // A queued open has claimed the hardware.
   bool awaited = false;
   // A new open would have to wait.
   bool full = false;
@@ -59,34 +59,35 @@ struct DeviceOffer {
 // Not thread-safe.
 class WorkerRegistry {
  public:
-  // `catalog` must outlive it. A worker is dead after `silence` without a
-  // report.
+  // `catalog` must outlive this object. A worker is dead after `silence`
+  // without a report.
   WorkerRegistry(Clock clock, absl::Duration silence, CatalogQueue& catalog,
                  const Catalog::Snapshot& snapshot);
 
-  // The name in the CatalogQueue of the row that says whether a worker drains.
+  // The CatalogQueue name of the row that records a worker's drain.
   static std::string RowOf(const std::string& id) { return "worker " + id; }
 
   const absl::btree_map<std::string, WorkerRecord>& all() const {
     return workers_;
   }
-  // These two are null if there is none.
+  // Both return null if there is no such worker.
   WorkerRecord* Find(const std::string& id);
   const WorkerRecord* AtAddress(const std::string& address) const;
   Placement& placement() { return placement_; }
   std::vector<DeviceOffer> Offers() const;
-  // False for a while after a restart, when a worker that is not known may yet
-  // come back.
+  // False during the grace period after a restart, in which the previous
+  // scheduler's workers may still register again.
   bool settled() const { return clock_() >= settled_at_; }
 
   WorkerRecord& Add(const internal::v1::RegisterRequest& request,
                     std::shared_ptr<WorkerLink> link);
   void Remove(const std::string& id);
   void SetDraining(WorkerRecord& worker, bool draining);
-  // Passes a worker over in placement, until its next report.
+  // Excludes a worker from placement until its next heartbeat.
   void Suspect(const std::string& id);
-  // Returns each dead worker's id, and why it counts as dead. For `stall` the
-  // scheduler itself did not run, which is nobody's silence.
+  // Returns each dead worker's id, and why it counts as dead. `stall` is how
+  // long the scheduler itself was not running, which does not count as a
+  // worker's silence.
   std::vector<std::pair<std::string, std::string>> FindDead(
       absl::Duration stall);
 
@@ -99,7 +100,7 @@ class WorkerRegistry {
   absl::Time settled_at_;
   Placement placement_;
   absl::btree_map<std::string, WorkerRecord> workers_;
-  // Workers that were draining when they were last known, and when that was.
+  // Absent workers that were draining when last seen, and when that was.
   absl::flat_hash_map<std::string, absl::Time> were_draining_;
 };
 

@@ -22,7 +22,7 @@ namespace farshore::cloud {
 namespace {
 
 using Kind = Literal::Kind;
-// By their digests.
+// The records of a request body, keyed by hex digest.
 using Records = absl::flat_hash_map<std::string, std::string_view>;
 
 template <typename... Parts>
@@ -30,7 +30,7 @@ absl::Status Malformed(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
 }
 
-// Returns the last one.
+// Fills `records`, and returns the last record, which holds the commands.
 absl::StatusOr<std::string_view> ReadRecords(std::string_view body,
                                              Records& records) {
   constexpr size_t kDigestBytes = 32;
@@ -62,7 +62,7 @@ absl::StatusOr<std::string_view> ReadRecords(std::string_view body,
   return data;
 }
 
-// Reads the arguments of a call. The first mistake stays in `status`.
+// Reads the arguments of a call. The first error is kept in `status`.
 class Arguments {
  public:
   Arguments(const Literal& call, std::initializer_list<std::string_view> known,
@@ -79,7 +79,7 @@ class Arguments {
     }
   }
 
-  // One that is left out is None.
+  // An omitted argument is None.
   const Literal& Find(std::string_view keyword) const {
     static const Literal& none = *new Literal;
     const auto it = std::ranges::find(call_.items, keyword, &Literal::keyword);

@@ -11,8 +11,8 @@
 
 namespace farshore::cloud {
 
-// The commands of the CLOUD protocol. They point into the body that they were
-// read from.
+// The commands of the CLOUD protocol. Their string views point into the request
+// body.
 
 // An entry point, and the digest of its source.
 using ProgramKey = std::pair<std::string_view, std::string_view>;
@@ -43,7 +43,7 @@ struct ProgramExec {
   ProgramKey program;
   std::vector<int64_t> buffers;
   std::vector<int64_t> values;
-  // Three of each.
+  // `groups` and `threads` have three dimensions each.
   std::vector<int64_t> groups;
   std::vector<int64_t> threads;
   bool wait = false;

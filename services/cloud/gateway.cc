@@ -43,7 +43,7 @@ const std::shared_ptr<Sessions::Connection>& ThisConnection() {
 }
 
 void Refuse(Response& response, int code, std::string_view why) {
-  // tinygrad shows its user nothing of the reply.
+  // Log the reason, since tinygrad does not show the reply to its user.
   ABSL_LOG(WARNING) << "a CLOUD request got " << code << ": "
                     << CleanText(why, kMaxErrorBytes);
   response.status = code;
@@ -121,8 +121,8 @@ class RunningGateway final : public Gateway {
   }
 
   absl::Status Listen() {
-    // tinygrad never connects again. The connection outlasts its session, to
-    // say that it expired.
+    // tinygrad never reconnects. Keep the connection open longer than its
+    // session, so that the client can be told that the session expired.
     http_.set_keep_alive_max_count(SIZE_MAX);
     http_.set_keep_alive_timeout(
         absl::ToInt64Seconds(options_.idle + kMaxDuration));
@@ -148,7 +148,8 @@ class RunningGateway final : public Gateway {
                : options_.credentials.token;
   }
 
-  // Clients pick their sessions' ids, so each token has a set of its own.
+  // Clients pick their sessions' ids, so each token has its own set of
+  // sessions.
   absl::StatusOr<Sessions*> SessionsFor(const Request& request) {
     Credentials credentials = options_.credentials;
     ABSL_ASSIGN_OR_RETURN(credentials.token, TokenFor(request));
@@ -182,7 +183,8 @@ class RunningGateway final : public Gateway {
           return Admit(request, response) ? Unhandled : Handled;
         });
     http_.Get("/renderer", [this](const Request& request, Response& response) {
-      // A proxy's connections say nothing of its clients'.
+      // Behind a proxy, a connection's lifetime says nothing about the
+      // client's.
       ThisConnection()->for_life = !request.has_header("Via") &&
                                    !request.has_header("Forwarded") &&
                                    !request.has_header("X-Forwarded-For");
@@ -202,9 +204,10 @@ class RunningGateway final : public Gateway {
     });
   }
 
-  // Decides before any of the body is read.
+  // Accepts or refuses a request, before any of its body is read.
   bool Admit(const Request& request, Response& response) const {
-    // A browser sends any page's POST, so hiding the reply would not be enough.
+    // A browser sends a cross-origin POST regardless of CORS, and only hides
+    // the reply. So refuse the request itself.
     if (const std::string origin = request.get_header_value("Origin");
         !origin.empty()) {
       if (std::ranges::none_of(options_.origins, [&](std::string_view allowed) {
@@ -268,7 +271,7 @@ class RunningGateway final : public Gateway {
           response, httplib::BadRequest_400,
           absl::StrCat("the body is cut off after ", body.size(), " bytes"));
     }
-    // jsgrad's dialect, and then tinygrad's.
+    // jsgrad names the session in the query, and tinygrad in a cookie.
     const bool in_query = request.has_param("session");
     const std::string id =
         in_query ? request.get_param_value("session") : SessionCookie(request);

@@ -21,16 +21,15 @@ class Gateway {
   struct Options {
     std::string listen;
     Exposure exposure;
-    // How it reaches the cluster.
+    // The credentials with which the gateway calls the cluster.
     Credentials credentials;
-    // If set, it gets each request's Authorization header, and returns the
-    // token to act as.
+    // If set, maps each request's Authorization header to the token to use.
     std::function<absl::StatusOr<std::string>(std::string_view)> log_in;
     // "cuda", "vulkan", or a part of a device's name. Empty: any.
     std::string device;
     // How long a session lasts without a request.
     absl::Duration idle = absl::Minutes(30);
-    // The web pages that may call it. "*" is any.
+    // The CORS origins that may call the gateway. "*" allows any.
     std::vector<std::string> origins;
   };
 
@@ -38,7 +37,7 @@ class Gateway {
       Options options, const Address& scheduler);
   virtual ~Gateway() = default;
 
-  // With the port that it got.
+  // The listening address, with the port that was actually bound.
   virtual const Address& address() const = 0;
 };
 

@@ -67,7 +67,8 @@ absl::Status Interpreter::DoAll(std::span<const Command> commands) {
 
 absl::Status Interpreter::CheckObjects(
     std::span<const Command> commands) const {
-  // As the commands so far leave them. A size of -1 is no buffer.
+  // Buffer sizes and program reference counts after the commands checked so
+  // far. A size of -1 means that the buffer does not exist.
   absl::flat_hash_map<int64_t, int64_t> sizes;
   absl::flat_hash_map<std::string, int64_t> owners;
   const auto size_of = [&](int64_t buffer) -> int64_t& {
@@ -156,7 +157,8 @@ absl::Status Interpreter::Do(const CopyIn& copy) {
 
 absl::Status Interpreter::Do(const CopyOut& copy) {
   const client::Buffer& buffer = buffers_.at(copy.buffer);
-  // A buffer that the device had no room for must not take the host's.
+  // An empty read reveals a failed allocation before a large reply is
+  // allocated.
   if (buffer.size() > kPieceBytes)
     ABSL_RETURN_IF_ERROR(session_.Read<char>(buffer.Slice(0, 0)).status());
   reply_.resize(buffer.size());
@@ -166,7 +168,8 @@ absl::Status Interpreter::Do(const CopyOut& copy) {
 absl::Status Interpreter::Do(const ProgramAlloc& alloc) {
   SharedProgram& shared = programs_[NameOf(alloc.program)];
   ++shared.owners;
-  // Again each time, since the first may have been dropped behind an error.
+  // Compile every time: an earlier compile may have been skipped after an
+  // error.
   shared.program = session_.Compile(
       {.language = cuda() ? v1::LANGUAGE_CUDA : v1::LANGUAGE_WGSL,
        .code = std::string(alloc.source),
@@ -182,8 +185,8 @@ absl::Status Interpreter::Do(const ProgramFree& free) {
 
 absl::Status Interpreter::Do(const ProgramExec& launch) {
   std::vector<client::Arg> args;
-  // WGSL has no literal for it, so these clients' shaders take it as their
-  // first uniform.
+  // WGSL has no literal for infinity, so these clients' shaders take it as
+  // their first uniform.
   if (!cuda()) args.emplace_back(std::numeric_limits<float>::infinity());
   for (const int64_t buffer : launch.buffers)
     args.emplace_back(buffers_.at(buffer));

@@ -23,12 +23,12 @@ class Interpreter {
   const std::string& session_id() const { return session_.id(); }
   bool empty() const { return buffers_.empty() && programs_.empty(); }
 
-  // Returns the reply's body once all have run. If any names an object that is
-  // not there, none runs.
+  // Runs the commands, and returns the reply's body. If any command names a
+  // missing object, none runs.
   absl::StatusOr<std::string> Run(std::span<const Command> commands);
 
  private:
-  // Clients allocate the same program again before they free it.
+  // Reference-counted, since clients may allocate one program several times.
   struct SharedProgram {
     client::Program program;
     int64_t owners = 0;
@@ -37,7 +37,7 @@ class Interpreter {
   absl::Status CheckObjects(std::span<const Command> commands) const;
 
   absl::Status DoAll(std::span<const Command> commands);
-  // After a failure, forgets the buffers that `commands` did not get to make.
+  // After a failure, forgets the buffers that `commands` never allocated.
   void ForgetUnmade(std::span<const Command> commands);
   absl::Status Do(const BufferAlloc& alloc);
   absl::Status Do(const BufferFree& free);

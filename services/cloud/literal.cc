@@ -137,7 +137,7 @@ class LiteralParser {
 
   const std::string_view whole_;
   std::string_view rest_;
-  // Of the current item.
+  // How many values the current top-level item has so far.
   size_t values_ = 0;
 };
 

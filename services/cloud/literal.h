@@ -10,8 +10,8 @@
 
 namespace farshore::cloud {
 
-// A Python literal, or a call such as Name(keyword=literal). It points into the
-// text that it was read from.
+// A Python literal, or a call such as Name(keyword=literal). Its string views
+// point into the parsed text.
 struct Literal {
   enum class Kind : uint8_t {
     kNone,
@@ -23,19 +23,19 @@ struct Literal {
   };
 
   Kind kind = Kind::kNone;
-  // Of a bool or an integer.
+  // The value of a bool or an integer.
   int64_t number = 0;
   // A string's characters, or a call's name.
   std::string_view text;
   // A tuple's or a list's items, or a call's arguments.
   std::vector<Literal> items;
-  // Of a call's argument.
+  // The keyword, if this is an argument of a call.
   std::string_view keyword;
 };
 
 // Reads a list, and passes each item to `take`, whose error stops it. Nothing
-// is evaluated. InvalidArgument, with the place, for anything but literals, or
-// past kMaxCloudDepth or kMaxCloudValues.
+// is evaluated. InvalidArgument, with the byte offset, for anything but
+// literals, or past kMaxCloudDepth or kMaxCloudValues.
 absl::Status ParseLiteralList(
     std::string_view text,
     absl::FunctionRef<absl::Status(const Literal&)> take);

@@ -80,7 +80,7 @@ absl::StatusOr<std::string> Sessions::RunOn(Entry& entry,
 }
 
 bool Sessions::CloseOldestAbandoned() {
-  // It closes once the lock is released.
+  // Declared before the lock, so that the session closes after the unlock.
   std::unique_ptr<Entry> doomed;
   const absl::MutexLock lock(mu_);
   const auto abandoned_at = [](const auto& named) {
@@ -96,9 +96,9 @@ bool Sessions::CloseOldestAbandoned() {
 }
 
 void Sessions::CloseIdle(absl::Duration idle) {
-  // For a client that only looked like tinygrad, and connects again.
+  // A grace period, in case a client that looked like tinygrad reconnects.
   constexpr absl::Duration kGrace = absl::Seconds(5);
-  // They close once the lock is released.
+  // Declared before the lock, so that the sessions close after the unlock.
   std::vector<std::unique_ptr<Entry>> doomed;
   const absl::MutexLock lock(mu_);
   for (auto& [id, entry] : entries_) {

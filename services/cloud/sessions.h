@@ -25,15 +25,15 @@ class Sessions {
   Sessions(client::Client cluster, v1::DeviceSelector devices)
       : cluster_(std::move(cluster)), devices_(std::move(devices)) {}
 
-  // One of the kind that sessions are opened on: a GPU if there is one, and
-  // through CUDA if it has that.
+  // Picks the kind of device that sessions are opened on. Prefers a GPU, and
+  // then CUDA.
   absl::StatusOr<v1::Device> PickDevice() const;
 
-  // The connection of a client that may keep one for its whole life. Once that
-  // is gone, its session gives way to a new one that finds no room.
+  // A client's HTTP connection. Once it closes, the client's session may be
+  // evicted to make room for a new session.
   struct Connection {
-    // It has done as tinygrad does, which never connects again: its session
-    // goes with it.
+    // The client behaves like tinygrad, which never reconnects, so its session
+    // is closed soon after this connection is.
     bool for_life = false;
   };
 
@@ -43,7 +43,7 @@ class Sessions {
       const std::shared_ptr<Connection>& connection);
 
   void CloseIdle(absl::Duration idle);
-  // Makes the calls that are running fail, and all later ones.
+  // Fails all running and later calls.
   void CloseAll();
 
  private:
@@ -61,7 +61,8 @@ class Sessions {
   absl::StatusOr<std::string> RunOn(Entry& entry,
                                     std::span<const Command> commands)
       ABSL_LOCKS_EXCLUDED(mu_);
-  // False if there is none.
+  // Closes the least recently used session whose connection is gone. Returns
+  // false if there is none.
   bool CloseOldestAbandoned() ABSL_LOCKS_EXCLUDED(mu_);
 
   const client::Client cluster_;

@@ -9,8 +9,8 @@
 
 namespace farshore {
 
-// BlobService over a store, and over the bucket behind it if there is one. All
-// must outlive it.
+// BlobService over a store, and over the bucket behind it if there is one. The
+// arguments must outlive the service.
 class BlobService final : public v1::BlobService::Service {
  public:
   BlobService(Authenticator& authenticator, DirectoryStore& store,
@@ -39,7 +39,7 @@ class BlobService final : public v1::BlobService::Service {
                        grpc::ServerReader<v1::WriteRequest>& reader,
                        v1::WriteResponse& response);
 
-  // The one that counts.
+  // The authoritative store: the bucket, if there is one.
   BlobStore& origin() const {
     return bucket_ ? static_cast<BlobStore&>(*bucket_) : store_;
   }

@@ -8,7 +8,7 @@
 
 namespace farshore {
 
-// CheckpointService. Its parts must outlive it.
+// The constructor's arguments must outlive the service.
 class CheckpointService final : public v1::CheckpointService::Service {
  public:
   CheckpointService(Authenticator& authenticator, Checkpoints& checkpoints,

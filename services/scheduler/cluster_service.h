@@ -9,7 +9,7 @@
 
 namespace farshore {
 
-// ClusterService over a scheduler. Its parts must outlive it.
+// The constructor's arguments must outlive the service.
 class ClusterService final : public v1::ClusterService::Service {
  public:
   ClusterService(Authenticator& authenticator, Scheduler& scheduler)
@@ -21,7 +21,7 @@ class ClusterService final : public v1::ClusterService::Service {
     FARSHORE_ADMIT(caller, authenticator_, *context);
     *response = scheduler_.workers().ListWorkers();
     if (!caller->Is(kAdminRole)) {
-      // They would show other tenants at work.
+      // These counts would reveal other tenants' activity.
       for (v1::Worker& worker : *response->mutable_workers()) {
         worker.clear_sessions();
         worker.clear_compilations();

@@ -186,7 +186,7 @@ grpc::Status DeviceRelay::CloseSession(grpc::ServerContext* context,
   const absl::StatusOr<Replica> replica =
       scheduler_.sessions().Find(caller->tenant, id);
   if (known->recoverable()) {
-    // First, or its copy's end would start a recovery.
+    // End the session first, or closing its replica would start a recovery.
     scheduler_.sessions().End(id, std::string(kClosedByClient));
     if (const auto recoverable =
             reconciler_.FindRecoverable(caller->tenant, id).value_or(nullptr)) {
@@ -202,7 +202,8 @@ grpc::Status DeviceRelay::CloseSession(grpc::ServerContext* context,
     return ToGrpc(closed);
   }
   scheduler_.sessions().End(id, std::string(kClosedByClient));
-  // Nothing can restore a plain session whose one copy is gone.
+  // Skip the flush: a restart cannot revive a non-recoverable session whose
+  // only replica is gone.
   if (closed.ok() && !known->recoverable()) return grpc::Status::OK;
   const absl::Status stored = scheduler_.sessions().Flush(id);
   if (stored.ok()) return grpc::Status::OK;
@@ -218,7 +219,8 @@ grpc::Status DeviceRelay::Upload(grpc::ServerContext* context,
   FARSHORE_ADMIT(caller, authenticator_, *context);
   v1::UploadRequest range;
   if (!reader->Read(&range)) return grpc::Status::OK;
-  // Ranges that were passed on are gone, so only the client can follow a move.
+  // Forwarded ranges are not kept, so the relay cannot retry after a move. Keep
+  // the outcome from Dispatch, and let the client retry.
   absl::Status relayed;
   const grpc::Status dispatched = Dispatch(
       *context, caller->tenant, std::string(range.session_id()),

@@ -58,8 +58,9 @@ class DeviceRelay final : public RawStreamService {
                             v1::CloseSessionResponse* response) override;
 
  private:
-  // Serves a call that may wait: `here` for a recoverable session, else
-  // `onward`, which is repeated while it gets Moved().
+  // Serves a call that may block. Runs `here` for a recoverable session. For
+  // any other, runs `onward` on the owner, and retries while it returns
+  // Moved().
   grpc::Status Dispatch(
       const grpc::ServerContext& context, const Tenant& tenant,
       const std::string& id,

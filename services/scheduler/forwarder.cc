@@ -29,7 +29,7 @@ UniqueFd ConnectToServer(const Address& server) {
   for (const addrinfo* it = found.ok() ? found->get() : nullptr; it;
        it = it->ai_next) {
     UniqueFd link(socket(it->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    // It bounds the connect, and is then lifted.
+    // The send timeout limits connect(), and is cleared afterwards.
     timeval limit{.tv_sec = 1};
     setsockopt(link.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
     if (connect(link.get(), it->ai_addr, it->ai_addrlen) != 0) continue;
@@ -40,7 +40,7 @@ UniqueFd ConnectToServer(const Address& server) {
   return {};
 }
 
-// Until either side ends, and then it ends both.
+// Copies bytes until either socket closes, and then shuts both down.
 void Pump(int from, int to) {
   std::vector<char> buffer(256 * kKiB);
   for (ssize_t size = 0;
@@ -96,7 +96,7 @@ absl::StatusOr<std::unique_ptr<Forwarder>> Forwarder::Start(
   for (const addrinfo* it = found.get(); it; it = it->ai_next) {
     UniqueFd listener(socket(it->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
     Enable(listener, SOL_SOCKET, SO_REUSEADDR);
-    // Both families have the port at the same place.
+    // IPv4 and IPv6 addresses have the port at the same offset.
     sockaddr_in6 bound{};
     socklen_t size = sizeof bound;
     if (bind(listener.get(), it->ai_addr, it->ai_addrlen) == 0 &&
@@ -133,7 +133,7 @@ void Forwarder::PointAt(std::optional<Address> server) {
 void Forwarder::AcceptAll() {
   for (;;) {
     UniqueFd client(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    // That is what a listener says once it is shut down.
+    // EINVAL means that the listener was shut down.
     if (!client && errno == EINVAL) return;
     if (!client) absl::SleepFor(absl::Milliseconds(10));
     const absl::MutexLock lock(mu_);

@@ -14,7 +14,7 @@
 
 namespace farshore {
 
-// Passes connections on to another server, byte for byte. Thread-safe.
+// A TCP proxy: forwards connections to another server. Thread-safe.
 class Forwarder {
  public:
   // Port 0 takes a free one.
@@ -23,7 +23,8 @@ class Forwarder {
   ~Forwarder();
 
   uint16_t port() const { return port_; }
-  // A change ends all connections. Without a server, new ones end at once.
+  // Sets the target server. Changing it closes all connections. With no target,
+  // new connections are closed at once.
   void PointAt(std::optional<Address> server);
 
  private:

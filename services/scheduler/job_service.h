@@ -8,7 +8,7 @@
 
 namespace farshore {
 
-// JobService over jobs. Its parts must outlive it.
+// The constructor's arguments must outlive the service.
 class JobService final : public v1::JobService::Service {
  public:
   JobService(Authenticator& authenticator, Jobs& jobs)

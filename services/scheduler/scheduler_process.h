@@ -27,7 +27,8 @@ class SchedulerProcess {
     std::string status_listen;
     // Without `listen`, there is no gateway.
     cloud::Gateway::Options cloud;
-    // If set, the CLOUD port asks for no token, and acts as this one.
+    // If set, the CLOUD port asks for no token, and uses the token in this
+    // file.
     std::filesystem::path cloud_token_file;
   };
 

@@ -31,9 +31,9 @@ struct SharedResources {
   SchedulerServer::Options options;
   DataDirectory data;
   Authenticator& authenticator;
-  // Of workers' certificates. Empty without TLS.
+  // The CA certificates that verify workers. Empty without TLS.
   std::string authorities;
-  // Null for those in `data`.
+  // Each is null if the catalog, or the blobs, are in `data`.
   std::shared_ptr<SharedDatabase> database;
   std::unique_ptr<Bucket> bucket;
 
@@ -47,7 +47,8 @@ struct SharedResources {
     };
   }
 
-  // With another store, a scheduler would take every job's blobs for lost.
+  // Checks that this is the catalog's blob store. With a different store, the
+  // scheduler would treat every job's blobs as lost.
   absl::Status CheckBlobStore(bool settle) const {
     if (!database) return absl::OkStatus();
     return database->CheckBlobStore(
@@ -165,7 +166,8 @@ class RunningScheduler final : public SchedulerServer {
   }
 
  private:
-  // While the server still runs, since workers store checkpoints through it.
+  // Must run before the server stops, since workers store checkpoints through
+  // it.
   void StopWork() {
     constexpr absl::Duration kLastCheckpoints = absl::Seconds(20);
     jobs_->Stop();
@@ -224,7 +226,7 @@ absl::StatusOr<std::unique_ptr<SchedulerServer>> SchedulerServer::Start(
   const auto shared = std::make_shared<SharedResources>(
       options, std::move(data), authenticator);
   if (!options.exposure.tls.empty()) {
-    // A standby would otherwise find out only when it is needed.
+    // Check at startup, or a standby would fail only at failover.
     ABSL_RETURN_IF_ERROR(CheckCertificate(options.exposure).status());
     ABSL_ASSIGN_OR_RETURN(shared->authorities,
                           ReadAuthorities(options.exposure.authorities()));
@@ -232,7 +234,7 @@ absl::StatusOr<std::unique_ptr<SchedulerServer>> SchedulerServer::Start(
   if (!options.blobs.empty()) {
     ABSL_ASSIGN_OR_RETURN(const Drivers* drivers, Drivers::Load());
     ABSL_ASSIGN_OR_RETURN(shared->bucket, drivers->open_s3(options.blobs));
-    // A standby would otherwise find out only when it is needed.
+    // Check at startup, or a standby would fail only at failover.
     const absl::Status probe = shared->bucket->Get("probe", 0, 1).status();
     if (!absl::IsNotFound(probe)) ABSL_RETURN_IF_ERROR(probe);
   }

@@ -26,25 +26,27 @@ class SchedulerServer {
     // URLs. Without them, both are in `data_dir`.
     std::string catalog;
     std::string blobs;
-    // With `blobs`: the cap of their copies in `data_dir`.
+    // With `blobs`: the size cap of the local blob cache in `data_dir`.
     uint64_t blob_cache = 16 * kGiB;
     // With `catalog`: where other schedulers reach this one, as HOST[:PORT].
     std::string advertise;
     absl::Duration worker_silence = kWorkerSilence;
   };
 
-  // `authenticator` must outlive it.
+  // `authenticator` must outlive the server.
   static absl::StatusOr<std::unique_ptr<SchedulerServer>> Start(
       const Options& options, Authenticator& authenticator);
   virtual ~SchedulerServer() = default;
 
   virtual const Address& address() const = 0;
-  // Adds all that it knows, which is nothing on a standby. Thread-safe.
+  // Adds the cluster's state to `overview`. A standby adds nothing.
+  // Thread-safe.
   virtual void Survey(internal::v1::Overview& overview) = 0;
-  // Stops its work, and leaves the next scheduler all that it can. An error
-  // says what that will lack.
+  // Stops, and stores as much as possible for the next scheduler. An error says
+  // what could not be stored.
   virtual absl::Status Stop() = 0;
-  // Stops its work without the last checkpoints, which it could not record.
+  // Stops after losing leadership. Skips the final checkpoints, since only the
+  // leader can write to the catalog.
   virtual void Depose() {}
 };
 

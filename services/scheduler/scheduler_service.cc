@@ -87,7 +87,7 @@ absl::Status SchedulerService::Hold(HoldStream& stream) {
     for (const std::string& hex : request.digests()) {
       ABSL_ASSIGN_OR_RETURN(digests.emplace_back(),
                             ParseDigestOf(request.tenant(), hex));
-      // A damaged one is removed.
+      // IsWhole removes a damaged blob, which Hold then reports as missing.
       if (request.check()) {
         ABSL_RETURN_IF_ERROR(
             blobs_.IsWhole(request.tenant(), digests.back()).status());
@@ -151,7 +151,7 @@ absl::Status SchedulerService::Claim(ClaimStream& stream) {
   if (!stream.Read(&request)) return absl::OkStatus();
   ABSL_ASSIGN_OR_RETURN(const Digest key,
                         ParseDigestOf(request.tenant(), request.key()));
-  // The caller gets a turn each second, to see whether it still wants the
+  // Wait at most a second. The worker then asks again if it still needs the
   // program.
   const absl::Time deadline = MonotonicNow() + absl::Seconds(1);
   const auto claim = programs_.Claim(request.tenant(), key,

@@ -9,7 +9,7 @@
 
 namespace farshore {
 
-// What workers call. Its parts must outlive it.
+// The service that workers call. The constructor's references must outlive it.
 class SchedulerService final : public internal::v1::SchedulerService::Service {
  public:
   using HoldStream = grpc::ServerReaderWriter<internal::v1::HoldBlobsResponse,
@@ -18,7 +18,7 @@ class SchedulerService final : public internal::v1::SchedulerService::Service {
       grpc::ServerReaderWriter<internal::v1::ClaimProgramResponse,
                                internal::v1::ClaimProgramRequest>;
 
-  // `authorities` vouch for workers' certificates. Empty: they have no TLS.
+  // `authorities` are the CA certificates that verify workers. Empty: no TLS.
   SchedulerService(Authenticator& authenticator, std::string authorities,
                    Scheduler& scheduler, BlobStore& blobs,
                    ProgramIndex& programs)

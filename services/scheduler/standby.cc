@@ -84,8 +84,8 @@ class Standby final : public SchedulerServer {
   absl::Status Lead() {
     forwarder_->PointAt(std::nullopt);
     deposed_ = false;
-    // On a thread of its own, since starting and stopping can outlast the
-    // lease.
+    // Renew on a separate thread, since starting and stopping can take longer
+    // than the lease.
     renewal_.emplace().Start(SharedDatabase::kLease / 8, [this] {
       if (absl::IsAborted(database_->RenewLease())) deposed_ = true;
     });
@@ -100,7 +100,7 @@ class Standby final : public SchedulerServer {
     return absl::OkStatus();
   }
 
-  // The old one stops once the lock is released.
+  // The old leader is destroyed after the lock is released.
   void ReplaceLeader(std::unique_ptr<SchedulerServer> leader) {
     const absl::MutexLock lock(leader_mu_);
     leader_.swap(leader);
@@ -117,7 +117,7 @@ class Standby final : public SchedulerServer {
   const StartLeading lead_;
   Address address_;
   std::string advertised_;
-  // One of the two has the port.
+  // Either the forwarder or the leader listens on the port.
   std::unique_ptr<Forwarder> forwarder_;
   std::unique_ptr<SchedulerServer> leader_;
   // Survey is the only reader of `leader_` on another thread.

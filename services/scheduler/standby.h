@@ -11,15 +11,15 @@
 
 namespace farshore {
 
-// Makes a scheduler that serves at an address. It calls its second argument
-// just before it listens.
+// Starts a scheduler that serves at an address. Calls its second argument just
+// before it starts listening.
 using StartLeading =
     std::function<absl::StatusOr<std::unique_ptr<SchedulerServer>>(
         const Address&, absl::FunctionRef<void()>)>;
 
-// One of the schedulers of a shared database. While another leads, it forwards
-// connections there. It calls `lead` whenever it takes the lead, and destroys
-// the result when it loses it.
+// Starts one of several schedulers that share a database. While another leads,
+// this one forwards connections to the leader. On becoming the leader it calls
+// `lead`, and on losing leadership it destroys the result.
 absl::StatusOr<std::unique_ptr<SchedulerServer>> StartStandby(
     const SchedulerServer::Options& options,
     std::shared_ptr<SharedDatabase> database, StartLeading lead);

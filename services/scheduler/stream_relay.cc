@@ -11,8 +11,8 @@ namespace farshore {
 
 namespace {
 
-// Each direction holds one message at a time, so a slow end slows the other. It
-// runs on the event loop alone.
+// Each direction holds one message at a time, which gives backpressure. Runs
+// only on the event loop.
 class StreamRelay : public std::enable_shared_from_this<StreamRelay> {
  public:
   StreamRelay(std::shared_ptr<IncomingStream> client, const Replica& replica)

@@ -8,8 +8,7 @@
 
 namespace farshore {
 
-// Joins a client's stream to one to the session's worker, without parsing its
-// messages.
+// Relays a client's stream to the session's worker, without parsing messages.
 void RelayStream(std::shared_ptr<IncomingStream> call, const Replica& replica);
 
 }  // namespace farshore

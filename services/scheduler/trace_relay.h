@@ -8,8 +8,8 @@
 
 namespace farshore {
 
-// The scheduler's TraceService, which asks the session's worker. Its parts must
-// outlive it.
+// The scheduler's TraceService, which asks the session's worker. The
+// constructor's arguments must outlive the service.
 class TraceRelay final : public v1::TraceService::Service {
  public:
   TraceRelay(Authenticator& authenticator, Scheduler& scheduler)

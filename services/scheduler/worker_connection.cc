@@ -161,8 +161,8 @@ absl::Status WorkerConnection::Call::Outcome(const grpc::Status& status) const {
     return absl::UnavailableError("the worker was lost");
   }
   switch (status.error_code()) {
-    // The credential is right, so another worker or another epoch has taken its
-    // place.
+    // The scheduler sent the right credential, so another worker or another
+    // epoch has replaced the replica.
     case grpc::StatusCode::UNAUTHENTICATED:
     // A server that shuts down cancels its calls.
     case grpc::StatusCode::CANCELLED:
@@ -179,7 +179,8 @@ absl::Status WorkerConnection::Connect() {
     if (absl::IsUnauthenticated(answer)) {
       return AddressInUse(endpoint_.address(), "another worker");
     }
-    // Anything but a server of another kind may be a broken call.
+    // Unimplemented means that the server is no worker. Any other error may be
+    // transient.
     if (!absl::IsUnimplemented(answer)) {
       return absl::UnavailableError(
           absl::StrCat("the scheduler's call to this worker at ",
@@ -227,7 +228,7 @@ absl::Status WorkerConnection::SetSequenceState(
   internal::v1::SetSequenceStateResponse response;
   const auto writer = WorkerStub(endpoint_.control())
                           .SetSequenceState(call.context(), &response);
-  // Each reply may fill a message.
+  // Send each reply separately, since one reply can fill a whole message.
   internal::v1::SetSequenceStateRequest part = request;
   part.mutable_state()->clear_replies();
   writer->Write(part);

@@ -14,7 +14,7 @@
 
 namespace farshore {
 
-// The scheduler's way to one worker, over gRPC.
+// The scheduler's gRPC connection to one worker.
 class WorkerConnection final : public WorkerLink {
  public:
   // With `authorities`, it uses TLS, and the worker's secret is its token.
@@ -26,21 +26,20 @@ class WorkerConnection final : public WorkerLink {
                       : Credentials{secret, authorities, kServerName}),
         secret_(std::move(secret)) {}
 
-  // One call to a worker, which must outlive it. It ends when the worker is
-  // given up.
+  // One call to a worker. Abandon cancels it. The connection must outlive it.
   class Call {
    public:
     Call(WorkerConnection& worker, const std::string& credential,
          std::unique_ptr<grpc::ClientContext> context =
              std::make_unique<grpc::ClientContext>());
-    // The second leg of a client's call, which ends with the first. It keeps
-    // its worker alive. Every link that a server gives its scheduler is a
-    // WorkerConnection.
+    // Forwards the client's call `first_leg`, and is cancelled with it. Keeps
+    // the connection alive. `replica.link` must be a WorkerConnection, as it
+    // always is in a server.
     Call(const Replica& replica, const grpc::ServerContext& first_leg);
 
     Endpoint& endpoint() const { return worker_.endpoint_; }
     grpc::ClientContext* context() const { return context_.get(); }
-    // What the call's `status` means for a client.
+    // Translates the call's `status` into the status for the client.
     absl::Status Outcome(const grpc::Status& status) const;
 
    private:

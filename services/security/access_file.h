@@ -16,14 +16,14 @@ namespace farshore {
 absl::StatusOr<internal::v1::Access> ReadAccess(
     const std::filesystem::path& file);
 
-// Reads the file, or starts afresh if there is none, and replaces it all at
-// once if `edit` succeeds. Edits take turns.
+// Reads the file, or starts empty if there is none, and replaces it atomically
+// if `edit` succeeds. A lock serializes concurrent edits.
 absl::Status EditAccess(
     const std::filesystem::path& file,
     absl::FunctionRef<absl::Status(internal::v1::Access&)> edit);
 
-// Adds a token with the role, tenant and note of `wanted`. Returns its text,
-// which is kept nowhere.
+// Adds a token with the role, tenant and note of `wanted`. Returns the secret;
+// only its hash is stored.
 std::string IssueToken(internal::v1::Token wanted,
                        internal::v1::Access& access);
 

@@ -22,7 +22,7 @@ Roles RolesOf(internal::v1::Role role) {
   }
 }
 
-// The least of them.
+// Names the first role in `roles`: user, admin, worker, scheduler.
 std::string_view RoleName(Roles roles) {
   if (roles & kUserRole) return "a user";
   if (roles & kAdminRole) return "an admin";

@@ -23,12 +23,12 @@ namespace farshore {
 
 inline constexpr char kAuthorizationKey[] = "authorization";
 
-// A set of these.
+// A bit mask of the roles below.
 using Roles = uint8_t;
 inline constexpr Roles kUserRole = 1;
 inline constexpr Roles kAdminRole = 2;
 inline constexpr Roles kWorkerRole = 4;
-// To a worker, the scheduler that it has joined.
+// On a worker: the scheduler that the worker has joined.
 inline constexpr Roles kSchedulerRole = 8;
 inline constexpr Roles kClientRoles = kUserRole | kAdminRole;
 inline constexpr Roles kAllRoles = kClientRoles | kWorkerRole | kSchedulerRole;
@@ -44,11 +44,11 @@ struct Caller {
 // The token in an Authorization header of the Bearer scheme, or nothing.
 std::string_view BearerToken(std::string_view header);
 
-// Knows a server's callers by their tokens. Thread-safe.
+// Identifies a server's callers by their tokens. Thread-safe.
 class Authenticator {
  public:
-  // A call that was let in. While this lives, revoking the token cancels the
-  // call.
+  // An authenticated call's caller. While the pass lives, revoking the token
+  // cancels the call.
   using Pass = std::shared_ptr<const Caller>;
 
   // Unless `guarded`, every caller has all roles, in the default tenant.
@@ -56,8 +56,8 @@ class Authenticator {
 
   bool guarded() const { return guarded_; }
 
-  // Unauthenticated for an unknown token, and PermissionDenied for another
-  // role.
+  // Unauthenticated for an unknown token, and PermissionDenied for a role
+  // outside `allowed`.
   absl::StatusOr<Caller> Identify(std::string_view token, Roles allowed);
   // The authenticator and `call` must outlive the pass.
   absl::StatusOr<Pass> Admit(grpc::ServerContext& call,
@@ -65,12 +65,12 @@ class Authenticator {
 
   // Replaces the tokens and the quotas.
   void Update(const internal::v1::Access& access);
-  // Whoever shows `secret` is the scheduler, whatever Update says.
+  // Gives kSchedulerRole to callers that present `secret`. Update keeps this.
   void TrustScheduler(std::string_view secret);
 
-  // Names the tokens, so that a worker and its scheduler can compare theirs.
+  // A hash of the tokens, so that a worker and its scheduler can compare sets.
   std::string version();
-  // Without the notes and the quotas, which workers do not need.
+  // The tokens to send to workers, without notes and quotas.
   internal::v1::Access Tokens();
   internal::v1::Quota QuotaOf(const Tenant& tenant);
   google::protobuf::Map<std::string, internal::v1::Quota> Quotas();

@@ -78,7 +78,7 @@ absl::StatusOr<OwnedKey> EnsureKey(const fs::path& file) {
   return key;
 }
 
-// As PEM. Without an `issuer`, it signs itself.
+// Returns a certificate as PEM. Without an `issuer`, it is self-signed.
 absl::StatusOr<std::string> Certify(const std::string& name, EVP_PKEY* key,
                                     int days, const Extensions& extensions,
                                     const Identity* issuer) {
@@ -113,7 +113,7 @@ absl::StatusOr<std::string> Certify(const std::string& name, EVP_PKEY* key,
   return ToPem([&](BIO* sink) { PEM_write_bio_X509(sink, made); });
 }
 
-// In OpenSSL's notation.
+// A subject alternative name in OpenSSL's notation, such as "IP:10.0.0.1".
 absl::StatusOr<std::string> AlternativeName(std::string_view host) {
   const std::string bare(absl::StripSuffix(absl::StripPrefix(host, "["), "]"));
   if (Owned<ASN1_OCTET_STRING, ASN1_OCTET_STRING_free>(

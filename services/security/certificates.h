@@ -16,17 +16,17 @@ namespace farshore {
 // Writes ca.crt and ca.key into `folder`, unless they are there.
 absl::Status EnsureAuthority(const std::filesystem::path& folder);
 
-// Writes the three files of `server`, for kServerName and `hosts`, which are
-// names or IP addresses. A key that is there stays, so that renewal changes
-// only one file.
+// Writes `server`'s certificate, key and CA certificate. The certificate covers
+// kServerName and `hosts`, which are names or IP addresses. An existing key is
+// kept, so that renewal changes only one file.
 absl::Status IssueCertificate(const std::filesystem::path& authority,
                               const Exposure& server,
                               const std::vector<std::string>& hosts, int days);
 
-// Those that the server's certificate is for. None, if it has no certificate.
+// The hosts that the server's certificate covers. Empty if there is none.
 absl::StatusOr<std::vector<std::string>> CertifiedHosts(const Exposure& server);
 
-// When the server's certificate expires. Fails if it does not fit the key.
+// When the server's certificate expires. Fails if it does not match the key.
 absl::StatusOr<absl::Time> CheckCertificate(const Exposure& server);
 
 }  // namespace farshore

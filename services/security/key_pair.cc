@@ -46,7 +46,7 @@ absl::Status KeyPair::Present(SSL& connection) const {
   while (const OwnedCertificate issuer = next()) {
     if (SSL_add1_chain_cert(&connection, issuer.get()) != 1) break;
   }
-  // That is how OpenSSL says that no certificate is left.
+  // PEM_R_NO_START_LINE means that no certificate is left.
   if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE) {
     return OpenSslError("cannot read the chain in tls.crt");
   }

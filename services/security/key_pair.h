@@ -13,7 +13,7 @@
 
 namespace farshore {
 
-// What a server shows in a handshake, as PEM.
+// A server's certificate chain and private key, as PEM.
 struct KeyPair {
   static absl::StatusOr<KeyPair> Read(const Exposure& server);
   absl::Status Present(SSL& connection) const;
@@ -23,10 +23,11 @@ struct KeyPair {
   std::string key;
 };
 
-// Follows a server's files. While they are unusable, the last good pair stays.
+// Reloads a server's certificate and key when their files change. While the
+// files are unusable, the last good pair stays in use.
 class KeyPairWatcher {
  public:
-  // Calls `use` now, and later on another thread with each new pair.
+  // Calls `use` at once, and later on another thread with each new pair.
   absl::Status Start(Exposure server, std::function<void(const KeyPair&)> use);
 
  private:

@@ -15,7 +15,7 @@ namespace farshore {
 
 namespace {
 
-// It leaves `message` empty.
+// Leaves `message` empty.
 absl::StatusOr<v1::SubmitRequest> ParseBatch(grpc::ByteBuffer& message) {
   v1::StreamRequest request;
   ABSL_RETURN_IF_ERROR(
@@ -76,7 +76,8 @@ class StreamOpening : public std::enable_shared_from_this<StreamOpening> {
 };
 
 // Batches are read on the event loop. A reply is written by whichever thread
-// has it, since waking the loop for it would cost more than the kernel.
+// has it, since waking the loop for it would take longer than a small kernel
+// does.
 class BatchStream : public std::enable_shared_from_this<BatchStream> {
  public:
   BatchStream(std::shared_ptr<IncomingStream> call, std::string session_id,
@@ -108,8 +109,8 @@ class BatchStream : public std::enable_shared_from_this<BatchStream> {
       const uint64_t bytes = call_->message.Length();
       return OnBatch(bytes, ParseBatch(call_->message));
     }
-    // A broken stream may wait long for its replies, and must not keep out the
-    // next.
+    // Free the session's call slot at once: a broken stream may wait long for
+    // its replies, and must not lock out the client's next stream.
     pass_.reset();
     const absl::MutexLock lock(mu_);
     reading_ = false;
@@ -148,7 +149,7 @@ class BatchStream : public std::enable_shared_from_this<BatchStream> {
     Proceed();
   }
 
-  // Starts whatever can start.
+  // Starts the next write, read or finish, whichever are possible.
   void Proceed() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
     for (; !writing_ && !owed_.empty(); owed_.pop_front()) {
       const std::optional<SharedReply>& reply = owed_.front().reply;
@@ -195,7 +196,7 @@ class BatchStream : public std::enable_shared_from_this<BatchStream> {
   bool reading_ ABSL_GUARDED_BY(mu_) = true;
   bool writing_ ABSL_GUARDED_BY(mu_) = false;
   bool finishing_ ABSL_GUARDED_BY(mu_) = false;
-  // A batch will get no reply, so none after it may.
+  // One batch got no reply, so later replies must not be sent either.
   bool cut_short_ ABSL_GUARDED_BY(mu_) = false;
   // Set once no more batches will be read. It is sent after the last reply.
   std::optional<absl::Status> outcome_ ABSL_GUARDED_BY(mu_);

@@ -29,12 +29,12 @@ struct IncomingStream {
   grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream{
       &context};
   Authenticator::Pass caller;
-  // The latest that was read.
+  // The latest message read from the client.
   grpc::ByteBuffer message;
 };
 
-// Takes a call over, on the event loop. If it fails, the call ends with that
-// status.
+// Takes ownership of a stream, on the event loop. If the handler fails, the
+// call ends with that status.
 using StreamHandler = std::function<absl::Status(
     std::shared_ptr<IncomingStream>, v1::SubmitRequest first)>;
 

@@ -15,7 +15,8 @@ namespace farshore {
 // The one thread that drives a server's streams. Its handlers must not block.
 class EventLoop {
  public:
-  // One kind of asynchronous operation of one call, at most one at a time.
+  // A slot for one kind of asynchronous operation on a call, such as its reads.
+  // At most one operation per slot may be pending.
   class Operation {
    public:
     Operation() = default;
@@ -34,7 +35,7 @@ class EventLoop {
     std::shared_ptr<void> call_;
   };
 
-  // Keeps the queue open for a call that may yet start an operation on it.
+  // Keeps the completion queue open while a call may still start operations.
   class Use {
    public:
     explicit Use(EventLoop& loop);

@@ -28,7 +28,7 @@ class HttpServer {
   // Takes no more requests, and returns at once.
   void Stop();
 
-  // With the port that it got.
+  // The listening address, with the port that was actually bound.
   const Address& address() const { return address_; }
 
  private:

@@ -9,7 +9,7 @@
 
 namespace farshore {
 
-// The two ends of a call that returns bytes as the `data` of its messages.
+// Helpers for both ends of a call that streams bytes in its messages' `data`.
 
 // A ByteSink that writes to `writer`.
 template <typename Message>

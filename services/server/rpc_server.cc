@@ -26,8 +26,8 @@ absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> ServerCredentialsFor(
   ABSL_ASSIGN_OR_RETURN(const absl::Time expiry, CheckCertificate(exposure));
   ABSL_LOG_IF(WARNING, expiry < absl::Now())
       << exposure.certificate().native() << " has expired";
-  // gRPC's own watcher takes up files that it cannot use, and then refuses
-  // every connection.
+  // gRPC's own file watcher loads unusable files, and then refuses every
+  // connection.
   const auto provider = std::make_shared<tls::InMemoryCertificateProvider>();
   ABSL_RETURN_IF_ERROR(watcher.Start(exposure, [provider](const KeyPair& pair) {
     const absl::Status taken = provider->UpdateIdentityKeyCertPair(
@@ -70,8 +70,8 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
   }
   for (grpc::Service* service : options.services)
     builder.RegisterService(service);
-  // With this queue, gRPC's idle threads leave the sockets to whoever drives
-  // it.
+  // With a frequently polled queue, gRPC's idle threads leave the sockets to
+  // the event loop.
   std::unique_ptr<grpc::ServerCompletionQueue> queue =
       builder.AddCompletionQueue(/*is_frequently_polled=*/true);
   self->server_ = builder.BuildAndStart();

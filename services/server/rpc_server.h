@@ -22,11 +22,11 @@ class RpcServer {
   struct Options {
     std::string listen;
     Exposure exposure;
-    // They must outlive the server.
+    // The services must outlive the server.
     std::vector<grpc::Service*> services;
-    // The names of those that are for clients.
+    // The names of the public services, for health checks and reflection.
     std::vector<std::string> listed;
-    // What its health is.
+    // Whether health checks report SERVING.
     std::function<bool()> serving = [] { return true; };
   };
 
@@ -37,7 +37,7 @@ class RpcServer {
   // Cancels the calls that are left, and waits for their handlers.
   ~RpcServer();
 
-  // With the port that it got.
+  // The listening address, with the port that was actually bound.
   const Address& address() const { return address_; }
   EventLoop& loop() { return *loop_; }
 

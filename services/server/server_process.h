@@ -16,8 +16,8 @@ namespace farshore {
 // What a server prints, with its address, once it is ready.
 inline constexpr std::string_view kReadyLine = "listening on ";
 
-// `farshore serve`, `scheduler` or `worker` as a child process. It is asked to
-// stop when this is destroyed.
+// `farshore serve`, `scheduler` or `worker` as a child process. The destructor
+// asks the child to stop.
 class ServerProcess {
  public:
   // Runs the `farshore` that lies beside this program, and returns at once.
@@ -40,8 +40,8 @@ class ServerProcess {
   std::string address_;
 };
 
-// Starts a `farshore serve` on a free loopback port, whose data goes with it,
-// and returns when it is ready.
+// Starts a `farshore serve` on a free loopback port, with temporary data, and
+// returns when it is ready.
 absl::StatusOr<ServerProcess> StartPrivateCluster(
     const std::vector<std::string>& flags,
     std::vector<std::string> environment = Subprocess::CurrentEnvironment());

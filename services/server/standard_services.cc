@@ -38,7 +38,7 @@ class Health final : public grpc::health::v1::Health::Service {
   grpc::Status Watch(grpc::ServerContext* context,
                      const HealthCheckRequest* request,
                      grpc::ServerWriter<HealthCheckResponse>* writer) override {
-    // Each takes a thread, and needs no token.
+    // Each watcher takes a thread and needs no token, so limit their number.
     constexpr int kMaxWatchers = 64;
     const absl::Cleanup leave = [&] { --watchers_; };
     if (++watchers_ > kMaxWatchers) {
@@ -71,7 +71,7 @@ class Health final : public grpc::health::v1::Health::Service {
   std::atomic<int> watchers_ = 0;
 };
 
-// Gives `file`, and then all that it imports.
+// Adds `file` and its transitive imports to `response`.
 void Describe(const FileDescriptor* file,
               grpc::reflection::v1::FileDescriptorResponse& response) {
   std::vector<const FileDescriptor*> files = {file};
@@ -108,7 +108,7 @@ ServerReflectionResponse Answer(const ServerReflectionRequest& request,
     }
   } else if (pool.FindMessageTypeByName(
                  request.all_extension_numbers_of_type())) {
-    // The contract extends nothing.
+    // Farshore's protos have no extensions, so the list is empty.
     response.mutable_all_extension_numbers_response()->set_base_type_name(
         request.all_extension_numbers_of_type());
   } else {

@@ -74,7 +74,7 @@ class UseHistory {
  private:
   struct Series {
     double busy_seconds = 0;
-    // Shares of its time and of its memory.
+    // The fraction of time busy, and the fraction of memory used.
     std::deque<std::pair<float, float>> samples;
   };
 
@@ -83,13 +83,14 @@ class UseHistory {
   std::map<std::string, Series> devices_ ABSL_GUARDED_BY(mu_);
 };
 
-// Built up from nothing, so that a new field shows nothing of other tenants.
+// The part of `all` that a tenant may see. Fields are copied one by one, so
+// that a new field is hidden by default.
 Overview NarrowedTo(const Tenant& tenant, const Overview& all) {
   Overview own;
   own.set_version(all.version());
   own.set_leading(all.leading());
   own.set_only_tenant(tenant);
-  // The database's own words may name its address.
+  // The database's error message may reveal its address.
   if (!all.catalog_problem().empty())
     own.set_catalog_problem("the catalog is out of reach");
   if (const auto it = all.tenants().find(tenant); it != all.tenants().end())
@@ -124,7 +125,7 @@ Overview NarrowedTo(const Tenant& tenant, const Overview& all) {
   return own;
 }
 
-// A browser can be asked only for a password, so that is the token.
+// Browsers can only prompt for Basic credentials, so the password is the token.
 std::string TokenOf(const Request& request) {
   constexpr std::string_view kBasic = "Basic ";
   const std::string header = request.get_header_value(kAuthorizationKey);
@@ -221,8 +222,8 @@ class RunningStatusServer final : public StatusServer {
 
   std::string Metrics() const {
     std::optional<absl::Time> expiry;
-    // One that cannot be read counts as expired, so that the same alert tells
-    // of it.
+    // An unreadable certificate counts as expired, so that the expiry alert
+    // fires.
     if (!exposure_.tls.empty())
       expiry = CheckCertificate(exposure_).value_or(absl::UnixEpoch());
     return FormatMetrics(Survey(), authenticator_.refusals(), expiry);

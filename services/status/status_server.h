@@ -15,13 +15,13 @@ namespace farshore {
 // destroyed.
 class StatusServer {
  public:
-  // `authenticator` and `scheduler` must outlive it.
+  // `authenticator` and `scheduler` must outlive the server.
   static absl::StatusOr<std::unique_ptr<StatusServer>> Start(
       const std::string& listen, const Exposure& exposure,
       Authenticator& authenticator, SchedulerServer& scheduler);
   virtual ~StatusServer() = default;
 
-  // With the port that it got.
+  // The listening address, with the port that was actually bound.
   virtual const Address& address() const = 0;
 };
 

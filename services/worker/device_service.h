@@ -12,7 +12,7 @@
 
 namespace farshore {
 
-// A worker's DeviceService: the direct path, and the far end of the relay.
+// A worker's DeviceService, called directly by clients and by the relay.
 class DeviceService final : public RawStreamService {
  public:
   // TraceService, for the same sessions.
@@ -28,7 +28,7 @@ class DeviceService final : public RawStreamService {
     DeviceService& devices_;
   };
 
-  // `authenticator` and `worker` must outlive it.
+  // `authenticator` and `worker` must outlive this object.
   DeviceService(Authenticator& authenticator, Worker& worker,
                 std::string worker_id, const Endpoint& scheduler)
       : authenticator_(authenticator),
@@ -78,7 +78,8 @@ class DeviceService final : public RawStreamService {
                            const Caller& caller, const std::string& id,
                            absl::FunctionRef<absl::Status(WorkerSession&)> use);
 
-  // For a call that may wait, of which a session can have only so many.
+  // Like WithSession, for a call that may block. Each session allows only
+  // kMaxCallsPerSession of those.
   grpc::Status WaitOnSession(
       const grpc::ServerContext& context, const Caller& caller,
       const std::string& id,
@@ -96,7 +97,7 @@ class DeviceService final : public RawStreamService {
   Authenticator& authenticator_;
   Worker& worker_;
   const std::string worker_id_;
-  // It lacks the worker's token.
+  // Has no token: forwarded calls carry their caller's token, not the worker's.
   Endpoint scheduler_;
   Traces traces_{*this};
 };

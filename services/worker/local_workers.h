@@ -23,14 +23,15 @@ class LocalWorkers {
       : scheduler_(std::move(scheduler)),
         data_dir_(std::move(data_dir)),
         flags_(std::move(flags)) {}
-  // All stop at once, not one after another.
+  // Signals all workers first, so that they stop in parallel.
   ~LocalWorkers() { Signal(SIGTERM); }
 
   // Returns when all are ready.
   absl::Status Start(size_t count);
   void ReplaceDead();
-  // Lets them drain, for which the scheduler has to run, until `insisted()`.
-  // Fails if a worker does, which then logs the sessions that it dropped.
+  // Drains and stops the workers, which needs the scheduler to be running.
+  // `insisted()` cuts the drain short. Fails if a worker exits with an error;
+  // that worker logs the sessions that it dropped.
   absl::Status Stop(StopCheck insisted);
 
  private:

@@ -41,7 +41,7 @@ absl::Duration Membership::Beat() {
   absl::Status status = Report(/*leaving=*/false);
   if (absl::IsNotFound(status)) {
     status = Join();
-    // The answer says which of its copies are stale.
+    // Report at once: the response says which replicas are stale.
     if (status.ok()) status = Report(/*leaving=*/false);
   }
   if (in_touch_.exchange(status.ok()) != status.ok()) {
@@ -51,7 +51,8 @@ absl::Duration Membership::Beat() {
     ABSL_LOG_IF(INFO, status.ok()) << "found the scheduler again";
   }
   drain_asked_ = asking;
-  // Calls wait for it to be back, and a drain for its sessions to be gone.
+  // Report more often while clients wait for the scheduler to hear from this
+  // worker again, or while a drain waits for the sessions to be gone.
   const bool awaited = worker_.HasSessions() && (draining_ || !status.ok());
   return awaited ? period_ / 10 : period_;
 }

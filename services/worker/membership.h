@@ -13,11 +13,12 @@
 
 namespace farshore {
 
-// Keeps a worker in its cluster. One thread joins, beats and leaves; any may
-// call the rest.
+// Keeps a worker registered with its scheduler. Join, Beat and Leave must be
+// called from one thread at a time. The other methods are thread-safe.
 class Membership {
  public:
-  // `registration` lacks only the sessions. The others must outlive this.
+  // Join adds the sessions to `registration`. The other arguments must outlive
+  // this object.
   Membership(Endpoint& scheduler, Worker& worker, Authenticator& authenticator,
              internal::v1::RegisterRequest registration)
       : scheduler_(scheduler),
@@ -33,12 +34,12 @@ class Membership {
   absl::Duration Beat();
 
   void Leave();
-  // How often the scheduler wants a report. Known once it has joined.
+  // How often the scheduler wants a report. Set by Join.
   absl::Duration period() const { return period_; }
 
   // Later reports ask the scheduler to take the sessions away.
   void AskForDrain() { wants_drain_ = true; }
-  // Whether one of those has been answered, or has failed.
+  // Whether a report with that request has been answered, or has failed.
   bool drain_asked() const { return drain_asked_; }
   bool in_touch() const { return in_touch_; }
 
@@ -50,7 +51,7 @@ class Membership {
   Authenticator& authenticator_;
   internal::v1::RegisterRequest registration_;
   absl::Duration period_;
-  // As the scheduler last said.
+  // From the scheduler's latest heartbeat response.
   bool draining_ = false;
   std::atomic<bool> in_touch_ = true;
   std::atomic<bool> wants_drain_ = false;

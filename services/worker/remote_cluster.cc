@@ -16,7 +16,8 @@ namespace {
 
 using SchedulerStub = internal::v1::SchedulerService::Stub;
 
-// A call that the scheduler keeps something for, for as long as it lasts.
+// A streaming call that holds a resource on the scheduler, such as a blob hold
+// or a compile claim, until the call ends.
 template <typename Request, typename Response>
 class Conversation {
  public:

@@ -14,7 +14,7 @@
 namespace farshore {
 
 // The scheduler's blobs and programs, and other workers' exports, as a worker
-// reaches them over gRPC. `scheduler` must outlive it.
+// reaches them over gRPC. `scheduler` must outlive this object.
 class RemoteCluster final : public BlobStore,
                             public ProgramIndex,
                             public ExportSource {

@@ -24,33 +24,37 @@ class WorkerServer {
     // HOST or HOST:PORT, where others reach it. Empty: where it listens.
     std::string advertise;
     Exposure exposure;
-    // With TLS: what it shows to the scheduler and to other workers.
+    // With TLS: the token that the worker sends to the scheduler and other
+    // workers.
     std::filesystem::path token_file;
     std::filesystem::path data_dir;
     uint64_t cache_capacity = 16 * kGiB;
-    // On one piece of hardware.
+    // Per physical device.
     uint32_t max_sessions = 32;
     // How long to wait for a scheduler that is not up yet.
     absl::Duration join_timeout = absl::Seconds(30);
     // How long Drain may take. Kubernetes waits 30 seconds by default.
     absl::Duration drain_timeout = absl::Seconds(25);
-    // Its scheduler is the process that started it, and so never comes back.
+    // The scheduler is this worker's parent process, so once gone it never
+    // returns.
     bool embedded = false;
-    // Its scheduler's data goes when it stops, so a drain would keep nothing.
+    // The scheduler deletes its data when it stops, so a drain would save
+    // nothing.
     bool temporary = false;
-    // Start fills in its `id`, its driver cache, and what follows from TLS.
+    // Start fills in the `id`, the driver cache, and the settings that TLS
+    // implies.
     Worker::Options worker;
   };
 
-  // Returns once the scheduler has taken the worker in.
+  // Returns once the scheduler has registered the worker.
   static absl::StatusOr<std::unique_ptr<WorkerServer>> Start(Options options,
                                                              StopCheck stopped);
   virtual ~WorkerServer() = default;
 
   virtual const Address& address() const = 0;
 
-  // Has the scheduler take its sessions away, and returns when they are gone or
-  // time is up. DataLoss names those that will end with the worker.
+  // Asks the scheduler to move the worker's sessions, and returns when they are
+  // gone or time is up. DataLoss names the sessions that end with the worker.
   virtual absl::Status Drain(StopCheck stopped) = 0;
 };
 

@@ -72,7 +72,7 @@ grpc::Status WorkerService::PullExport(
       worker_.exports().Pull(request->tenant(), request->ticket(),
                              request->keep(), SendPiecesTo(writer));
   if (absl::IsNotFound(pulled)) {
-    // Its exports move with a session.
+    // A session's exports move with it, so the caller should look again.
     const auto exporter = worker_.FindSession(
         Ticket::Parse(request->ticket()).value_or(Ticket()).session_id);
     if (exporter && exporter->away()) return ToGrpc(Moved());

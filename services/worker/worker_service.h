@@ -11,8 +11,8 @@
 
 namespace farshore {
 
-// What the scheduler and other workers call. `authenticator` and `worker` must
-// outlive it.
+// The service that the scheduler and other workers call. `authenticator` and
+// `worker` must outlive this object.
 class WorkerService final : public internal::v1::WorkerService::Service {
  public:
   WorkerService(Authenticator& authenticator, Worker& worker,

@@ -18,7 +18,7 @@ namespace farshore {
 
 namespace {
 
-// Only ever added to. Records are the messages of stored.proto.
+// Append only. Records are the messages of stored.proto.
 constexpr std::array<std::string_view, 1> kPostgresMigrations = {R"sql(
   CREATE TABLE starts (
     generation BIGINT PRIMARY KEY, leader TEXT NOT NULL, renewed TIMESTAMPTZ NOT NULL);
@@ -41,13 +41,13 @@ absl::Status Deposed() {
   return absl::AbortedError("this scheduler does not lead the cluster");
 }
 
-// One connection, which is made again after it breaks. Thread-safe.
+// One database connection, which reconnects after it breaks. Thread-safe.
 class Link {
  public:
   explicit Link(std::string url) : url_(std::move(url)) {}
 
-  // Commits if `work` succeeds. It may be called twice, since a connection
-  // shows that it has broken only when it is used.
+  // Commits if `work` succeeds. `work` may run twice, since a broken connection
+  // is detected only on use.
   absl::Status Transact(absl::FunctionRef<absl::Status(pqxx::work&)> work) {
     const absl::MutexLock lock(mu_);
     for (bool may_be_stale = connection_.has_value();; may_be_stale = false) {
@@ -70,8 +70,8 @@ class Link {
     }
   }
 
-  // The text that runs a statement, so that many can go in one round trip. Call
-  // it from `work`.
+  // Returns SQL that executes `statement`, so that many statements can share
+  // one round trip. Call it only inside Transact.
   std::string TextOf(pqxx::work& transaction,
                      const Database::Statement& statement) {
     mu_.AssertHeld();
@@ -97,9 +97,9 @@ class Link {
         {"tcp_user_timeout", "5000"},
         {"fallback_application_name", "farshore"}};
     connection_.emplace(url_, settings);
-    // A leader that freezes within a write, or waits for somebody's lock, must
-    // not hold its successor up. The other two undo what a database may have
-    // set.
+    // The timeouts keep a leader that freezes in a write, or waits for a lock,
+    // from blocking its successor. The other two settings override database
+    // defaults.
     pqxx::nontransaction(*connection_).exec(R"sql(
       SET idle_in_transaction_session_timeout = '3s';
       SET lock_timeout = '3s';
@@ -147,7 +147,8 @@ class Postgres final : public SharedDatabase {
     std::optional<std::string> other;
     uint32_t generation = 0;
     ABSL_RETURN_IF_ERROR(lease_.Transact([&](pqxx::work& transaction) {
-      // While the database was away or stalled, the leader could not renew.
+      // The leader could not renew while the database was down or stalled, so
+      // its lease counts from the end of the stall.
       const auto now =
           transaction.query_value<double>("SELECT extract(epoch FROM now())");
       const double lease = absl::ToDoubleSeconds(kLease);
@@ -215,8 +216,8 @@ class Postgres final : public SharedDatabase {
   absl::Status Write(Catalog::Survives survives,
                      std::span<const Statement> statements) override {
     return data_.Transact([&](pqxx::work& transaction) {
-      // This lock keeps a successor waiting until the write is over, and lets
-      // renewals pass.
+      // This row lock blocks a successor until the write ends, but does not
+      // block lease renewals.
       if (transaction
               .exec(absl::StrCat("SELECT FROM starts", Own(), " FOR KEY SHARE"))
               .empty()) {
@@ -252,7 +253,8 @@ class Postgres final : public SharedDatabase {
   }
 
  private:
-  // Picks the row of `starts` while this scheduler leads.
+  // A WHERE clause that matches the `starts` row only while this scheduler
+  // leads.
   std::string Own() const {
     return absl::StrCat(" WHERE leader <> '' AND generation = ",
                         generation_.load());
@@ -268,12 +270,12 @@ class Postgres final : public SharedDatabase {
   }
 
   Link data_;
-  // Apart, so that a long write does not cost the lead.
+  // A separate connection, so that a long write cannot delay lease renewal.
   Link lease_;
-  // Seconds by the database's clock, or 0. Only `lease_`'s work uses them.
+  // Seconds by the database's clock, or 0. Used only in `lease_` transactions.
   double last_campaign_ = 0;
   double stall_ended_ = 0;
-  // Under which it leads, or 0.
+  // The generation in which this scheduler leads, or 0.
   std::atomic<uint32_t> generation_ = 0;
   std::atomic<int64_t> renewed_nanos_ = 0;
 };
@@ -282,7 +284,8 @@ class Postgres final : public SharedDatabase {
 
 absl::StatusOr<std::unique_ptr<SharedDatabase>> OpenPostgres(
     const std::string& url) {
-  // libpq would repeat anything else in its error, password and all.
+  // Check the URL here: libpq would quote a bad one in its error, with the
+  // password.
   const std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)> parsed(
       PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
   if (!parsed ||

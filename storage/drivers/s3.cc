@@ -33,7 +33,7 @@ namespace s3 = Aws::S3::Model;
 // S3 takes 10,000 parts, so an object can have over 300 GiB.
 constexpr size_t kPartBytes = 32 << 20;
 
-// Tries for about 13 s. A call that timed out has had its time.
+// Retries for about 13 s, but never after a timeout (libcurl's code 28).
 class Retries final : public Aws::Client::DefaultRetryStrategy {
  public:
   Retries() : DefaultRetryStrategy(9) {}
@@ -183,7 +183,7 @@ absl::StatusOr<std::unique_ptr<Bucket>> OpenS3(const std::string& url) {
     settings.endpointOverride = endpoint;
     settings.useVirtualAddressing = false;
   }
-  // libcurl looks for authorities only where it was installed.
+  // libcurl looks for CA certificates only under its own install prefix.
   for (const char* file : std::initializer_list<const char*>{
            std::getenv("AWS_CA_BUNDLE"), std::getenv("SSL_CERT_FILE"),
            "/etc/ssl/certs/ca-certificates.crt",
@@ -191,14 +191,15 @@ absl::StatusOr<std::unique_ptr<Bucket>> OpenS3(const std::string& url) {
     if (settings.caFile.empty() && file && access(file, R_OK) == 0)
       settings.caFile = file;
   }
-  // Blobs have their digests, and not every store knows S3's newer checksums.
+  // Blobs are verified by digest, and not every store supports S3's newer
+  // checksums.
   settings.checksumConfig.requestChecksumCalculation =
       Aws::Client::RequestChecksumCalculation::WHEN_REQUIRED;
   settings.checksumConfig.responseChecksumValidation =
       Aws::Client::ResponseChecksumValidation::WHEN_REQUIRED;
   settings.retryStrategy = std::make_shared<Retries>();
   settings.connectTimeoutMs = 5'000;
-  // Without a byte moving.
+  // An idle timeout: how long a request may go without transferring a byte.
   settings.requestTimeoutMs = 20'000;
   settings.allowSystemProxy = true;
   settings.maxConnections = 64;
