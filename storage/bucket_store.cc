@@ -71,17 +71,17 @@ BlobUsage BucketStore::Usage() {
   return ledger_.Usage();
 }
 
-void BucketStore::TakeTurn(const Key& key) {
+void BucketStore::LockKey(const Key& key) {
   const auto is_free = [&]() ABSL_SHARED_LOCKS_REQUIRED(mu_) {
-    return !turns_.contains(key);
+    return !locked_keys_.contains(key);
   };
   const absl::MutexLock lock(mu_, absl::Condition(&is_free));
-  turns_.insert(key);
+  locked_keys_.insert(key);
 }
 
-void BucketStore::EndTurn(const Key& key) {
+void BucketStore::UnlockKey(const Key& key) {
   const absl::MutexLock lock(mu_);
-  turns_.erase(key);
+  locked_keys_.erase(key);
 }
 
 absl::Status BucketStore::Read(const Tenant& tenant, const Digest& digest,
@@ -103,8 +103,8 @@ absl::Status BucketStore::Read(const Tenant& tenant, const Digest& digest,
 
 absl::Status BucketStore::Fetch(const Key& key, uint64_t size) {
   constexpr uint64_t kRangeBytes = 16 * kMiB;
-  TakeTurn(key);
-  const absl::Cleanup end_turn = [&] { EndTurn(key); };
+  LockKey(key);
+  const absl::Cleanup unlock_key = [&] { UnlockKey(key); };
   if (local_.Find(key.first, key.second)) return absl::OkStatus();
   ABSL_ASSIGN_OR_RETURN(const auto writer,
                         local_.StartWrite(key.first, key.second, size));
@@ -155,12 +155,12 @@ absl::Status BucketStore::Publish(const Tenant& tenant, const Digest& digest) {
   ABSL_ASSIGN_OR_RETURN(const BlobHold hold, Hold(tenant, {&digest, 1}));
   const uint64_t reserved = hold.sizes()[0] ? 0 : size;
   ABSL_RETURN_IF_ERROR(Reserve(tenant, reserved));
-  TakeTurn(key);
+  LockKey(key);
   absl::Status stored = bucket_.Put(ObjectOf(key), [&](ByteSink sink) {
     return local_.Read(tenant, digest, 0, sink);
   });
   const absl::MutexLock lock(mu_);
-  turns_.erase(key);
+  locked_keys_.erase(key);
   ledger_.Unreserve(tenant, reserved);
   if (stored.ok()) ledger_.Add(key, size, /*fresh=*/true);
   return stored;
@@ -173,13 +173,13 @@ absl::Status BucketStore::Reserve(const Tenant& tenant, uint64_t size) {
     const absl::MutexLock lock(mu_);
     ABSL_ASSIGN_OR_RETURN(evicted, ledger_.Reserve(tenant, size));
     // Nobody holds an evicted blob, so its key cannot be locked already.
-    turns_.insert(evicted.begin(), evicted.end());
+    locked_keys_.insert(evicted.begin(), evicted.end());
   }
   const bool may_delete = !evicted.empty() && is_owner_();
   for (const Key& key : evicted) {
     // An object that is not deleted is found again at the next start.
     if (may_delete) bucket_.Delete(ObjectOf(key)).IgnoreError();
-    EndTurn(key);
+    UnlockKey(key);
   }
   return absl::OkStatus();
 }

@@ -60,8 +60,8 @@ class BucketStore final : public BlobStore {
       ABSL_LOCKS_EXCLUDED(mu_);
   void Release(std::span<const Key> keys) ABSL_LOCKS_EXCLUDED(mu_);
   // A per-key lock: only one thread at a time may access a key's object.
-  void TakeTurn(const Key& key) ABSL_LOCKS_EXCLUDED(mu_);
-  void EndTurn(const Key& key) ABSL_LOCKS_EXCLUDED(mu_);
+  void LockKey(const Key& key) ABSL_LOCKS_EXCLUDED(mu_);
+  void UnlockKey(const Key& key) ABSL_LOCKS_EXCLUDED(mu_);
 
   Bucket& bucket_;
   DirectoryStore& local_;
@@ -70,7 +70,7 @@ class BucketStore final : public BlobStore {
 
   absl::Mutex mu_;
   BlobLedger ledger_ ABSL_GUARDED_BY(mu_);
-  absl::flat_hash_set<Key> turns_ ABSL_GUARDED_BY(mu_);
+  absl::flat_hash_set<Key> locked_keys_ ABSL_GUARDED_BY(mu_);
 };
 
 }  // namespace farshore

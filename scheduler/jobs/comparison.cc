@@ -127,7 +127,7 @@ void Comparer::Add(std::string_view actual, std::string_view reference) {
   }
 }
 
-std::string Comparer::Complaint() const {
+std::string Comparer::ErrorMessage() const {
   return absl::StrFormat("%d of %d elements are wrong, by up to %g: %s",
                          outcome_.wrong(), elements_, outcome_.worst_error(),
                          first_wrong_);

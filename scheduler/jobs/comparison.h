@@ -25,7 +25,7 @@ class Comparer {
 
   const v1::Comparison& outcome() const { return outcome_; }
   // An error message. Call it only if an element was wrong.
-  std::string Complaint() const;
+  std::string ErrorMessage() const;
 
  private:
   const v1::CompareStep& step_;

@@ -15,7 +15,7 @@ namespace {
 // While one task compiles or copies, another keeps the device busy.
 constexpr uint32_t kGrantsPerDevice = 2;
 // Grants that wait in the admission queue for a full device.
-constexpr int kMostQueuedGrants = 64;
+constexpr int kMaxQueuedGrants = 64;
 // In this time a job's service decays to about a third.
 constexpr absl::Duration kDecayTime = absl::Seconds(10);
 // How long a tenant gets no grant, once its quota has refused a session.
@@ -175,11 +175,11 @@ std::vector<Grant*> FairShare::NewGrants(const std::set<JobPtr>& running,
     return grant.queued && !grant.opened;
   });
   std::vector<Grant*> granted;
-  while (granted.size() < kMostNewGrantsPerRound) {
+  while (granted.size() < kMaxNewGrantsPerRound) {
     const DeviceOffer* offer = nullptr;
     const std::vector<JobPtr> ranking = Ranking(running);
     const auto job = std::ranges::find_if(ranking, [&](const JobPtr& each) {
-      offer = BestOffer(each, offers, queued < kMostQueuedGrants);
+      offer = BestOffer(each, offers, queued < kMaxQueuedGrants);
       return offer != nullptr;
     });
     if (job == ranking.end()) break;
@@ -202,22 +202,22 @@ bool FairShare::ShouldYield(const Grant& grant, const DeviceOffer* offer,
   const JobPtr& job = grant.job;
   if (!offer || offer->closed) return true;
   if (!grant.opened && job->queue->ReadyFor(*grant.device) == 0) return true;
-  const bool had_its_turn = grant.opened && now_ - *grant.opened > kTurn;
-  if (had_its_turn && offer->awaited) return true;
+  const bool slice_expired = grant.opened && now_ - *grant.opened > kTimeSlice;
+  if (slice_expired && offer->awaited) return true;
 
   const auto goes_first = [&](const JobPtr& rival) {
     if (rival->tenant != job->tenant) {
       const TenantShare& other = tenants_.at(rival->tenant);
       // A tenant that is at its quota could not take the device.
-      return had_its_turn &&
-             other.total + (2 * kTurn) < tenants_.at(job->tenant).total &&
+      return slice_expired &&
+             other.total + (2 * kTimeSlice) < tenants_.at(job->tenant).total &&
              now_ - other.refused > 4 * kQuotaPause;
     }
     if (rival->request.priority() != job->request.priority()) {
       return rival->request.priority() > job->request.priority();
     }
-    return had_its_turn &&
-           jobs_.at(rival).total() + (2 * kTurn) < jobs_.at(job).total();
+    return slice_expired &&
+           jobs_.at(rival).total() + (2 * kTimeSlice) < jobs_.at(job).total();
   };
   return std::ranges::any_of(ranking, [&](const JobPtr& rival) {
     // The rival may want the hardware through its other API.

@@ -43,8 +43,8 @@ struct Grant {
 class FairShare {
  public:
   // How long a grant keeps its device while others want it.
-  static constexpr absl::Duration kTurn = absl::Seconds(2);
-  static constexpr size_t kMostNewGrantsPerRound = 64;
+  static constexpr absl::Duration kTimeSlice = absl::Seconds(2);
+  static constexpr size_t kMaxNewGrantsPerRound = 64;
 
   // Revokes the grants that should yield, and returns new grants for the caller
   // to run. Also sets each job's `sessions` and `waiting_for`.
@@ -66,8 +66,8 @@ class FairShare {
 
  private:
   struct JobShare {
-    // Recent usage, plus one turn for each current grant.
-    absl::Duration total() const { return service + (grants * kTurn); }
+    // Recent usage, plus one time slice for each current grant.
+    absl::Duration total() const { return service + (grants * kTimeSlice); }
 
     // Session time used. It decays, so that old usage soon stops counting.
     absl::Duration service;

@@ -14,11 +14,11 @@ namespace {
 // Quick tasks share a batch of about this long, since each would otherwise cost
 // several round trips.
 constexpr absl::Duration kBatchTime = absl::Milliseconds(50);
-constexpr int64_t kMostTasksPerBatch = 128;
+constexpr int64_t kMaxTasksPerBatch = 128;
 // How long an idle session waits for other results to unblock more tasks.
 constexpr absl::Duration kLinger = absl::Milliseconds(200);
 
-bool MayPassNextTime(v1::Verdict verdict) {
+bool IsRetryable(v1::Verdict verdict) {
   return verdict == v1::VERDICT_LOST || verdict == v1::VERDICT_OUT_OF_MEMORY;
 }
 
@@ -87,11 +87,10 @@ void JobSession::Feed(TaskRunner& runner) {
             : runner.RunTogether(tasks).value_or(std::vector<v1::TaskResult>());
     const absl::Duration took = scheduler_.now() - start;
     const auto count = static_cast<int64_t>(results.size());
-    most =
-        runner.met_stateful_program()
-            ? 1
-            : std::max<int64_t>(1, std::min({kBatchTime * count / took,
-                                             4 * count, kMostTasksPerBatch}));
+    most = runner.met_stateful_program()
+               ? 1
+               : std::max<int64_t>(1, std::min({kBatchTime * count / took,
+                                                4 * count, kMaxTasksPerBatch}));
     Finish(tasks, std::move(results));
 
     const absl::MutexLock lock(state_.mu);
@@ -174,11 +173,11 @@ void JobSession::Finish(std::span<const ReadyTask> tasks,
   for (size_t i = tasks.size(); i-- > 0;) {
     TaskQueue::Traits& traits = job.queue->TraitsOf(tasks[i].index);
     traits.alone = true;
-    const bool may_pass =
-        finished.empty() || MayPassNextTime(finished[i].result.verdict());
+    const bool retryable =
+        finished.empty() || IsRetryable(finished[i].result.verdict());
     const bool counts =
         !finished.empty() && !state_.stopping && !grant_.draining;
-    if (!may_pass || (counts && traits.retries++ >= retries)) {
+    if (!retryable || (counts && traits.retries++ >= retries)) {
       state_.finished.push_back(std::move(finished[i]));
     } else if (counts && traits.retries > 1 &&
                traits.memory <= grant_.device->memory()) {

@@ -143,7 +143,7 @@ v1::ListJobsResponse JobTable::List(const Tenant& tenant,
 }
 
 void JobTable::Survey(internal::v1::Overview& overview) const {
-  constexpr int kMostEndedListed = 20;
+  constexpr int kMaxEndedListed = 20;
   absl::flat_hash_map<std::string_view, int> ended;
   auto& tenants = *overview.mutable_tenants();
   for (const auto& [key, job] : jobs_) {
@@ -152,7 +152,7 @@ void JobTable::Survey(internal::v1::Overview& overview) const {
     if (job->running()) {
       tenant.mutable_use()->set_queued_tasks(tenant.use().queued_tasks() +
                                              TasksLeft(job->info));
-    } else if (++ended[job->tenant] > kMostEndedListed) {
+    } else if (++ended[job->tenant] > kMaxEndedListed) {
       continue;
     }
     auto& listed = *overview.add_jobs();

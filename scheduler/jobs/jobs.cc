@@ -219,7 +219,7 @@ void Jobs::StartSessions(std::span<const DeviceOffer> offers) {
     sessions_.push_back(std::async(std::launch::async, &JobSession::Run,
                                    JobSession(scheduler_, state_, *grant)));
   }
-  if (granted.size() == FairShare::kMostNewGrantsPerRound)
+  if (granted.size() == FairShare::kMaxNewGrantsPerRound)
     state_.dispatcher_has_work = true;
 }
 

@@ -25,8 +25,8 @@ class Locality {
   static constexpr int kBest = 8;
 
   void Note(const std::string& worker, const AffinityKeys& affinity) {
-    constexpr size_t kMostItems = 1 << 20;
-    if (workers_.size() >= kMostItems) workers_.clear();
+    constexpr size_t kMaxItems = 1 << 20;
+    if (workers_.size() >= kMaxItems) workers_.clear();
     for (const size_t item : {affinity.blob, affinity.programs}) {
       if (Rate(worker, item) != kHere) {
         workers_[item].push_back(absl::HashOf(worker));

@@ -122,7 +122,7 @@ absl::Status TaskQueue::Link(const v1::TaskData& data, uint64_t room) {
           "a buffer is smaller than the outputs that it takes");
     }
     room -= size;
-    std::vector<uint32_t>& dependents = suppliers_[from.task()].dependents;
+    std::vector<uint32_t>& dependents = producers_[from.task()].dependents;
     if (dependents.empty() || dependents.back() != index) {
       dependents.push_back(index);
       ++entries_.back().waits;
@@ -151,7 +151,7 @@ ReadyTask TaskQueue::Resolve(uint32_t index) const {
   ForEachData(ready.task, [&](const v1::TaskData& data, uint64_t) {
     for (const v1::OutputOfTask& from : data.outputs()) {
       ready.inputs[{from.task(), from.output()}] = {
-          suppliers_.at(from.task()).outputs.at(from.output()),
+          producers_.at(from.task()).outputs.at(from.output()),
           output_sizes_[entries_[from.task()].first_output + from.output()]};
     }
   });
@@ -233,24 +233,24 @@ void TaskQueue::Complete(const v1::TaskResult& result) {
   Entry& entry = entries_.at(result.task());
   entry.complete = true;
   --groups_[entry.group].unfinished;
-  const auto supplier = suppliers_.find(result.task());
-  if (supplier == suppliers_.end()) return;
+  const auto producer = producers_.find(result.task());
+  if (producer == producers_.end()) return;
   if (result.verdict() == v1::VERDICT_SUCCEEDED) {
     for (const v1::TaskOutput& output : result.outputs()) {
-      supplier->second.outputs.push_back(output.content());
+      producer->second.outputs.push_back(output.content());
     }
-    for (const uint32_t index : supplier->second.dependents) {
+    for (const uint32_t index : producer->second.dependents) {
       if (--entries_[index].waits == 0) unblocked_.push_back(index);
     }
     return;
   }
   for (std::vector<uint32_t> failed = {result.task()}; !failed.empty();) {
-    const auto next = suppliers_.find(failed.back());
+    const auto next = producers_.find(failed.back());
     failed.pop_back();
-    if (next == suppliers_.end()) continue;
+    if (next == producers_.end()) continue;
     for (const uint32_t index : next->second.dependents) {
-      if (std::exchange(entries_[index].doomed, true)) continue;
-      doomed_.emplace_back(index, result.task());
+      if (std::exchange(entries_[index].skipped, true)) continue;
+      to_skip_.emplace_back(index, result.task());
       failed.push_back(index);
     }
   }
@@ -258,7 +258,7 @@ void TaskQueue::Complete(const v1::TaskResult& result) {
 
 std::vector<v1::TaskResult> TaskQueue::TakeSkipped() {
   std::vector<v1::TaskResult> skipped;
-  for (const auto& [index, cause] : std::exchange(doomed_, {})) {
+  for (const auto& [index, cause] : std::exchange(to_skip_, {})) {
     if (entries_[index].complete) continue;
     v1::TaskResult& result = skipped.emplace_back();
     result.set_task(index);

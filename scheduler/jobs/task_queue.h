@@ -87,11 +87,11 @@ class TaskQueue {
     // An index into `output_sizes_`.
     uint32_t first_output = 0;
     uint16_t outputs = 0;
-    bool doomed = false;
+    bool skipped = false;
     bool complete = false;
   };
   // A task whose outputs are inputs of other tasks.
-  struct Supplier {
+  struct Producer {
     std::vector<uint32_t> dependents;
     std::vector<v1::Content> outputs;
   };
@@ -108,12 +108,12 @@ class TaskQueue {
   std::vector<Entry> entries_;
   std::vector<uint64_t> output_sizes_;
   std::vector<Group> groups_;
-  absl::flat_hash_map<uint32_t, Supplier> suppliers_;
-  // After a restart, `unblocked_` and `doomed_` may hold completed tasks.
+  absl::flat_hash_map<uint32_t, Producer> producers_;
+  // After a restart, `unblocked_` and `to_skip_` may hold completed tasks.
   std::deque<uint32_t> unblocked_;
   std::multimap<absl::Time, uint32_t> delayed_;
   // Pairs of a task to skip and the failed task that it depends on.
-  std::vector<std::pair<uint32_t, uint32_t>> doomed_;
+  std::vector<std::pair<uint32_t, uint32_t>> to_skip_;
 };
 
 }  // namespace farshore

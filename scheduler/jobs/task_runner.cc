@@ -16,7 +16,7 @@ namespace farshore {
 
 namespace {
 
-constexpr size_t kMostLoadedPrograms = 256;
+constexpr size_t kMaxLoadedPrograms = 256;
 // A failed comparison has this code, and no ErrorReason.
 constexpr absl::StatusCode kWrongResult = absl::StatusCode::kOutOfRange;
 
@@ -255,7 +255,7 @@ absl::StatusOr<v1::Timing> TaskRunner::Time(const v1::TimeStep& step,
                                             absl::Duration timeout) {
   // Other sessions pause for each exclusive batch, and run between two.
   constexpr absl::Duration kSlice = absl::Milliseconds(20);
-  constexpr int64_t kMostLaunchesPerSlice = 256;
+  constexpr int64_t kMaxLaunchesPerSlice = 256;
   const size_t total = step.warm_up() + step.repeats();
   // Warm-ups are timed too, to size the next slice.
   std::vector<double> seconds;
@@ -283,7 +283,7 @@ absl::StatusOr<v1::Timing> TaskRunner::Time(const v1::TimeStep& step,
     }
     timeout -= took;
     slice = std::clamp<int64_t>(kSlice * launches->size() / took, 1,
-                                kMostLaunchesPerSlice);
+                                kMaxLaunchesPerSlice);
   }
   return TimingOf({seconds.begin() + step.warm_up(), seconds.end()});
 }
@@ -334,7 +334,7 @@ absl::Status TaskRunner::Compare(const ReadyTask& ready,
   *result.add_comparisons() = comparer.outcome();
   return comparer.outcome().wrong() == 0
              ? absl::OkStatus()
-             : absl::Status(kWrongResult, comparer.Complaint());
+             : absl::Status(kWrongResult, comparer.ErrorMessage());
 }
 
 void TaskRunner::FreeLeftovers() {
@@ -343,7 +343,7 @@ void TaskRunner::FreeLeftovers() {
   for (const uint32_t program : std::exchange(stateful_programs_, {})) {
     ops.Add()->mutable_program_free()->set_program(program);
   }
-  if (programs_.size() > kMostLoadedPrograms) {
+  if (programs_.size() > kMaxLoadedPrograms) {
     for (const auto& [key, number] : std::exchange(programs_, {})) {
       if (number.ok()) ops.Add()->mutable_program_free()->set_program(*number);
     }

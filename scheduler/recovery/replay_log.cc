@@ -162,9 +162,9 @@ absl::Status ReplayLog::FinishDownload(uint64_t bulk) {
   return absl::OkStatus();
 }
 
-void ReplayLog::Clear(const SequenceState& progress) {
-  Conclude(progress.last_bulk);
-  saved_sequence_ = progress.answered;
+void ReplayLog::Clear(const SequenceState& saved) {
+  Conclude(saved.last_bulk);
+  saved_sequence_ = saved.answered;
   batches_ = {};
   answered_ = {};
   bytes_ = blob_bytes_ = 0;

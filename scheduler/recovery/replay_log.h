@@ -84,8 +84,8 @@ class ReplayLog {
                            uint64_t checksum);
   absl::Status FinishDownload(uint64_t bulk);
 
-  // Truncates the log, after a checkpoint that covers `progress`.
-  void Clear(const SequenceState& progress);
+  // Truncates the log, after a checkpoint that covers `saved`.
+  void Clear(const SequenceState& saved);
 
   const LoggedBatches& batches() const { return batches_; }
   const LoggedBulks& answered_bulks() const { return answered_; }

@@ -196,12 +196,12 @@ absl::Status ReplicaDriver::CatchUp(const OwnerTerm& term) {
   state_.mu.lock();
   const LoggedBatches batches = state_.journal.log().batches();
   const LoggedBulks bulks = state_.journal.log().answered_bulks();
-  const SequenceState progress = state_.journal.sequence_state();
+  const SequenceState sequence = state_.journal.sequence_state();
   state_.mu.unlock();
   ABSL_RETURN_IF_ERROR(Replay(*term.link, contents_, batches, bulks));
   // The log omits failed operations, so the replica's replies differ from those
   // that the client got. Install the client's, for answering resends.
-  *request.mutable_state() = progress.ToProto();
+  *request.mutable_state() = sequence.ToProto();
   ABSL_RETURN_IF_ERROR(term.replica.link->SetSequenceState(request));
   return ownership_.CommitMove(id_);
 }

@@ -98,7 +98,7 @@ absl::StatusOr<internal::v1::HeartbeatResponse> WorkerManager::Heartbeat(
   // A stopping worker says so in every report, so the catalog need not know.
   worker.stopping = request.draining();
   if (worker.stopping) worker.info.set_draining(true);
-  worker.OpenOrClose();
+  worker.UpdatePlacement();
 
   internal::v1::HeartbeatResponse response;
   response.set_draining(worker.info.draining());

@@ -6,7 +6,7 @@
 
 namespace farshore {
 
-void WorkerRecord::OpenOrClose() const {
+void WorkerRecord::UpdatePlacement() const {
   for (const auto& piece : hardware) piece->closed = info.draining() || suspect;
 }
 
@@ -76,7 +76,7 @@ WorkerRecord& WorkerRegistry::Add(const internal::v1::RegisterRequest& request,
       .last_heard = clock_(),
       .replicas = static_cast<size_t>(request.sessions_size())};
   if (were_draining_.erase(info.id()) > 0) worker.info.set_draining(true);
-  worker.OpenOrClose();
+  worker.UpdatePlacement();
   return worker;
 }
 
@@ -92,7 +92,7 @@ void WorkerRegistry::SetDraining(WorkerRecord& worker, bool draining) {
   if (worker.info.draining() == draining) return;
   StoreDraining(worker.info.id(), draining);
   worker.info.set_draining(draining);
-  worker.OpenOrClose();
+  worker.UpdatePlacement();
 }
 
 void WorkerRegistry::StoreDraining(const std::string& id, bool draining) {
@@ -105,7 +105,7 @@ void WorkerRegistry::StoreDraining(const std::string& id, bool draining) {
 void WorkerRegistry::Suspect(const std::string& id) {
   if (WorkerRecord* worker = Find(id)) {
     worker->suspect = true;
-    worker->OpenOrClose();
+    worker->UpdatePlacement();
   }
 }
 

@@ -19,7 +19,7 @@ namespace farshore {
 // What the scheduler knows of one worker.
 struct WorkerRecord {
   // Applies `info.draining` and `suspect` to placement.
-  void OpenOrClose() const;
+  void UpdatePlacement() const;
   v1::Worker Describe() const;
 
   v1::Worker info;

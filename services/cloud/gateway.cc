@@ -185,9 +185,9 @@ class RunningGateway final : public Gateway {
     http_.Get("/renderer", [this](const Request& request, Response& response) {
       // Behind a proxy, a connection's lifetime says nothing about the
       // client's.
-      ThisConnection()->for_life = !request.has_header("Via") &&
-                                   !request.has_header("Forwarded") &&
-                                   !request.has_header("X-Forwarded-For");
+      ThisConnection()->never_reconnects =
+          !request.has_header("Via") && !request.has_header("Forwarded") &&
+          !request.has_header("X-Forwarded-For");
       Answer(response, Renderer(request), "application/json");
     });
     http_.Post("/batch", [this](const Request& request, Response& response,

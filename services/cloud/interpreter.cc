@@ -86,9 +86,9 @@ absl::Status Interpreter::CheckObjects(
         .first->second;
   };
 
-  std::string mistake;
+  std::string error;
   const auto missing = [&](std::string_view what) {
-    mistake = absl::StrCat(
+    error = absl::StrCat(
         "there is no ", what,
         buffers_.empty() ? "; the session is new, or has expired" : "");
   };
@@ -106,7 +106,7 @@ absl::Status Interpreter::CheckObjects(
       [&](const BufferAlloc& alloc) {
         if (std::exchange(size_of(alloc.buffer),
                           static_cast<int64_t>(alloc.size)) >= 0) {
-          mistake =
+          error =
               absl::StrCat("buffer ", alloc.buffer, " is allocated already");
         }
       },
@@ -114,15 +114,14 @@ absl::Status Interpreter::CheckObjects(
       [&](const CopyIn& copy) {
         if (const int64_t size = need_buffer(copy.buffer);
             size >= 0 && std::cmp_less(size, copy.data.size())) {
-          mistake =
-              absl::StrCat(copy.data.size(), " bytes do not fit in buffer ",
-                           copy.buffer, ", which has ", size);
+          error = absl::StrCat(copy.data.size(), " bytes do not fit in buffer ",
+                               copy.buffer, ", which has ", size);
         }
       },
       [&](const CopyOut& copy) {
         if (std::cmp_greater(need_buffer(copy.buffer), kMaxCloudBodyBytes)) {
-          mistake = absl::StrCat("a reply may have at most ",
-                                 FormatBytes(kMaxCloudBodyBytes));
+          error = absl::StrCat("a reply may have at most ",
+                               FormatBytes(kMaxCloudBodyBytes));
         }
       },
       [&](const ProgramAlloc& alloc) { ++owners_of(alloc.program); },
@@ -133,9 +132,9 @@ absl::Status Interpreter::CheckObjects(
       }};
   for (size_t index = 0; index < commands.size(); ++index) {
     std::visit(check, commands[index]);
-    if (!mistake.empty())
+    if (!error.empty())
       return absl::InvalidArgumentError(
-          absl::StrCat("command ", index, ": ", mistake));
+          absl::StrCat("command ", index, ": ", error));
   }
   return absl::OkStatus();
 }

@@ -30,7 +30,7 @@ absl::StatusOr<std::string> Sessions::Run(
   Entry& entry = *place;
   ++entry.calls;
   if (connection) entry.connection = connection;
-  entry.for_life = connection && connection->for_life;
+  entry.never_reconnects = connection && connection->never_reconnects;
   mu_.unlock();
 
   absl::StatusOr<std::string> reply = RunOn(entry, commands);
@@ -43,7 +43,7 @@ absl::StatusOr<std::string> Sessions::Run(
 
 absl::StatusOr<std::string> Sessions::RunOn(Entry& entry,
                                             std::span<const Command> commands) {
-  const absl::MutexLock turn(entry.turn);
+  const absl::MutexLock running(entry.run_mu);
   if (!entry.interpreter) {
     ABSL_ASSIGN_OR_RETURN(const v1::Device device, PickDevice());
     v1::OpenSessionRequest request;
@@ -81,7 +81,7 @@ absl::StatusOr<std::string> Sessions::RunOn(Entry& entry,
 
 bool Sessions::CloseOldestAbandoned() {
   // Declared before the lock, so that the session closes after the unlock.
-  std::unique_ptr<Entry> doomed;
+  std::unique_ptr<Entry> closing;
   const absl::MutexLock lock(mu_);
   const auto abandoned_at = [](const auto& named) {
     const Entry& entry = *named.second;
@@ -91,7 +91,7 @@ bool Sessions::CloseOldestAbandoned() {
   };
   const auto oldest = std::ranges::min_element(entries_, {}, abandoned_at);
   if (abandoned_at(*oldest) == absl::InfiniteFuture()) return false;
-  doomed = std::move(entries_.extract(oldest).mapped());
+  closing = std::move(entries_.extract(oldest).mapped());
   return true;
 }
 
@@ -99,13 +99,14 @@ void Sessions::CloseIdle(absl::Duration idle) {
   // A grace period, in case a client that looked like tinygrad reconnects.
   constexpr absl::Duration kGrace = absl::Seconds(5);
   // Declared before the lock, so that the sessions close after the unlock.
-  std::vector<std::unique_ptr<Entry>> doomed;
+  std::vector<std::unique_ptr<Entry>> closing;
   const absl::MutexLock lock(mu_);
   for (auto& [id, entry] : entries_) {
-    const bool departed = entry->for_life && entry->connection->expired();
+    const bool departed =
+        entry->never_reconnects && entry->connection->expired();
     if (entry->calls == 0 && MonotonicNow() - entry->last_used >
                                  (departed ? std::min(kGrace, idle) : idle)) {
-      doomed.push_back(std::move(entry));
+      closing.push_back(std::move(entry));
     }
   }
   absl::erase_if(entries_, [](const auto& named) { return !named.second; });

@@ -34,7 +34,7 @@ class Sessions {
   struct Connection {
     // The client behaves like tinygrad, which never reconnects, so its session
     // is closed soon after this connection is.
-    bool for_life = false;
+    bool never_reconnects = false;
   };
 
   // Opens the session if it is new. `connection` may be null.
@@ -48,14 +48,14 @@ class Sessions {
 
  private:
   struct Entry {
-    absl::Mutex turn;
-    std::optional<Interpreter> interpreter ABSL_GUARDED_BY(turn);
+    absl::Mutex run_mu;
+    std::optional<Interpreter> interpreter ABSL_GUARDED_BY(run_mu);
     // The rest is guarded by `mu_`.
     std::string session_id;
     int calls = 0;
     absl::Time last_used;
     std::optional<std::weak_ptr<Connection>> connection;
-    bool for_life = false;
+    bool never_reconnects = false;
   };
 
   absl::StatusOr<std::string> RunOn(Entry& entry,

@@ -41,7 +41,7 @@ UniqueFd ConnectToServer(const Address& server) {
 }
 
 // Copies bytes until either socket closes, and then shuts both down.
-void Pump(int from, int to) {
+void CopyUntilClosed(int from, int to) {
   std::vector<char> buffer(256 * kKiB);
   for (ssize_t size = 0;
        (size = recv(from, buffer.data(), buffer.size(), 0)) > 0 &&
@@ -77,8 +77,8 @@ class Forwarder::Connection {
     server_ = std::move(link);
     mu_.unlock();
     {
-      const std::jthread back(Pump, server, client_.get());
-      Pump(client_.get(), server);
+      const std::jthread back(CopyUntilClosed, server, client_.get());
+      CopyUntilClosed(client_.get(), server);
     }
     done_ = true;
   }
@@ -119,10 +119,10 @@ Forwarder::Forwarder(UniqueFd listener, uint16_t port)
 Forwarder::~Forwarder() {
   shutdown(listener_.get(), SHUT_RDWR);
   acceptor_.join();
-  PointAt(std::nullopt);
+  SetTarget(std::nullopt);
 }
 
-void Forwarder::PointAt(std::optional<Address> server) {
+void Forwarder::SetTarget(std::optional<Address> server) {
   const absl::MutexLock lock(mu_);
   if (server && server_ && server->ToString() == server_->ToString()) return;
   server_ = std::move(server);

@@ -25,7 +25,7 @@ class Forwarder {
   uint16_t port() const { return port_; }
   // Sets the target server. Changing it closes all connections. With no target,
   // new connections are closed at once.
-  void PointAt(std::optional<Address> server);
+  void SetTarget(std::optional<Address> server);
 
  private:
   class Connection;

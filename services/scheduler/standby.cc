@@ -69,7 +69,7 @@ class Standby final : public SchedulerServer {
                           database_->Campaign(advertised_, first));
     if (!other) return Lead();
     if (other->empty() || *other == advertised_) {
-      forwarder_->PointAt(std::nullopt);
+      forwarder_->SetTarget(std::nullopt);
       return other->empty()
                  ? absl::OkStatus()
                  : absl::AlreadyExistsError(absl::StrCat(
@@ -77,12 +77,12 @@ class Standby final : public SchedulerServer {
                        "; each scheduler needs an address of its own"));
     }
     ABSL_ASSIGN_OR_RETURN(const Address leader, Address::Parse(*other));
-    forwarder_->PointAt(leader);
+    forwarder_->SetTarget(leader);
     return absl::OkStatus();
   }
 
   absl::Status Lead() {
-    forwarder_->PointAt(std::nullopt);
+    forwarder_->SetTarget(std::nullopt);
     deposed_ = false;
     // Renew on a separate thread, since starting and stopping can take longer
     // than the lease.

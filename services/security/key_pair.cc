@@ -15,8 +15,8 @@ namespace farshore {
 namespace {
 
 // Fails unless `pair` was read, and a handshake could use it.
-absl::Status TryOut(const absl::StatusOr<KeyPair>& pair,
-                    const Exposure& server) {
+absl::Status CheckKeyPair(const absl::StatusOr<KeyPair>& pair,
+                          const Exposure& server) {
   ABSL_RETURN_IF_ERROR(pair.status());
   const Owned<SSL_CTX, SSL_CTX_free> context(SSL_CTX_new(TLS_server_method()));
   const Owned<SSL, SSL_free> trial(SSL_new(context.get()));
@@ -63,7 +63,7 @@ absl::Status KeyPair::Present(SSL& connection) const {
 absl::Status KeyPairWatcher::Start(Exposure server,
                                    std::function<void(const KeyPair&)> use) {
   absl::StatusOr<KeyPair> last = KeyPair::Read(server);
-  ABSL_RETURN_IF_ERROR(TryOut(last, server));
+  ABSL_RETURN_IF_ERROR(CheckKeyPair(last, server));
   use(*last);
   ticker_.Start(absl::Seconds(1),
                 [server = std::move(server), use = std::move(use),
@@ -71,7 +71,7 @@ absl::Status KeyPairWatcher::Start(Exposure server,
                   absl::StatusOr<KeyPair> now = KeyPair::Read(server);
                   if (now == last) return;
                   last = std::move(now);
-                  const absl::Status usable = TryOut(last, server);
+                  const absl::Status usable = CheckKeyPair(last, server);
                   if (usable.ok()) return use(*last);
                   ABSL_LOG(WARNING) << "the earlier certificate stays in use: "
                                     << usable.message();

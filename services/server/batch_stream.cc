@@ -99,7 +99,7 @@ class BatchStream : public std::enable_shared_from_this<BatchStream> {
 
  private:
   // A batch whose reply has yet to be written.
-  struct Owed {
+  struct PendingReply {
     uint64_t bytes = 0;
     std::optional<SharedReply> reply;
   };
@@ -125,19 +125,19 @@ class BatchStream : public std::enable_shared_from_this<BatchStream> {
           "a stream carries the batches of one session; open another");
     }
     mu_.lock();
-    Owed& owed = owed_.emplace_back(bytes);
-    owed_bytes_ += bytes;
+    PendingReply& pending = pending_.emplace_back(bytes);
+    pending_bytes_ += bytes;
     mu_.unlock();
-    absl::Status queued =
-        session_->Submit(std::move(batch),
-                         [self = shared_from_this(), &owed](SharedReply reply) {
-                           const absl::MutexLock lock(self->mu_);
-                           owed.reply = std::move(reply);
-                           self->Proceed();
-                         });
+    absl::Status queued = session_->Submit(
+        std::move(batch),
+        [self = shared_from_this(), &pending](SharedReply reply) {
+          const absl::MutexLock lock(self->mu_);
+          pending.reply = std::move(reply);
+          self->Proceed();
+        });
     if (!queued.ok()) {
       const absl::MutexLock lock(mu_);
-      owed_.pop_back();
+      pending_.pop_back();
     }
     return queued;
   }
@@ -151,19 +151,19 @@ class BatchStream : public std::enable_shared_from_this<BatchStream> {
 
   // Starts the next write, read or finish, whichever are possible.
   void Proceed() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
-    for (; !writing_ && !owed_.empty(); owed_.pop_front()) {
-      const std::optional<SharedReply>& reply = owed_.front().reply;
+    for (; !writing_ && !pending_.empty(); pending_.pop_front()) {
+      const std::optional<SharedReply>& reply = pending_.front().reply;
       if (!reply) break;
-      owed_bytes_ -= owed_.front().bytes;
+      pending_bytes_ -= pending_.front().bytes;
       cut_short_ |= !*reply;
       cut_short_ ? call_->context.TryCancel() : Write(**reply);
     }
     if (reading_ || finishing_) return;
-    if (!outcome_ && owed_.size() < kStreamWindowBatches &&
-        owed_bytes_ < kStreamWindowBytes) {
+    if (!outcome_ && pending_.size() < kStreamWindowBatches &&
+        pending_bytes_ < kStreamWindowBytes) {
       reading_ = true;
       call_->stream.Read(&call_->message, read_.Tag(shared_from_this()));
-    } else if (outcome_ && !writing_ && owed_.empty()) {
+    } else if (outcome_ && !writing_ && pending_.empty()) {
       finishing_ = true;
       call_->stream.Finish(ToGrpc(*outcome_),
                            finished_.Tag(shared_from_this()));
@@ -191,8 +191,8 @@ class BatchStream : public std::enable_shared_from_this<BatchStream> {
   CallLimit::Pass pass_;
 
   absl::Mutex mu_;
-  std::deque<Owed> owed_ ABSL_GUARDED_BY(mu_);
-  uint64_t owed_bytes_ ABSL_GUARDED_BY(mu_) = 0;
+  std::deque<PendingReply> pending_ ABSL_GUARDED_BY(mu_);
+  uint64_t pending_bytes_ ABSL_GUARDED_BY(mu_) = 0;
   bool reading_ ABSL_GUARDED_BY(mu_) = true;
   bool writing_ ABSL_GUARDED_BY(mu_) = false;
   bool finishing_ ABSL_GUARDED_BY(mu_) = false;

@@ -157,15 +157,15 @@ class RunningStatusServer final : public StatusServer {
     http.Get("/healthz", [](const Request&, Response& response) {
       response.set_content("ok\n", "text/plain");
     });
-    Replica("/", kClientRoles, "text/html; charset=utf-8",
-            [](const Caller&) { return kStatusPage; });
-    Replica(R"(/status_page\.js)", kClientRoles,
-            "text/javascript; charset=utf-8",
-            [](const Caller&) { return kStatusScript; });
-    Replica(R"(/status\.json)", kClientRoles, "application/json",
-            [this](const Caller& caller) { return StatusJson(caller); });
-    Replica("/metrics", kAdminRole, "text/plain; version=0.0.4; charset=utf-8",
-            [this](const Caller&) { return Metrics(); });
+    AddRoute("/", kClientRoles, "text/html; charset=utf-8",
+             [](const Caller&) { return kStatusPage; });
+    AddRoute(R"(/status_page\.js)", kClientRoles,
+             "text/javascript; charset=utf-8",
+             [](const Caller&) { return kStatusScript; });
+    AddRoute(R"(/status\.json)", kClientRoles, "application/json",
+             [this](const Caller& caller) { return StatusJson(caller); });
+    AddRoute("/metrics", kAdminRole, "text/plain; version=0.0.4; charset=utf-8",
+             [this](const Caller&) { return Metrics(); });
     ABSL_RETURN_IF_ERROR(server_.Listen(address));
     sampler_.Start(UseHistory::kPeriod, [this] { history_.Sample(Survey()); });
     return absl::OkStatus();
@@ -176,8 +176,9 @@ class RunningStatusServer final : public StatusServer {
  private:
   static constexpr size_t kMaxConnections = 128;
 
-  void Replica(const std::string& pattern, Roles allowed, const char* type,
-               std::function<absl::StatusOr<std::string>(const Caller&)> body) {
+  void AddRoute(
+      const std::string& pattern, Roles allowed, const char* type,
+      std::function<absl::StatusOr<std::string>(const Caller&)> body) {
     server_.http().Get(
         pattern, [this, allowed, type, body = std::move(body)](
                      const Request& request, Response& response) {

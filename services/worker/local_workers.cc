@@ -37,17 +37,17 @@ void LocalWorkers::ReplaceDead() {
   }
 }
 
-absl::Status LocalWorkers::Stop(StopCheck insisted) {
-  constexpr absl::Duration kGraceOnceInsisted = absl::Seconds(10);
+absl::Status LocalWorkers::Stop(StopCheck forced) {
+  constexpr absl::Duration kGraceOnceForced = absl::Seconds(10);
   Signal(SIGTERM);
   absl::Time deadline = absl::InfiniteFuture();
   absl::Status status;
   for (size_t index = 0; index < workers_.size(); ++index) {
     Subprocess& worker = workers_[index].process();
     while (!worker.WaitFor(kStopCheckPeriod)) {
-      if (insisted()) {
+      if (forced()) {
         Signal(SIGINT);
-        deadline = std::min(deadline, MonotonicNow() + kGraceOnceInsisted);
+        deadline = std::min(deadline, MonotonicNow() + kGraceOnceForced);
       }
       if (MonotonicNow() > deadline) Signal(SIGKILL);
     }

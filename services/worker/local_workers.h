@@ -30,9 +30,9 @@ class LocalWorkers {
   absl::Status Start(size_t count);
   void ReplaceDead();
   // Drains and stops the workers, which needs the scheduler to be running.
-  // `insisted()` cuts the drain short. Fails if a worker exits with an error;
+  // `forced()` cuts the drain short. Fails if a worker exits with an error;
   // that worker logs the sessions that it dropped.
-  absl::Status Stop(StopCheck insisted);
+  absl::Status Stop(StopCheck forced);
 
  private:
   void Signal(int signal) const;

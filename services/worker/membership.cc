@@ -44,7 +44,7 @@ absl::Duration Membership::Beat() {
     // Report at once: the response says which replicas are stale.
     if (status.ok()) status = Report(/*leaving=*/false);
   }
-  if (in_touch_.exchange(status.ok()) != status.ok()) {
+  if (connected_.exchange(status.ok()) != status.ok()) {
     ABSL_LOG_IF(WARNING, !status.ok())
         << "lost the scheduler at " << scheduler_.address()
         << ", and will keep trying: " << status.message();

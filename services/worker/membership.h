@@ -41,7 +41,7 @@ class Membership {
   void AskForDrain() { wants_drain_ = true; }
   // Whether a report with that request has been answered, or has failed.
   bool drain_asked() const { return drain_asked_; }
-  bool in_touch() const { return in_touch_; }
+  bool connected() const { return connected_; }
 
  private:
   absl::Status Report(bool leaving);
@@ -53,7 +53,7 @@ class Membership {
   absl::Duration period_;
   // From the scheduler's latest heartbeat response.
   bool draining_ = false;
-  std::atomic<bool> in_touch_ = true;
+  std::atomic<bool> connected_ = true;
   std::atomic<bool> wants_drain_ = false;
   std::atomic<bool> drain_asked_ = false;
 };

@@ -19,14 +19,14 @@ using SchedulerStub = internal::v1::SchedulerService::Stub;
 // A streaming call that holds a resource on the scheduler, such as a blob hold
 // or a compile claim, until the call ends.
 template <typename Request, typename Response>
-class Conversation {
+class SchedulerStream {
  public:
   using Stream = grpc::ClientReaderWriter<Request, Response>;
 
-  explicit Conversation(
+  explicit SchedulerStream(
       absl::FunctionRef<std::unique_ptr<Stream>(grpc::ClientContext*)> start)
       : stream_(start(&context_)) {}
-  ~Conversation() {
+  ~SchedulerStream() {
     if (!stream_) return;
     context_.TryCancel();
     stream_->Finish();
@@ -53,11 +53,11 @@ class Conversation {
   std::unique_ptr<Stream> stream_;
 };
 
-class HoldCall : public Conversation<internal::v1::HoldBlobsRequest,
-                                     internal::v1::HoldBlobsResponse> {
+class HoldCall : public SchedulerStream<internal::v1::HoldBlobsRequest,
+                                        internal::v1::HoldBlobsResponse> {
  public:
   explicit HoldCall(Endpoint& scheduler)
-      : Conversation([&](grpc::ClientContext* context) {
+      : SchedulerStream([&](grpc::ClientContext* context) {
           return SchedulerStub(scheduler.control()).HoldBlobs(context);
         }) {}
 };
@@ -89,8 +89,8 @@ class RemoteClaim final : public ProgramClaim {
   }
 
  private:
-  Conversation<internal::v1::ClaimProgramRequest,
-               internal::v1::ClaimProgramResponse>
+  SchedulerStream<internal::v1::ClaimProgramRequest,
+                  internal::v1::ClaimProgramResponse>
       call_;
   std::optional<Digest> found_;
 };

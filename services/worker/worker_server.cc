@@ -117,7 +117,7 @@ class RunningWorker final : public WorkerServer {
     const auto over = [&] {
       return membership_->drain_asked() &&
              (!worker_->HasSessions() ||
-              (options_.embedded && !membership_->in_touch()));
+              (options_.embedded && !membership_->connected()));
     };
     while (!over() && MonotonicNow() < deadline && !stopped()) {
       absl::SleepFor(absl::Milliseconds(5));

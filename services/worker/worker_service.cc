@@ -8,10 +8,11 @@
 
 namespace farshore {
 
-absl::StatusOr<std::shared_ptr<WorkerSession>> WorkerService::CopyFor(
-    const grpc::ServerContext& context, const internal::v1::ReplicaId& copy) {
+absl::StatusOr<std::shared_ptr<WorkerSession>> WorkerService::ReplicaFor(
+    const grpc::ServerContext& context,
+    const internal::v1::ReplicaId& replica) {
   ABSL_RETURN_IF_ERROR(CheckCredential(context, secret_));
-  if (std::shared_ptr<WorkerSession> session = worker_.FindCopy(copy)) {
+  if (std::shared_ptr<WorkerSession> session = worker_.FindCopy(replica)) {
     return session;
   }
   return absl::NotFoundError("the worker no longer has the session");
@@ -41,7 +42,7 @@ grpc::Status WorkerService::SaveSession(
     const internal::v1::SaveSessionRequest* request,
     internal::v1::SaveSessionResponse* response) {
   FARSHORE_ADMIT(caller, authenticator_, *context, kSchedulerRole);
-  const auto session = CopyFor(*context, request->replica());
+  const auto session = ReplicaFor(*context, request->replica());
   if (!session.ok()) return ToGrpc(session.status());
   return Respond((*session)->Save(*request), *response->mutable_checkpoint());
 }
@@ -53,7 +54,7 @@ grpc::Status WorkerService::SetSequenceState(
   FARSHORE_ADMIT(caller, authenticator_, *context, kSchedulerRole);
   internal::v1::SetSequenceStateRequest all;
   reader->Read(&all);
-  const auto session = CopyFor(*context, all.replica());
+  const auto session = ReplicaFor(*context, all.replica());
   if (!session.ok()) return ToGrpc(session.status());
   for (internal::v1::SetSequenceStateRequest part; reader->Read(&part);) {
     all.MergeFrom(part);

@@ -42,8 +42,9 @@ class WorkerService final : public internal::v1::WorkerService::Service {
       grpc::ServerWriter<internal::v1::PullExportResponse>* writer) override;
 
  private:
-  absl::StatusOr<std::shared_ptr<WorkerSession>> CopyFor(
-      const grpc::ServerContext& context, const internal::v1::ReplicaId& copy);
+  absl::StatusOr<std::shared_ptr<WorkerSession>> ReplicaFor(
+      const grpc::ServerContext& context,
+      const internal::v1::ReplicaId& replica);
 
   Authenticator& authenticator_;
   Worker& worker_;
