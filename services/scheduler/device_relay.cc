@@ -1,12 +1,12 @@
 #include "services/scheduler/device_relay.h"
 
-#include <optional>
 #include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "protocol/end_reasons.h"
 #include "protocol/errors.h"
+#include "protocol/op_fields.h"
 #include "protocol/requests.h"
 #include "rpc/rpc.h"
 #include "services/scheduler/stream_relay.h"
@@ -92,12 +92,9 @@ grpc::Status DeviceRelay::GetSession(grpc::ServerContext* context,
   const absl::StatusOr<v1::Session> known =
       scheduler_.sessions().Describe(caller->tenant, id);
   if (!known.ok()) return ToGrpc(known.status());
-  const absl::StatusOr<Replica> replica =
-      scheduler_.sessions().Find(caller->tenant, id);
   const absl::Status asked =
-      replica.ok()
-          ? Forward(&Stub::GetSession, *replica, *context, *request, response)
-          : replica.status();
+      Forward(&Stub::GetSession, scheduler_.sessions().Find(caller->tenant, id),
+              *context, *request, response);
   if (asked.ok() && !known->recoverable()) {
     response->mutable_session()->set_waiting_for(known->waiting_for());
     return grpc::Status::OK;
@@ -194,9 +191,7 @@ grpc::Status DeviceRelay::CloseSession(grpc::ServerContext* context,
     }
   }
   const absl::Status closed =
-      replica.ok()
-          ? Forward(&Stub::CloseSession, *replica, *context, *request, response)
-          : replica.status();
+      Forward(&Stub::CloseSession, replica, *context, *request, response);
   if (!closed.ok() && !IsMoved(closed) && !known->recoverable() &&
       known->end_reason() != kClosedByClient) {
     return ToGrpc(closed);
@@ -251,10 +246,9 @@ grpc::Status DeviceRelay::Download(
   return Dispatch(
       *context, caller->tenant, request->session_id(),
       [&](RecoverableSession& session, StopCheck stopped) {
-        return session.Download(
-            request->bulk(), request->offset(),
-            request->has_size() ? std::optional(request->size()) : std::nullopt,
-            SendRangesTo(writer), stopped);
+        return session.Download(request->bulk(), request->offset(),
+                                SizeIn(*request), SendRangesTo(writer),
+                                stopped);
       },
       [&](const Replica& replica) {
         const WorkerConnection::Call call(replica, *context);

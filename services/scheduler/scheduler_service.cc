@@ -132,9 +132,8 @@ grpc::Status SchedulerService::PutBlob(
     }
   }
   if (context->IsCancelled()) return grpc::Status::CANCELLED;
-  if (const absl::Status status = CheckTenant(tenant); !status.ok()) {
-    return ToGrpc(status);
-  }
+  const absl::Status valid = CheckTenant(tenant);
+  if (!valid.ok()) return ToGrpc(valid);
   const absl::StatusOr<Digest> digest = blobs_.Put(tenant, data);
   if (digest.ok()) response->set_digest(digest->Hex());
   return ToGrpc(digest.status());

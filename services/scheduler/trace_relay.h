@@ -21,8 +21,7 @@ class TraceRelay final : public v1::TraceService::Service {
     FARSHORE_ADMIT(caller, authenticator_, *context);
     const absl::StatusOr<Replica> replica =
         scheduler_.sessions().Find(caller->tenant, request->session_id());
-    if (!replica.ok()) return ToGrpc(replica.status());
-    return ToGrpc(Forward(&v1::TraceService::Stub::GetTrace, *replica, *context,
+    return ToGrpc(Forward(&v1::TraceService::Stub::GetTrace, replica, *context,
                           *request, response));
   }
 

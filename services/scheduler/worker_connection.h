@@ -71,13 +71,15 @@ class WorkerConnection final : public WorkerLink {
   const std::string secret_;
 };
 
-// Passes a client's unary call on to its session's worker.
+// Forwards a client's unary call to `replica`, or returns the lookup's error.
 template <typename Stub, typename Request, typename Response>
 absl::Status Forward(grpc::Status (Stub::*method)(grpc::ClientContext*,
                                                   const Request&, Response*),
-                     const Replica& replica, const grpc::ServerContext& context,
-                     const Request& request, Response* response) {
-  const WorkerConnection::Call call(replica, context);
+                     const absl::StatusOr<Replica>& replica,
+                     const grpc::ServerContext& context, const Request& request,
+                     Response* response) {
+  if (!replica.ok()) return replica.status();
+  const WorkerConnection::Call call(*replica, context);
   Stub worker(call.endpoint().control());
   return call.Outcome((worker.*method)(call.context(), request, response));
 }

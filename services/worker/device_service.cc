@@ -76,8 +76,7 @@ grpc::Status DeviceService::WaitOnSession(
 grpc::Status DeviceService::ListDevices(grpc::ServerContext* context,
                                         const v1::ListDevicesRequest* request,
                                         v1::ListDevicesResponse* response) {
-  FARSHORE_ADMIT(caller, authenticator_, *context,
-                 kClientRoles | kSchedulerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context, kCallerRoles);
   return v1::DeviceService::Stub(scheduler_.control())
       .ListDevices(OnBehalfOf(*context).get(), ForThisWorker(*request),
                    response);
@@ -86,8 +85,7 @@ grpc::Status DeviceService::ListDevices(grpc::ServerContext* context,
 grpc::Status DeviceService::OpenSession(grpc::ServerContext* context,
                                         const v1::OpenSessionRequest* request,
                                         v1::OpenSessionResponse* response) {
-  FARSHORE_ADMIT(caller, authenticator_, *context,
-                 kClientRoles | kSchedulerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context, kCallerRoles);
   return v1::DeviceService::Stub(scheduler_.control())
       .OpenSession(OnBehalfOf(*context).get(), ForThisWorker(*request),
                    response);
@@ -96,8 +94,7 @@ grpc::Status DeviceService::OpenSession(grpc::ServerContext* context,
 grpc::Status DeviceService::GetSession(grpc::ServerContext* context,
                                        const v1::GetSessionRequest* request,
                                        v1::GetSessionResponse* response) {
-  FARSHORE_ADMIT(caller, authenticator_, *context,
-                 kClientRoles | kSchedulerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context, kCallerRoles);
   return WithSession(*context, *caller, request->session_id(),
                      [&](WorkerSession& session) {
                        if (session.away()) return Moved();
@@ -109,8 +106,7 @@ grpc::Status DeviceService::GetSession(grpc::ServerContext* context,
 grpc::Status DeviceService::Traces::GetTrace(grpc::ServerContext* context,
                                              const v1::GetTraceRequest* request,
                                              v1::GetTraceResponse* response) {
-  FARSHORE_ADMIT(caller, devices_.authenticator_, *context,
-                 kClientRoles | kSchedulerRole);
+  FARSHORE_ADMIT(caller, devices_.authenticator_, *context, kCallerRoles);
   return devices_.WithSession(*context, *caller, request->session_id(),
                               [&](WorkerSession& session) {
                                 *response = session.Trace();
@@ -121,8 +117,7 @@ grpc::Status DeviceService::Traces::GetTrace(grpc::ServerContext* context,
 grpc::Status DeviceService::Submit(grpc::ServerContext* context,
                                    const v1::SubmitRequest* request,
                                    v1::SubmitResponse* response) {
-  FARSHORE_ADMIT(caller, authenticator_, *context,
-                 kClientRoles | kSchedulerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context, kCallerRoles);
   return WaitOnSession(*context, *caller, request->session_id(),
                        [&](WorkerSession& session) -> absl::Status {
                          ABSL_ASSIGN_OR_RETURN(
@@ -138,8 +133,7 @@ grpc::Status DeviceService::Submit(grpc::ServerContext* context,
 grpc::Status DeviceService::Upload(
     grpc::ServerContext* context, grpc::ServerReader<v1::UploadRequest>* reader,
     v1::UploadResponse*) {
-  FARSHORE_ADMIT(caller, authenticator_, *context,
-                 kClientRoles | kSchedulerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context, kCallerRoles);
   v1::UploadRequest range;
   if (!reader->Read(&range)) return grpc::Status::OK;
   return WaitOnSession(*context, *caller, range.session_id(),
@@ -156,8 +150,7 @@ grpc::Status DeviceService::Upload(
 grpc::Status DeviceService::Download(
     grpc::ServerContext* context, const v1::DownloadRequest* request,
     grpc::ServerWriter<v1::DownloadResponse>* writer) {
-  FARSHORE_ADMIT(caller, authenticator_, *context,
-                 kClientRoles | kSchedulerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context, kCallerRoles);
   return WaitOnSession(
       *context, *caller, request->session_id(), [&](WorkerSession& session) {
         return session.bulk().Download(request->bulk(), request->offset(),
@@ -169,8 +162,7 @@ grpc::Status DeviceService::Download(
 grpc::Status DeviceService::FinishDownload(
     grpc::ServerContext* context, const v1::FinishDownloadRequest* request,
     v1::FinishDownloadResponse*) {
-  FARSHORE_ADMIT(caller, authenticator_, *context,
-                 kClientRoles | kSchedulerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context, kCallerRoles);
   return WaitOnSession(
       *context, *caller, request->session_id(), [&](WorkerSession& session) {
         return session.bulk().FinishDownload(
@@ -181,8 +173,7 @@ grpc::Status DeviceService::FinishDownload(
 grpc::Status DeviceService::CloseSession(grpc::ServerContext* context,
                                          const v1::CloseSessionRequest* request,
                                          v1::CloseSessionResponse*) {
-  FARSHORE_ADMIT(caller, authenticator_, *context,
-                 kClientRoles | kSchedulerRole);
+  FARSHORE_ADMIT(caller, authenticator_, *context, kCallerRoles);
   return WithSession(*context, *caller, request->session_id(),
                      [&](WorkerSession& session) {
                        if (session.away()) return Moved();

@@ -69,6 +69,8 @@ class DeviceService final : public RawStreamService {
                             v1::CloseSessionResponse* response) override;
 
  private:
+  static constexpr Roles kCallerRoles = kClientRoles | kSchedulerRole;
+
   // Finds the session that a call names, checks its tenant and credential, and
   // renews its lease.
   absl::StatusOr<std::shared_ptr<WorkerSession>> SessionFor(
