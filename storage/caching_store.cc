@@ -58,9 +58,4 @@ absl::Status CachingStore::Read(const Tenant& tenant, const Digest& digest,
   return absl::OkStatus();
 }
 
-absl::StatusOr<Digest> CachingStore::Put(const Tenant& tenant,
-                                         const absl::Cord& data) {
-  return origin_.Put(tenant, data);
-}
-
 }  // namespace farshore

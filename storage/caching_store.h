@@ -19,7 +19,9 @@ class CachingStore final : public BlobStore {
   absl::Status Read(const Tenant& tenant, const Digest& digest, uint64_t offset,
                     ByteSink sink) override;
   absl::StatusOr<Digest> Put(const Tenant& tenant,
-                             const absl::Cord& data) override;
+                             const absl::Cord& data) override {
+    return origin_.Put(tenant, data);
+  }
 
   absl::StatusOr<bool> IsWhole(const Tenant& tenant,
                                const Digest& digest) override {

@@ -140,13 +140,10 @@ absl::StatusOr<BlobHold> DirectoryStore::Pin(const Tenant& tenant,
   for (const Digest& digest : digests) {
     const Key& key = held.emplace_back(tenant, digest);
     ledger_.Hold(key);
+    std::optional<uint64_t>& size = sizes.emplace_back();
     const auto it = entries_.find(key);
-    if (it == entries_.end()) {
-      sizes.push_back(digest == Digest() ? std::optional<uint64_t>(0)
-                                         : std::nullopt);
-      continue;
-    }
-    sizes.emplace_back(it->second.size);
+    if (digest == Digest()) size = 0;
+    if (it != entries_.end()) size = it->second.size;
   }
   return BlobHold(std::move(sizes),
                   [this, held = std::move(held)] { Release(held); });

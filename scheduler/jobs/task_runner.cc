@@ -10,7 +10,6 @@
 #include "protocol/limits.h"
 #include "protocol/op_fields.h"
 #include "scheduler/jobs/comparison.h"
-#include "scheduler/jobs/task_ops.h"
 
 namespace farshore {
 

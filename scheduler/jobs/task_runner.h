@@ -14,6 +14,7 @@
 #include "absl/time/time.h"
 #include "protocol/op_table.h"
 #include "scheduler/jobs/task.h"
+#include "scheduler/jobs/task_ops.h"
 #include "scheduler/workers/worker_link.h"
 #include "storage/contents.h"
 
@@ -45,7 +46,6 @@ class TaskRunner {
   bool met_stateful_program() const { return met_stateful_program_; }
 
  private:
-  using Ops = google::protobuf::RepeatedPtrField<v1::Op>;
   using Results = google::protobuf::RepeatedPtrField<v1::OpResult>;
   // The session's handles for a task's programs.
   using Programs = std::vector<uint32_t>;

@@ -24,9 +24,9 @@ void SessionReconciler::Tick() {
   if (stopped_) return;
   size_t running = CollectMoves();
   std::map<std::string, MoveState> states;
-  for (const std::string& id : scheduler_.ownership().ToReconcile()) {
+  for (const std::string& id : ownership_.ToReconcile()) {
     const absl::StatusOr<SessionOwnership::Snapshot> snapshot =
-        scheduler_.ownership().Get(id);
+        ownership_.Get(id);
     if (!snapshot.ok()) continue;
     if (snapshot->stored.spec().request().recoverable()) {
       FindOrStart(snapshot->stored.spec());
@@ -71,7 +71,7 @@ bool SessionReconciler::StartMove(const SessionOwnership::Snapshot& snapshot,
       return Migrate(from, move_state.failed_on);
     };
   } else if (snapshot.stored.worker().empty()) {
-    const absl::StatusOr<Replica> to = scheduler_.ownership().Reserve(
+    const absl::StatusOr<Replica> to = ownership_.Reserve(
         snapshot.stored.spec().session_id(), move_state.failed_on);
     if (!to.ok()) return false;
     move_state.failed_on = to->worker;
@@ -91,29 +91,25 @@ bool SessionReconciler::StartMove(const SessionOwnership::Snapshot& snapshot,
 bool SessionReconciler::Migrate(const Replica& from, std::string& failed_on) {
   const std::string& id = from.spec.session_id();
   const absl::Status status = [&]() -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(const uint64_t move,
-                          scheduler_.ownership().BeginMove(id));
+    ABSL_ASSIGN_OR_RETURN(const uint64_t move, ownership_.BeginMove(id));
     const auto waiver = waivers_->Waive(from.spec.tenant());
     ABSL_ASSIGN_OR_RETURN(KeptCheckpoint kept,
                           KeptCheckpoint::Take(scheduler_.blobs(), from, move));
-    if (const absl::StatusOr<Replica> to =
-            scheduler_.ownership().Reserve(id, failed_on);
+    absl::Status moved;
+    if (const absl::StatusOr<Replica> to = ownership_.Reserve(id, failed_on);
         to.ok()) {
-      absl::Status moved = to->Start(kept.checkpoint);
-      if (moved.ok()) moved = scheduler_.ownership().CommitMove(id);
+      moved = to->Start(kept.checkpoint);
+      if (moved.ok()) moved = ownership_.CommitMove(id);
       // On DataLoss, keep the source replica, which can take a new checkpoint.
       if (moved.ok() || absl::IsDataLoss(moved)) return moved;
       failed_on = to->worker;
-      ABSL_RETURN_IF_ERROR(scheduler_.ownership().KeepCheckpoint(
-          id, std::move(kept), /*stay=*/false));
-      return moved;
     }
-    return scheduler_.ownership().KeepCheckpoint(id, std::move(kept),
-                                                 /*stay=*/false);
+    ABSL_RETURN_IF_ERROR(
+        ownership_.KeepCheckpoint(id, std::move(kept), /*stay=*/false));
+    return moved;
   }();
   if (!status.ok()) {
-    scheduler_.ownership().CancelMove(
-        id, InContext("it could not be moved", status));
+    ownership_.CancelMove(id, InContext("it could not be moved", status));
   }
   return status.ok();
 }
@@ -122,11 +118,11 @@ bool SessionReconciler::Restore(const Replica& to,
                                 const internal::v1::Checkpoint& checkpoint) {
   const std::string& id = to.spec.session_id();
   absl::Status status = to.Start(checkpoint);
-  if (status.ok()) status = scheduler_.ownership().CommitMove(id);
+  if (status.ok()) status = ownership_.CommitMove(id);
   if (absl::IsDataLoss(status)) {
     scheduler_.sessions().End(id, std::string(status.message()), /*lost=*/true);
   } else if (!status.ok()) {
-    scheduler_.ownership().CancelMove(
+    ownership_.CancelMove(
         id, InContext(
                 absl::StrCat("it could not be restored on ", to.spec.device()),
                 status));
@@ -190,9 +186,9 @@ SessionReconciler::FindRecoverable(const Tenant& tenant,
     }
   }
   ABSL_ASSIGN_OR_RETURN(const SessionOwnership::Snapshot snapshot,
-                        scheduler_.ownership().Get(id));
+                        ownership_.Get(id));
   if (auto session = FindOrStart(snapshot.stored.spec())) return session;
-  return absl::UnavailableError("the scheduler is stopping");
+  return SchedulerStopping();
 }
 
 std::shared_ptr<CallLimit> SessionReconciler::WaitingCallsOf(
@@ -231,7 +227,7 @@ absl::StatusOr<v1::Checkpoint> SessionReconciler::Save(
         if (recoverable) return recoverable->Save(stopped);
         absl::StatusOr<KeptCheckpoint> kept;
         // A session without a worker already is a checkpoint, so reuse that.
-        if (auto waiting = scheduler_.ownership().Get(id);
+        if (auto waiting = ownership_.Get(id);
             waiting.ok() && waiting->stored.worker().empty()) {
           return KeptCheckpoint::ObjectsOf(scheduler_.blobs(), tenant,
                                            waiting->stored.checkpoint());

@@ -78,6 +78,7 @@ class SessionReconciler {
   bool Restore(const Replica& to, const internal::v1::Checkpoint& checkpoint);
 
   Scheduler& scheduler_;
+  SessionOwnership& ownership_ = scheduler_.ownership();
   const std::shared_ptr<QuotaWaivers> waivers_;
   const Moves moves_;
 

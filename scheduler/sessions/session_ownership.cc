@@ -158,9 +158,8 @@ absl::Status SessionOwnership::KeepCheckpoint(const std::string& id,
 absl::Status SessionOwnership::SetAhead(const std::string& id, bool ahead) {
   const absl::MutexLock lock(state_.mu);
   ABSL_ASSIGN_OR_RETURN(SessionRecord * session, state_.Living(id));
-  internal::v1::StoredSession& stored = session->stored;
-  stored.set_ahead(ahead);
-  stored.clear_log();
+  session->stored.set_ahead(ahead);
+  session->stored.clear_log();
   state_.sessions.Store(*session, Catalog::Survives::kPowerCut);
   return absl::OkStatus();
 }
@@ -169,10 +168,9 @@ absl::Status SessionOwnership::KeepLog(const std::string& id,
                                        const v1::Content& log) {
   const absl::MutexLock lock(state_.mu);
   ABSL_ASSIGN_OR_RETURN(SessionRecord * session, state_.Living(id));
-  internal::v1::StoredSession& stored = session->stored;
-  *stored.mutable_log() = log;
-  stored.set_ahead(false);
-  stored.clear_worker();
+  *session->stored.mutable_log() = log;
+  session->stored.set_ahead(false);
+  session->stored.clear_worker();
   state_.sessions.StoreOwner(*session);
   session->booking.reset();
   return absl::OkStatus();

@@ -64,8 +64,8 @@ std::vector<DeviceOffer> WorkerRegistry::Offers() const {
   return offers;
 }
 
-WorkerRecord& WorkerRegistry::Add(const internal::v1::RegisterRequest& request,
-                                  std::shared_ptr<WorkerLink> link) {
+void WorkerRegistry::Add(const internal::v1::RegisterRequest& request,
+                         std::shared_ptr<WorkerLink> link) {
   const v1::Worker& info = request.worker();
   WorkerRecord& worker = workers_[info.id()] = {
       .info = info,
@@ -77,7 +77,6 @@ WorkerRecord& WorkerRegistry::Add(const internal::v1::RegisterRequest& request,
       .replicas = static_cast<size_t>(request.sessions_size())};
   if (were_draining_.erase(info.id()) > 0) worker.info.set_draining(true);
   worker.UpdatePlacement();
-  return worker;
 }
 
 void WorkerRegistry::Remove(const std::string& id) {

@@ -79,8 +79,8 @@ class WorkerRegistry {
   // scheduler's workers may still register again.
   bool settled() const { return clock_() >= settled_at_; }
 
-  WorkerRecord& Add(const internal::v1::RegisterRequest& request,
-                    std::shared_ptr<WorkerLink> link);
+  void Add(const internal::v1::RegisterRequest& request,
+           std::shared_ptr<WorkerLink> link);
   void Remove(const std::string& id);
   void SetDraining(WorkerRecord& worker, bool draining);
   // Excludes a worker from placement until its next heartbeat.
