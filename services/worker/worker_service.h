@@ -5,8 +5,13 @@
 #include <string>
 #include <utility>
 
+#include "absl/status/status_macros.h"
 #include "farshore/internal/v1/cluster.grpc.pb.h"
+#include "protocol/errors.h"
+#include "rpc/rpc.h"
 #include "services/security/authenticator.h"
+#include "services/server/pieces.h"
+#include "services/worker/credential.h"
 #include "worker/worker.h"
 
 namespace farshore {
@@ -22,29 +27,77 @@ class WorkerService final : public internal::v1::WorkerService::Service {
         secret_(std::move(secret)) {}
 
   grpc::Status Ping(grpc::ServerContext* context,
-                    const internal::v1::PingRequest* request,
-                    internal::v1::PingResponse* response) override;
-  grpc::Status StartSession(
-      grpc::ServerContext* context,
-      const internal::v1::StartSessionRequest* request,
-      internal::v1::StartSessionResponse* response) override;
+                    const internal::v1::PingRequest*,
+                    internal::v1::PingResponse*) override {
+    FARSHORE_ADMIT(caller, authenticator_, *context, kSchedulerRole);
+    return ToGrpc(CheckCredential(*context, secret_));
+  }
+
+  grpc::Status StartSession(grpc::ServerContext* context,
+                            const internal::v1::StartSessionRequest* request,
+                            internal::v1::StartSessionResponse*) override {
+    FARSHORE_ADMIT(caller, authenticator_, *context, kSchedulerRole);
+    const absl::Status allowed = CheckCredential(*context, secret_);
+    if (!allowed.ok()) return ToGrpc(allowed);
+    return ToGrpc(worker_.StartSession(
+        request->spec(),
+        request->has_checkpoint() ? &request->checkpoint() : nullptr));
+  }
+
   grpc::Status SaveSession(
       grpc::ServerContext* context,
       const internal::v1::SaveSessionRequest* request,
-      internal::v1::SaveSessionResponse* response) override;
+      internal::v1::SaveSessionResponse* response) override {
+    FARSHORE_ADMIT(caller, authenticator_, *context, kSchedulerRole);
+    const auto session = ReplicaFor(*context, request->replica());
+    if (!session.ok()) return ToGrpc(session.status());
+    return Respond((*session)->Save(*request), *response->mutable_checkpoint());
+  }
+
   grpc::Status SetSequenceState(
       grpc::ServerContext* context,
       grpc::ServerReader<internal::v1::SetSequenceStateRequest>* reader,
-      internal::v1::SetSequenceStateResponse* response) override;
+      internal::v1::SetSequenceStateResponse*) override {
+    FARSHORE_ADMIT(caller, authenticator_, *context, kSchedulerRole);
+    internal::v1::SetSequenceStateRequest all;
+    reader->Read(&all);
+    const auto session = ReplicaFor(*context, all.replica());
+    if (!session.ok()) return ToGrpc(session.status());
+    for (internal::v1::SetSequenceStateRequest part; reader->Read(&part);) {
+      all.MergeFrom(part);
+    }
+    if (context->IsCancelled()) return grpc::Status::CANCELLED;
+    (*session)->SetSequenceState(all.state());
+    return grpc::Status::OK;
+  }
+
   grpc::Status PullExport(
       grpc::ServerContext* context,
       const internal::v1::PullExportRequest* request,
-      grpc::ServerWriter<internal::v1::PullExportResponse>* writer) override;
+      grpc::ServerWriter<internal::v1::PullExportResponse>* writer) override {
+    FARSHORE_ADMIT(caller, authenticator_, *context, kWorkerRole);
+    const absl::Status pulled =
+        worker_.exports().Pull(request->tenant(), request->ticket(),
+                               request->keep(), SendPiecesTo(writer));
+    if (absl::IsNotFound(pulled)) {
+      // A session's exports move with it, so the caller should look again.
+      const auto exporter = worker_.FindSession(
+          Ticket::Parse(request->ticket()).value_or(Ticket()).session_id);
+      if (exporter && exporter->away()) return ToGrpc(Moved());
+    }
+    return ToGrpc(pulled);
+  }
 
  private:
   absl::StatusOr<std::shared_ptr<WorkerSession>> ReplicaFor(
       const grpc::ServerContext& context,
-      const internal::v1::ReplicaId& replica);
+      const internal::v1::ReplicaId& replica) {
+    ABSL_RETURN_IF_ERROR(CheckCredential(context, secret_));
+    if (std::shared_ptr<WorkerSession> session = worker_.FindCopy(replica)) {
+      return session;
+    }
+    return absl::NotFoundError("the worker no longer has the session");
+  }
 
   Authenticator& authenticator_;
   Worker& worker_;
