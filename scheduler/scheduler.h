@@ -2,7 +2,6 @@
 #define FARSHORE_SCHEDULER_SCHEDULER_H_
 
 #include <memory>
-#include <utility>
 
 #include "protocol/limits.h"
 #include "scheduler/sessions/session_directory.h"

@@ -1,6 +1,5 @@
 #include "storage/program_index.h"
 
-#include <string>
 #include <system_error>
 
 #include "absl/status/status_macros.h"

@@ -1,8 +1,6 @@
 #ifndef FARSHORE_SCHEDULER_JOBS_JOB_STORE_H_
 #define FARSHORE_SCHEDULER_JOBS_JOB_STORE_H_
 
-#include <string>
-
 #include "absl/functional/function_ref.h"
 #include "scheduler/jobs/job_state.h"
 #include "scheduler/scheduler.h"

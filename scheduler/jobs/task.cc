@@ -6,7 +6,6 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
 #include "common/clock.h"
 #include "common/names.h"
 #include "google/protobuf/io/coded_stream.h"

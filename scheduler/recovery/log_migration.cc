@@ -1,7 +1,6 @@
 #include "scheduler/recovery/log_migration.h"
 
 #include <algorithm>
-#include <cstdint>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"

@@ -1,13 +1,11 @@
 #include "scheduler/recovery/replay_log.h"
 
-#include <algorithm>
 #include <optional>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "common/hash/checksum.h"
 #include "protocol/batch.h"
-#include "protocol/limits.h"
 #include "scheduler/recovery/log_migration.h"
 
 namespace farshore {

@@ -1,9 +1,7 @@
 #include "scheduler/recovery/session_reconciler.h"
 
-#include <algorithm>
 #include <chrono>
 #include <utility>
-#include <vector>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"

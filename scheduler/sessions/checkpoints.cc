@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <iterator>
-#include <utility>
 
 #include "absl/log/absl_log.h"
 #include "absl/status/status_macros.h"

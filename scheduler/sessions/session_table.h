@@ -1,7 +1,6 @@
 #ifndef FARSHORE_SCHEDULER_SESSIONS_SESSION_TABLE_H_
 #define FARSHORE_SCHEDULER_SESSIONS_SESSION_TABLE_H_
 
-#include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <memory>

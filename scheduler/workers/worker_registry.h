@@ -2,7 +2,6 @@
 #define FARSHORE_SCHEDULER_WORKERS_WORKER_REGISTRY_H_
 
 #include <memory>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>

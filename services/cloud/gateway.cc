@@ -3,10 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <map>
-#include <string_view>
-#include <thread>
 #include <utility>
 
 #include "absl/base/thread_annotations.h"

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <string_view>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"

@@ -1,8 +1,5 @@
 #include "services/scheduler/scheduler_process.h"
 
-#include <optional>
-#include <utility>
-
 #include "absl/log/absl_log.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"

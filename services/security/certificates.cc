@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <ctime>
-#include <memory>
 #include <string_view>
 #include <utility>
 

@@ -1,9 +1,7 @@
 #ifndef FARSHORE_SERVICES_SERVER_SERVER_PROCESS_H_
 #define FARSHORE_SERVICES_SERVER_SERVER_PROCESS_H_
 
-#include <filesystem>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 

@@ -1,6 +1,5 @@
 #include "services/worker/membership.h"
 
-#include <string>
 #include <utility>
 #include <vector>
 

@@ -1,8 +1,6 @@
 #include "services/worker/worker_server.h"
 
 #include <atomic>
-#include <optional>
-#include <string>
 #include <utility>
 #include <vector>
 
