@@ -21,8 +21,7 @@ namespace {
 
 // How late a timeout may be noticed.
 constexpr absl::Duration kSupervisionPeriod = absl::Milliseconds(50);
-// The period while nothing runs. Each wake-up counts towards an idle worker's
-// load.
+// The period while nothing runs, since each wake-up costs an idle worker CPU.
 constexpr absl::Duration kCalmPeriod = absl::Milliseconds(500);
 // A busy session polls on two cores. Half are left for the rest of the machine.
 constexpr int kCoresPerPollingSession = 4;

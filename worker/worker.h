@@ -23,7 +23,7 @@
 
 namespace farshore {
 
-// What a worker needs from the rest of the cluster. It outlives the worker.
+// The cluster services that a worker uses. They must outlive the worker.
 struct ClusterAccess {
   BlobStore& blobs;
   ProgramIndex& programs;
@@ -40,15 +40,15 @@ class Worker {
     std::vector<std::string> devices;
     std::map<std::string, std::string> labels;
     Helpers::Options helpers;
-    // What confined helpers must not be able to read.
+    // Paths that confined helpers must not be able to read.
     std::vector<std::filesystem::path> secrets;
-    // Tenants share it, so no memory reaches a session uncleared.
+    // Set when tenants share the worker: sessions then get only zeroed memory.
     bool clear_memory = false;
-    // For each device.
+    // How many executors to start ahead of time for each device.
     uint32_t warm_executors = 2;
     // How long an exclusive batch may keep another session waiting.
     absl::Duration exclusive_limit = absl::Seconds(10);
-    // At a time.
+    // The most compilations that run at once.
     int compilations = UsableCores();
     // Host memory for each executor.
     uint64_t executor_memory = 8 * kGiB;
@@ -56,7 +56,7 @@ class Worker {
     uint64_t export_memory = 4 * kGiB;
   };
 
-  // `on_change` is called when the scheduler should hear of something at once.
+  // `on_change` is called when the scheduler needs a report without delay.
   static absl::StatusOr<std::unique_ptr<Worker>> Create(
       Options options, ClusterAccess cluster, std::function<void()> on_change);
   ~Worker();
@@ -64,29 +64,29 @@ class Worker {
   std::vector<v1::Device> devices() const;
   Exports& exports() { return exports_; }
 
-  // Blocks until the session can take batches. If that epoch of it exists, that
-  // is all.
+  // Blocks until the session can take batches. Does nothing if the worker
+  // already has the session at that epoch.
   absl::Status StartSession(
       const internal::v1::SessionSpec& spec,
       const internal::v1::Checkpoint* checkpoint = nullptr);
 
-  // Null if there is none. Ended sessions stay for a while, to say why they
-  // ended.
+  // Null if the session is unknown. An ended session stays for a while, so that
+  // callers can learn why it ended.
   std::shared_ptr<WorkerSession> FindSession(const std::string& id);
 
-  // Null unless the worker has that epoch of the session.
+  // Finds a replica. Null unless the worker has the session at that epoch.
   std::shared_ptr<WorkerSession> FindCopy(const internal::v1::ReplicaId& copy);
   // Ends all sessions, and starts no more.
   void CloseAll();
 
-  // Whether any is starting, or has memory.
+  // Whether any session is starting, or still holds memory.
   bool HasSessions();
-  // The ids of the living sessions that would end with this worker, which
-  // recoverable ones and jobs' tasks outlive.
+  // The ids of the live sessions that would be lost with this worker. Excludes
+  // recoverable sessions and those that run jobs' tasks.
   std::vector<std::string> IrreplaceableSessions();
   // See RegisterRequest.closed.
   std::vector<std::string> ClosedRecoverableSessions();
-  // Those that the next report will have.
+  // The sessions that the next report will list.
   std::vector<internal::v1::SessionSpec> Sessions();
   internal::v1::HeartbeatRequest Report();
   // Acts on the scheduler's answer to a report.
@@ -128,16 +128,16 @@ class Worker {
   Exports exports_;
   model::LibraryFinder tensorflow_;
   const WorkerResources resources_;
-  // By uuid, since one piece of hardware may be two devices.
+  // Keyed by uuid, since one GPU may be both a CUDA and a Vulkan device.
   std::map<std::string, DeviceGate> gates_;
   std::list<DeviceSlot> slots_;
 
   absl::Mutex mu_;
   absl::flat_hash_set<std::string> starting_ ABSL_GUARDED_BY(mu_);
-  // Until the scheduler knows that they have ended.
+  // A session stays here until the scheduler knows that it has ended.
   absl::flat_hash_map<std::string, std::shared_ptr<WorkerSession>> sessions_
       ABSL_GUARDED_BY(mu_);
-  // After that, oldest first.
+  // The sessions whose end the scheduler has acknowledged, oldest first.
   absl::linked_hash_map<std::string, std::shared_ptr<WorkerSession>> ended_
       ABSL_GUARDED_BY(mu_);
 

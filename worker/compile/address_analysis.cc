@@ -20,12 +20,12 @@ namespace {
 // What a value may be the address of, as a set of bits.
 using Targets = uint8_t;
 constexpr Targets kModuleSymbol = 1;
-// A variable that starts out with addresses in it, such as a virtual table. The
+// A variable that is initialised with addresses, such as a virtual table. The
 // loader fills those in, so a checkpoint leaves the variable out.
 constexpr Targets kRelocatedVariable = 2;
 constexpr Targets kSessionBuffer = 4;
 
-// Its nodes are registers, symbols and whole state spaces.
+// A data-flow graph whose nodes are registers, symbols and whole state spaces.
 class FlowGraph {
  public:
   using Node = size_t;
@@ -145,7 +145,7 @@ class AddressAnalysis {
   }
 
   void Copy(std::span<const Node> from, std::span<const Node> to) {
-    // Through a node of its own, so that edges grow with the operands' sum.
+    // An intermediate node takes m + n edges instead of m * n.
     const Node between = graph_.Named(absl::StrCat(" ", ++copies_));
     for (const Node source : from) graph_.AddCopy(source, between);
     for (const Node receiver : to) graph_.AddCopy(between, receiver);
@@ -164,7 +164,8 @@ class AddressAnalysis {
 
     const Operands operands = Sort(instruction);
     if (operands.addresses.empty()) {
-      // From here on, the kernel's arguments are read through a register.
+      // The kernel's arguments are then read through a register, which the
+      // analysis cannot follow. Assume that a buffer's address is stored.
       if (name == "cvta" && has("param")) graph_.Seed(stored_, kSessionBuffer);
       return Copy(operands.values, operands.results);
     }
@@ -192,7 +193,7 @@ class AddressAnalysis {
     }
   }
 
-  // Or a return. printf and assert keep nothing of their arguments.
+  // Handles a call or a return. printf and assert do not keep their arguments.
   void Call(const PtxModule::Instruction& instruction) {
     const Nodes arguments = std::exchange(arguments_, {});
     const auto callee = std::ranges::find_if(
@@ -216,7 +217,7 @@ class AddressAnalysis {
   absl::flat_hash_set<std::string> symbols_;
   absl::flat_hash_set<std::string> defined_;
   const PtxModule::Function* function_ = nullptr;
-  // Of the call or the return that comes next.
+  // The values passed to the next call or return.
   Nodes arguments_;
   size_t copies_ = 0;
   bool uses_heap_ = false;

@@ -14,10 +14,10 @@ inline constexpr std::string_view kHeapAddress =
 inline constexpr std::string_view kModuleAddress =
     "the address of one of its own variables or functions";
 
-// Follows addresses through a module's registers, to find those that may reach
-// memory that outlasts a launch. It ignores the order of instructions, so it
-// may find one that no run stores. Sets `unkept_address` and
-// `stores_buffer_addresses`.
+// A taint analysis: follows addresses through a module's registers, to find
+// those that may be stored in memory that outlasts a launch. It ignores the
+// order of instructions, so it may report false positives. Sets
+// `unkept_address` and `stores_buffer_addresses`.
 void FindStoredAddresses(const PtxModule& module,
                          internal::v1::CompiledProgram& program);
 

@@ -63,7 +63,7 @@ absl::StatusOr<internal::v1::CompiledProgram> Compile(
     case v1::LANGUAGE_CUDA:
       return CompileCuda(request);
     case v1::LANGUAGE_PTX: {
-      // The driver would take any binary image in its place, unchecked.
+      // The driver would also accept a binary image here, without any check.
       if (const std::string_view text =
               absl::NullSafeStringView(request.source().c_str());
           text.find(".version") == std::string_view::npos) {

@@ -33,11 +33,12 @@ absl::StatusOr<std::string> NvrtcVersion();
 // The driver takes a cubin without its length, and trusts its offsets. This
 // refuses one whose offsets lead outside it.
 absl::Status CheckCubin(std::string_view cubin);
-// For CompiledProgram.unkept_address. Machine code is not looked into, so any
-// address that a checked cubin's symbols give it counts.
+// The value for CompiledProgram.unkept_address. Machine code is not analysed,
+// so any address that the symbols make available counts as stored. `cubin` must
+// have passed CheckCubin.
 std::string_view UnkeptAddressOfCubin(std::string_view cubin);
-// Fills in what a program's PTX tells: its stored addresses, and its parameters
-// unless it has better ones.
+// Fills in the addresses that the PTX may store, and the parameters' types
+// unless `program` has a better source for them.
 void ReadPtx(std::string_view ptx, internal::v1::CompiledProgram& program);
 
 absl::StatusOr<internal::v1::CompiledProgram> CompileGlsl(
@@ -55,8 +56,8 @@ absl::StatusOr<internal::v1::CompiledProgram> PrepareSpirv(
     Spirv spirv, std::string_view entry, const Defines& constants,
     bool optimize, Producer producer = Producer::kAny);
 
-// The request's options of the form -DNAME[=VALUE]. Of two for a name, the
-// later counts.
+// The request's options of the form -DNAME[=VALUE]. If a name is repeated, the
+// last value wins.
 Defines DefinesOf(const internal::v1::CompileRequest& request);
 
 }  // namespace farshore

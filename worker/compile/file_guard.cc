@@ -1,5 +1,5 @@
-// The functions at the end stand in for the C library's, since the loader looks
-// in the program first. They are all that NVRTC opens and finds files with.
+// The functions at the end interpose the C library's, since the dynamic loader
+// searches the program first. NVRTC opens and finds files only through these.
 
 #include "worker/compile/file_guard.h"
 

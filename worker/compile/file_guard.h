@@ -6,9 +6,9 @@
 
 namespace farshore {
 
-// While it lives, the process's libraries can open files only below `folders`,
-// and only to read. Others seem not to exist. NVRTC has no setting for that,
-// and a kernel may lack Landlock. One may live at a time.
+// While a FileGuard exists, the process's libraries can open only files below
+// `folders`, and only for reading. Other files seem not to exist. NVRTC has no
+// such setting, and the kernel may lack Landlock. Only one may exist at a time.
 class FileGuard {
  public:
   explicit FileGuard(std::vector<std::filesystem::path> folders);

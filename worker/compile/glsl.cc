@@ -46,8 +46,8 @@ class HeaderIncluder final : public shaderc::CompileOptions::IncluderInterface {
   const internal::v1::CompileRequest& request_;
 };
 
-// Whether a define looks like one for a specialization constant, which a macro
-// of that name would spoil.
+// Whether the source seems to declare a specialization constant called `name`.
+// A macro of that name would break the declaration.
 bool MayNameConstant(const internal::v1::CompileRequest& request,
                      const std::string& name) {
   const RE2 declaration(absl::StrCat(R"(constant_id\b[^;]*\w\s+)",
@@ -59,7 +59,7 @@ bool MayNameConstant(const internal::v1::CompileRequest& request,
          });
 }
 
-// The request's defines are macros, but for `constants`.
+// Passes the request's defines as macros, except those in `constants`.
 absl::StatusOr<Spirv> RunGlslang(const internal::v1::CompileRequest& request,
                                  const Defines& constants) {
   shaderc::CompileOptions options;

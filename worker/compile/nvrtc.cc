@@ -81,14 +81,15 @@ std::vector<std::string> Options(const Nvrtc& nvrtc,
                                  const internal::v1::CompileRequest& request) {
   std::vector<std::string> options(request.options().begin(),
                                    request.options().end());
-  // Users name their own, such as sm_90a, for instructions of that one chip.
+  // A user may name an architecture, such as sm_90a, for chip-specific
+  // instructions.
   if (std::ranges::none_of(options, [](const std::string& option) {
         return absl::StartsWith(option, "-arch") ||
                absl::StartsWith(option, "--gpu-architecture");
       })) {
     options.push_back(absl::StrCat("--gpu-architecture=", request.target()));
   }
-  // Its cache is in the driver, which it would load for that.
+  // NVRTC's cache is in the driver, and the compiler must not load a driver.
   options.emplace_back("--no-cache");
   const fs::path include = nvrtc.include();
   options.push_back(absl::StrCat("-I", include.native()));
@@ -107,8 +108,8 @@ std::vector<fs::path> HeaderFolders(const Nvrtc& nvrtc) {
 }
 
 absl::Status CompileError(const std::string& entry, std::string_view log) {
-  // NVRTC reports a wrong name as errors in a file of its own making. They can
-  // come before the source's own.
+  // NVRTC reports a wrong entry name as errors in its generated file
+  // __nv_name_map. They can come before the source's own errors.
   const std::vector<std::string_view> lines = absl::StrSplit(log, '\n');
   const bool wrong_entry =
       absl::StrContains(log, "__nv_name_map") &&
@@ -123,12 +124,12 @@ absl::Status CompileError(const std::string& entry, std::string_view log) {
       ":\n", absl::StripAsciiWhitespace(log)));
 }
 
-// With `typed`, it also asks for the types of the kernel's parameters.
+// With `typed`, also asks NVRTC for the types of the kernel's parameters.
 absl::StatusOr<internal::v1::CompiledProgram> RunNvrtc(
     const Nvrtc& nvrtc, const internal::v1::CompileRequest& request,
     bool typed) {
   constexpr const char* kHeaderName = "farshore_signature.h";
-  // Dropping the mark leaves these terminated, as NVRTC needs them.
+  // Dropping a byte order mark leaves the texts NUL-terminated, as NVRTC needs.
   std::vector<const char*> header_names = {kHeaderName};
   std::vector<const char*> header_texts = {kSignatureHeader};
   for (const internal::v1::Header& header : request.headers()) {
@@ -195,7 +196,8 @@ absl::StatusOr<internal::v1::CompiledProgram> CompileCuda(
     const internal::v1::CompileRequest& request) {
   ABSL_ASSIGN_OR_RETURN(const Nvrtc nvrtc, LoadNvrtc());
   auto compiled = RunNvrtc(nvrtc, request, /*typed=*/true);
-  // Not every type can be a kernel template's argument, and a log should have
+  // If the probe for parameter types is in the error, compile without it: not
+  // every type can be a kernel template's argument, and the log should have
   // only the user's own errors.
   if (absl::StrContains(compiled.status().message(), "farshore_")) {
     return RunNvrtc(nvrtc, request, /*typed=*/false);

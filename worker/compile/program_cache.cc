@@ -16,8 +16,8 @@ namespace farshore {
 
 bool MayKeepState(const internal::v1::CompiledProgram& program) {
   if (program.has_shader()) return false;
-  // A cubin has a section of this name for its variables. PTX is not looked
-  // into.
+  // A cubin keeps its variables in a section of this name. PTX is assumed to
+  // have variables.
   return !program.code().starts_with(ELFMAG) ||
          absl::StrContains(program.code(), ".nv.global");
 }

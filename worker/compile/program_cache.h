@@ -25,7 +25,7 @@ std::string UnkeptAddress(const internal::v1::CompiledProgram& program,
 // compiles only what nobody has compiled or is compiling. Thread-safe.
 class ProgramCache {
  public:
-  // The first three must outlive it.
+  // `compiler`, `blobs` and `index` must outlive the cache.
   ProgramCache(Compiler& compiler, BlobStore& blobs, ProgramIndex& index,
                internal::v1::CompilerInfo compilers)
       : compiler_(compiler),
@@ -33,8 +33,8 @@ class ProgramCache {
         index_(index),
         compilers_(std::move(compilers)) {}
 
-  // Fills in the request's target and compiler version. A cache that fails is
-  // passed over, so the errors are Compiler's.
+  // Fills in the request's target and compiler version. A cache failure counts
+  // as a miss, so all errors come from the Compiler.
   absl::StatusOr<internal::v1::CompiledProgram> Get(
       const Tenant& tenant, const v1::Device& device,
       internal::v1::CompileRequest request, StopCheck stopped);

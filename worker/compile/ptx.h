@@ -1,8 +1,8 @@
 #ifndef FARSHORE_WORKER_COMPILE_PTX_H_
 #define FARSHORE_WORKER_COMPILE_PTX_H_
 
-// Reads as much of PTX as the checks of launches and addresses need. It takes
-// any text: refusing bad PTX is up to the driver.
+// Parses as much of PTX as the checks of launches and addresses need. Accepts
+// any text: rejecting bad PTX is left to the driver.
 
 #include <string>
 #include <string_view>
@@ -20,7 +20,7 @@ struct PtxModule {
   struct Function {
     std::string name;
     bool kernel = false;
-    // Of a kernel, such as ".f32". Empty for a struct.
+    // A kernel's parameter types, such as ".f32". A struct's entry is empty.
     std::vector<std::string> parameter_types;
     // Empty if it is only declared, as `malloc` and `vprintf` are.
     std::vector<Instruction> body;

@@ -85,8 +85,8 @@ absl::StatusOr<internal::v1::CompiledProgram> PrepareSpirv(
         },
         spirv));
   } else if (producer == Producer::kNaga) {
-    // An unused binding was kept for reflection by a pointer that nothing
-    // follows, which the validation layer takes for a write.
+    // For reflection, an unused binding was kept by a pointer that is never
+    // used. Remove it, since the validation layer takes it for a write.
     ABSL_RETURN_IF_ERROR(transform(
         [](spvtools::Optimizer& optimizer) {
           optimizer.RegisterPass(spvtools::CreateAggressiveDCEPass());

@@ -10,17 +10,17 @@
 
 namespace farshore {
 
-// Hands out ranges of addresses by best fit. Its choices depend only on which
-// ranges are taken, and not on how they came to be. So a session that is
-// restored with its buffers' addresses goes on to get the addresses that the
-// original did. Not thread-safe.
+// A best-fit allocator of address ranges. Its choices depend only on which
+// ranges are taken, not on the order of earlier calls. So a session restored
+// with its buffers' addresses gets the same later addresses as the original
+// would. Not thread-safe.
 class AddressSpace {
  public:
-  // Every range is rounded up to `alignment`, which divides the other two.
+  // Sizes are rounded up to `alignment`, which must divide `start` and `size`.
   AddressSpace(uint64_t start, uint64_t size, uint64_t alignment);
 
-  // Takes the range at `address`, or any if that is 0. Nothing if it is not
-  // free. `size` is not 0.
+  // Takes the range at `address`, or the best fit if `address` is 0. Nothing if
+  // no such range is free. `size` must not be 0.
   std::optional<uint64_t> Take(uint64_t size, uint64_t address = 0);
   void Release(uint64_t address, uint64_t size);
 
@@ -32,7 +32,7 @@ class AddressSpace {
   void RemoveGap(Gaps::iterator gap);
 
   uint64_t alignment_;
-  // The free ranges, no two adjacent: as start and end, and as size and start.
+  // The free ranges, never adjacent: as (start, end), and as (size, start).
   Gaps gaps_;
   absl::btree_set<std::pair<uint64_t, uint64_t>> by_size_;
 };

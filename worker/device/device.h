@@ -1,9 +1,9 @@
 #ifndef FARSHORE_WORKER_DEVICE_DEVICE_H_
 #define FARSHORE_WORKER_DEVICE_DEVICE_H_
 
-// The one interface behind which CUDA and Vulkan stand. Its callers have
+// The interface that the CUDA and Vulkan back ends implement. Callers have
 // checked handles, ranges, the device's limits and each launch's arguments, so
-// a back end only checks what is particular to its API.
+// a back end checks only what is particular to its API.
 
 #include <array>
 #include <cstdint>
@@ -41,21 +41,22 @@ class Buffer : public Resource {
 
 enum class MemoryKind : uint8_t { kDevice, kHost, kHostUncached };
 
-// Each has addresses of its own. A replay may fuse tensors differently, or make
-// the executor's own buffers at another time, and buffers must not move for it.
+// Each purpose has its own address range. A replay may fuse tensors
+// differently, or allocate internal buffers at another time, and that must not
+// change the addresses of users' buffers.
 enum class Purpose : uint8_t { kBuffer, kTensor, kInternal };
 
 struct BufferRequest {
   uint64_t size = 0;
   MemoryKind kind = MemoryKind::kDevice;
   Purpose purpose = Purpose::kBuffer;
-  // An earlier buffer's fixed_address, or 0. A device without any ignores it.
+  // An earlier buffer's fixed_address, or 0. Ignored if the device has none.
   uint64_t address = 0;
 };
 
 struct Range {
   Buffer* buffer = nullptr;
-  // Tells `buffer` from an earlier one at the same address.
+  // A unique id, which tells `buffer` from a freed one at the same address.
   uint64_t allocation = 0;
   uint64_t offset = 0;
   uint64_t size = 0;
@@ -142,12 +143,12 @@ class Graph : public Resource {
   // Queues the recorded work.
   virtual absl::Status Run() = 0;
 
-  // Changes one step for later runs. False if that takes a new graph.
+  // Changes one step for later runs. False if the graph must be recorded again.
   virtual absl::StatusOr<bool> Replace(size_t step, const Work& work) = 0;
 };
 
 // Measures from its creation to Stop(), in queue order, by the device's clock.
-// Any thread may read or destroy it once a later mark is reached.
+// Any thread may read or destroy it once a later fence value is reached.
 class Timer {
  public:
   virtual ~Timer() = default;
@@ -186,19 +187,19 @@ class Device {
 
   // Prepares host memory for fast copies. It must outlive the device.
   virtual absl::Status Pin(std::span<char> memory) = 0;
-  // Pinned memory must stay unchanged until the next mark is reached. Other
-  // memory is free again on return.
+  // Pinned memory must stay unchanged until the next fence value is reached.
+  // Other memory is free again on return.
   virtual absl::Status Write(const Range& to, const char* from) = 0;
-  // `to` is pinned, and has the bytes once the next mark is reached.
+  // `to` is pinned, and has the bytes once the next fence value is reached.
   virtual absl::Status Read(const Range& from, char* to) = 0;
 
-  // Starts all queued work, followed by a write of `mark` to host memory. That
-  // write tells what finished even after a fault, when the driver no longer
-  // does. Marks count up from 1. If this fails, Wait says so.
+  // Submits all queued work, followed by a write of `fence_value` to host
+  // memory, which shows what finished even after a fault, when the driver
+  // cannot. Fence values count up from 1. If this call fails, Wait says so.
   virtual void Mark(uint64_t mark) = 0;
   // Never blocks.
   virtual bool Reached(uint64_t mark) = 0;
-  // Blocks until the mark is reached, or a fault means that it never will be.
+  // Blocks until `fence_value` is reached, or a fault means it never will be.
   virtual absl::Status Wait(uint64_t mark) = 0;
 
   // Gives pooled memory back to the system. The device is idle.

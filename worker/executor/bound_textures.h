@@ -8,16 +8,16 @@
 
 namespace farshore {
 
-// The device's own images, into which a launch's textures are copied. Those of
-// the latest launch are kept, since the next is likely to want the same.
+// The device images into which a launch's textures are copied. The latest
+// launch's images are kept, since the next launch probably needs the same.
 class BoundTextures {
  public:
   BoundTextures(Device& device, Timeline& timeline, const Objects& objects)
       : device_(device), timeline_(timeline), objects_(objects) {}
 
-  // Queues the copies in, and puts the images among `launch`'s arguments.
+  // Queues the copies into the images, and binds those as `launch`'s arguments.
   absl::Status Load(const v1::ProgramExec& op, Launch& launch);
-  // Queues the copies back, after that launch.
+  // Call after the launch. Queues the copies from writable images to buffers.
   absl::Status Store();
   // Frees all images but the first `count`.
   void Keep(size_t count);

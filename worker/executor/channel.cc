@@ -14,7 +14,7 @@
 namespace farshore {
 namespace {
 
-// Each message follows its length.
+// The prefix of each message.
 using Length = uint32_t;
 
 }  // namespace

@@ -1,9 +1,9 @@
 #ifndef FARSHORE_WORKER_EXECUTOR_CHANNEL_H_
 #define FARSHORE_WORKER_EXECUTOR_CHANNEL_H_
 
-// How a worker and an executor talk: two rings of bytes in shared memory, each
-// with a socket that wakes a sleeper and tells of the other side's death. While
-// both sides poll, a message costs no system call.
+// The channel between a worker and an executor: two ring buffers in shared
+// memory. Each has a socket as its doorbell, which wakes a sleeping peer and
+// reveals its death. While both sides poll, a message costs no system call.
 
 #include <array>
 #include <atomic>
@@ -21,7 +21,7 @@ namespace farshore {
 struct Ring {
   static constexpr size_t kBytes = kMiB;
 
-  // Bytes in all, so far.
+  // The total bytes written and read so far. They never wrap.
   alignas(64) std::atomic<uint64_t> written;
   alignas(64) std::atomic<uint64_t> read;
   alignas(64) std::atomic<bool> reader_asleep;
@@ -37,8 +37,8 @@ struct SharedMemory {
   Ring replies;
   // Whether both sides may poll before they sleep. The worker decides.
   std::atomic<bool> polling;
-  // Where large data waits for the device, or for the network. The executor
-  // pins it, and the worker hands it out.
+  // Staging slots for large copies between the network and the device. The
+  // executor pins them, and the worker allocates them.
   alignas(4096) std::array<std::array<char, kPieceBytes>, kSlots> slots;
 };
 
@@ -47,9 +47,9 @@ inline constexpr int kSharedMemoryFd = 3;
 inline constexpr int kCommandBellFd = 4;
 inline constexpr int kReplyBellFd = 5;
 
-// One end of a ring, for either writing or reading messages of any size.
-// Whatever the other side does to the ring, this end stays inside it. Not
-// thread-safe.
+// One end of a ring, for either writing or reading messages of any size. It
+// never accesses memory outside the ring, even if the peer corrupts the
+// counters. Not thread-safe.
 class MessageRing {
  public:
   MessageRing(Ring& ring, const std::atomic<bool>& polling, UniqueFd bell)
@@ -60,11 +60,12 @@ class MessageRing {
   // Whether Write would return at once.
   bool HasRoomFor(const google::protobuf::MessageLite& message) const;
 
-  // Blocks for a message. False if the other side is gone or talks nonsense.
+  // Blocks for a message. False if the peer is gone, or the message is
+  // malformed or too large.
   bool Read(google::protobuf::MessageLite& message, size_t max_bytes);
   // Whether a message has begun to arrive.
   bool Readable() const { return Filled() > 0; }
-  // Sleeps until Read has something to say. False if `timeout` passes first.
+  // Sleeps until data arrives or the peer hangs up. False after `timeout`.
   bool SleepUntilReadable(absl::Duration timeout);
 
  private:

@@ -69,7 +69,7 @@ void Completions::SendFirst(const absl::Status& device_state) {
     result.set_op(pending.op);
     result.set_data(pending.data);
     if (!pending.timer) continue;
-    // On CUDA, a later batch's fault takes the timers with it.
+    // On CUDA, a fault in a later batch makes the timers unreadable.
     if (const auto elapsed = pending.timer->Elapsed(); elapsed.ok()) {
       *result.mutable_device_time() = ToProto(*elapsed);
     }

@@ -23,7 +23,7 @@ struct PendingReply {
     int op = 0;
     std::string_view data;
     std::unique_ptr<Timer> timer;
-    // The rest of it, if there is more.
+    // The result's other fields, if it has any.
     std::unique_ptr<v1::OpResult> known;
   };
 
@@ -32,12 +32,13 @@ struct PendingReply {
   internal::v1::Reply reply;
 };
 
-// Sends each reply once its mark is reached, in order. The thread that drives
-// the device does so itself while it polls, which saves waking another. Before
-// it does anything else, it hands the job to a thread that blocks on the
-// device, so that a long kernel never holds up the reply to the batch before.
+// Sends each reply once its fence value is reached, in order. While the thread
+// that drives the device is polling, it sends them itself, which saves a
+// wake-up. Before doing anything else it calls HandOff, and a watcher thread
+// then blocks on the device. So a long kernel never delays an earlier batch's
+// reply.
 //
-// It lasts as long as the process.
+// Must live as long as the process.
 class Completions {
  public:
   Completions(Device& device, MessageRing& replies);
@@ -59,7 +60,7 @@ class Completions {
   absl::Mutex mu_;
   MessageRing& replies_ ABSL_GUARDED_BY(mu_);
   std::deque<PendingReply> pending_ ABSL_GUARDED_BY(mu_);
-  // Implies that something is pending.
+  // The watcher thread is in charge. Implies that `pending_` is not empty.
   bool handed_off_ ABSL_GUARDED_BY(mu_) = false;
   // Waiting on a Condition would slow every unlock.
   absl::CondVar hand_off_;

@@ -69,7 +69,7 @@ class Executor {
     completions_.HandOff();
     while (!commands_.SleepUntilReadable(kReclaimAfter)) {
       if (!completions_.idle()) continue;
-      // After a fault, the next command finds it again.
+      // If the device has faulted, the next command reports the fault.
       timeline_.Reclaim().IgnoreError();
       commands_.SleepUntilReadable(absl::InfiniteDuration());
     }
@@ -89,7 +89,7 @@ class Executor {
     return pending;
   }
 
-  // Untouched, and so not resident, until it is pinned or used.
+  // The pages are not resident until they are pinned or used.
   static std::span<char> NewLandingArea() {
     constexpr size_t kBytes = 2 * kMaxMessageBytes;
     void* area = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE,
@@ -104,7 +104,7 @@ class Executor {
   Timeline timeline_;
   Completions completions_;
   Interpreter interpreter_;
-  // Where inline reads land, and the part that no pending reply uses.
+  // The host memory for inline reads, and the part that no pending reply uses.
   const std::span<char> landing_area_ = NewLandingArea();
   std::span<char> landing_ = landing_area_;
   std::optional<uint64_t> failed_generation_;

@@ -9,9 +9,9 @@
 
 namespace farshore {
 
-// Opens a device and runs the worker's commands on it, over the descriptors of
-// channel.h. It ends the process when the worker hangs up: the driver frees all
-// at once, where tearing down in order could wait for an endless kernel.
+// Opens a device and runs the worker's commands on it, using the descriptors in
+// channel.h. Exits the process when the worker hangs up: the driver then frees
+// everything, whereas an orderly teardown could wait for an endless kernel.
 [[noreturn]] void ServeWorker(
     absl::FunctionRef<absl::StatusOr<std::unique_ptr<Device>>()> open);
 

@@ -210,7 +210,8 @@ absl::Status Rebuild(const internal::v1::Objects& described, Device& device,
   }
   for (v1::GraphRecord record : described.graphs()) {
     for (v1::Op& op : *record.mutable_ops()) {
-      // A description has a size for every launch, and a shader has its own.
+      // A checkpoint has a workgroup size for every launch, but a shader
+      // declares its own.
       if (op.has_program_exec() && !objects.programs()
                                         .at(op.program_exec().program())
                                         ->signature()

@@ -17,8 +17,8 @@
 
 namespace farshore {
 
-// A session's objects, and all their memory as one run of bytes. It is good
-// until an object is made or freed.
+// A snapshot of a session's objects, which presents all their memory as one
+// byte sequence. Valid until an object is created or freed.
 class Image {
  public:
   static absl::StatusOr<Image> Of(const Objects& objects, const Graphs& graphs);
@@ -26,8 +26,8 @@ class Image {
   // See internal::v1::SPACE_OBJECTS.
   const std::string& objects() const { return objects_; }
 
-  // Visits the ranges that make up a part of the memory, each with its offset
-  // in that part.
+  // Visits the device ranges that make up `size` bytes at `offset` of the
+  // sequence. `visit` also gets each range's position relative to `offset`.
   absl::Status ForMemory(
       uint64_t offset, uint64_t size,
       absl::FunctionRef<absl::Status(const Range&, uint64_t)> visit) const;
@@ -36,12 +36,12 @@ class Image {
   void AddMemory(const Range& range);
 
   std::string objects_;
-  // Each range, with where it ends.
+  // Each range, after its end offset in the sequence.
   std::vector<std::pair<uint64_t, Range>> memory_;
 };
 
-// Makes the objects that `described` lists, which the worker has checked, in a
-// session that has none. Their memory is undefined.
+// Recreates the objects in `described`, which the worker has checked, in an
+// empty session. Their memory's contents are undefined.
 absl::Status Rebuild(const internal::v1::Objects& described, Device& device,
                      Timeline& timeline, Objects& objects, Graphs& graphs);
 

@@ -260,7 +260,7 @@ absl::Status Interpreter::RunTimed(const TimedOp& op,
   if (!op.timed()) return work();
   ABSL_ASSIGN_OR_RETURN(result.timer, device_.StartTimer());
   if (absl::Status status = work(); !status.ok()) {
-    // The timer is about to go, and the device has yet to start it.
+    // The timer will be destroyed, so wait until the device has started it.
     ABSL_RETURN_IF_ERROR(timeline_.Reclaim());
     return status;
   }

@@ -28,8 +28,8 @@ class Interpreter {
         objects_(device, timeline) {}
 
   // Stops at the first operation that fails, and puts its error in the reply.
-  // Inline reads land at the front of `landing`, which is pinned and holds
-  // kMaxResultBytes; it is left as what remains.
+  // Inline reads go to the front of `readback`, which is advanced past them. It
+  // must be pinned, and hold at least kMaxResultBytes.
   PendingReply Run(const internal::v1::Command& command,
                    std::span<char>& landing);
 
@@ -64,9 +64,9 @@ class Interpreter {
   LoweredRunner lowered_{device_, timeline_, objects_, graphs_};
   BoundTextures textures_{device_, timeline_, objects_};
   absl::flat_hash_map<uint32_t, std::unique_ptr<Timer>> timers_;
-  // Of the latest command.
+  // The latest command's generation.
   uint64_t generation_ = 0;
-  // From the latest Describe or restore, until the next operation.
+  // Set by a Describe or a restore, and dropped at the next operation.
   std::optional<Image> image_;
   std::unique_ptr<Buffer> cache_filler_;
 };

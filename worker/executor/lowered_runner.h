@@ -12,7 +12,7 @@
 
 namespace farshore {
 
-// Queues the steps that operations on tensors were lowered to.
+// Queues the steps that tensor operations were lowered to.
 class LoweredRunner {
  public:
   LoweredRunner(Device& device, Timeline& timeline, Objects& objects,
@@ -25,7 +25,7 @@ class LoweredRunner {
   // `finish` is called after the launches, and before the frees.
   absl::Status Run(const internal::v1::LoweredStep& step,
                    absl::FunctionRef<absl::Status()> finish);
-  // Frees what a step has made that failed, or was provisional.
+  // Frees the memory of the last step, if that step failed or was provisional.
   void Abandon();
 
  private:

@@ -14,7 +14,8 @@
 namespace farshore {
 namespace {
 
-// How much freed memory may wait for the device before an allocation waits too.
+// If more freed memory than this awaits the device, an allocation first waits
+// for it to be reclaimed.
 constexpr uint64_t kMaxRetiredBytes = 512 * kMiB;
 
 absl::Status CheckRoom(std::string_view what, uint64_t size, uint64_t used,

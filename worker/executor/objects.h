@@ -19,8 +19,8 @@ namespace farshore {
 // References that keep buffers and programs alive.
 using KeepAlive = std::vector<std::shared_ptr<const Resource>>;
 
-// A session's buffers and programs by number, and the memory that they take.
-// The worker has checked every number and range that is passed in.
+// A session's buffers and programs by handle, and their memory use. The worker
+// has checked every handle and range that is passed in.
 class Objects {
  public:
   Objects(Device& device, Timeline& timeline)
@@ -30,13 +30,13 @@ class Objects {
   uint64_t memory_used() const { return memory_used_; }
   uint64_t peak_memory() const { return peak_memory_; }
   void ResetPeak() { peak_memory_ = memory_used_; }
-  // Of the allocations that tensors hold.
+  // The total size of the allocations that tensors hold.
   uint64_t TensorBytes() const;
   absl::Status CheckRoomFor(uint64_t size) const;
 
   // `address` is as in BufferRequest.
   absl::Status Allocate(const v1::BufferAlloc& op, uint64_t address = 0);
-  // A key is a buffer's number, or stands for a tensor's memory.
+  // `key` is a buffer's handle, or a tensor's memory key.
   absl::Status Allocate(uint64_t key, uint64_t size, MemoryKind kind,
                         bool zeroed, uint64_t address = 0);
   void AddView(uint64_t key, uint64_t parent, uint64_t offset,
@@ -49,7 +49,7 @@ class Objects {
   absl::Status LoadKernel(const internal::v1::LoadProgram& load);
   void FreeProgram(uint32_t program) { programs_.erase(program); }
 
-  // These turn numbers into objects, which they add to `keep` if it is given.
+  // These resolve handles to objects, and add the objects to `keep` if given.
   Range ToRange(uint64_t buffer, uint64_t offset, std::optional<uint64_t> size,
                 KeepAlive* keep = nullptr) const;
   absl::StatusOr<Argument> ToArgument(const v1::Arg& arg,
@@ -63,7 +63,7 @@ class Objects {
 
   // For checkpoints.
 
-  // An object that is alive, whether or not it still has a number.
+  // An object that is still alive, even if its handle has been freed.
   struct LiveAllocation {
     Range range;
     MemoryKind kind;
@@ -71,7 +71,7 @@ class Objects {
   struct LiveProgram {
     uint64_t serial;
     internal::v1::CompiledProgram compiled;
-    // For a kernel for tensors.
+    // Set only for a tensor kernel: its id.
     std::optional<uint64_t> kernel;
   };
   struct View {
@@ -81,14 +81,14 @@ class Objects {
   // By `Range.allocation`, so oldest first.
   const auto& live_allocations() const { return live_allocations_; }
   const auto& live_programs() const { return live_programs_; }
-  // Whether only the cache of kernels for tensors holds it.
+  // Whether only the cache of tensor kernels keeps `program` alive.
   bool IsOnlyCached(const LiveProgram& program) const;
   const auto& buffers() const { return buffers_; }
   const auto& programs() const { return programs_; }
   // See internal::v1::Objects.
   bool addresses_stored() const { return addresses_stored_; }
-  // Gives the allocations and programs, which are numbered in order, the
-  // numbers of `objects` instead.
+  // A restore first numbers allocations and programs 1, 2, 3 and so on. This
+  // replaces those numbers with the session's handles from `objects`.
   void Renumber(const internal::v1::Objects& objects);
 
  private:
@@ -114,7 +114,7 @@ class Objects {
   absl::flat_hash_map<uint64_t, std::shared_ptr<Program>> kernels_;
 };
 
-// Fills in the dimensions that `sizes` leaves out.
+// Pads `sizes` to three dimensions with 1.
 Extent ToExtent(absl::Span<const uint32_t> sizes);
 
 }  // namespace farshore

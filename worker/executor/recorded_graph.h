@@ -10,20 +10,21 @@
 
 namespace farshore {
 
-// A device's graph, together with what it was recorded from, so that a run can
-// replace values and the next can have the recorded ones back.
+// A device graph together with its recorded work, so that one run can override
+// values and the next can get the recorded ones back.
 class RecordedGraph {
  public:
   using Lowered =
       google::protobuf::RepeatedPtrField<internal::v1::LoweredLaunch>;
 
-  // The first three must outlive the graph. `lowered` stands for its `reduce`s.
+  // `device`, `timeline` and `objects` must outlive the graph. `lowered` has
+  // one launch for each `reduce` in `op`.
   static absl::StatusOr<std::unique_ptr<RecordedGraph>> Record(
       Device& device, Timeline& timeline, const Objects& objects,
       const v1::GraphRecord& op, const Lowered& lowered = {});
   ~RecordedGraph() { timeline_.Retire(std::move(graph_)); }
 
-  // Makes the device's graph what `run` asks for, changing only what differs.
+  // Applies `run`'s values to the device graph, changing only what differs.
   absl::Status Prepare(const v1::GraphRun& run);
   absl::Status Run() { return graph_->Run(); }
 
@@ -51,13 +52,13 @@ class RecordedGraph {
   const Objects& objects_;
   KeepAlive keep_;
   std::vector<Work> recorded_;
-  // Where the arguments go, for the steps that launch a program of the user's.
+  // The argument slots of each step that launches a user's program.
   absl::flat_hash_map<size_t, ArgumentSlots> slots_;
   std::vector<v1::GraphParameter> parameters_;
   std::vector<v1::GraphOrder> orders_;
   std::unique_ptr<Graph> graph_;
-  // What `graph_` has now. These do not keep their buffers alive, and are only
-  // compared.
+  // The overrides that `graph_` currently has. They are only compared, and do
+  // not keep their buffers alive.
   Changes installed_;
 };
 

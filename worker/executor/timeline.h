@@ -9,13 +9,13 @@
 
 namespace farshore {
 
-// Numbers a device's marks, and keeps freed resources until the work that may
-// use them is done. For the thread that drives the device.
+// Issues a device's fence values, and keeps freed resources until the work that
+// may use them is done. Only for the thread that drives the device.
 class Timeline {
  public:
   explicit Timeline(Device& device) : device_(device) {}
 
-  // Starts the queued work, and returns the mark that follows it.
+  // Submits the queued work, and returns the fence value that follows it.
   uint64_t Mark();
   uint64_t last_mark() const { return last_mark_; }
 
@@ -24,7 +24,7 @@ class Timeline {
   void Retire(std::unique_ptr<Resource> resource, uint64_t bytes = 0);
   uint64_t retired_bytes() const { return retired_bytes_; }
 
-  // Destroys what has become safe to.
+  // Destroys the retired resources whose fence values have been reached.
   void Collect();
   // Waits for all queued work, and gives back all the memory that it can.
   absl::Status Reclaim();

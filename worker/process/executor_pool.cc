@@ -13,14 +13,14 @@ namespace {
 // gets to load its programs first.
 constexpr absl::Duration kRefillDelay = absl::Milliseconds(50);
 constexpr absl::Duration kRetryDelay = absl::Seconds(5);
-// A driver that hangs must not keep exclusive batches, and all behind them,
-// out.
+// Bounds the hold on the device lock, so that a hung driver cannot block
+// exclusive batches and the batches queued behind them.
 constexpr absl::Duration kLongestPass = absl::Seconds(2);
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorPool::Take() {
-  // A warm one may have died, or failed for a reason that has passed.
+  // A warm executor may have died, or met a transient error.
   while (std::optional<Started> warm = TakeWarm()) {
     if (AwaitReady(*warm).ok()) return std::move(warm->executor);
   }

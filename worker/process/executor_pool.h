@@ -12,9 +12,9 @@
 
 namespace farshore {
 
-// Executors for one device, started ahead of time, since a device context takes
-// far longer to make than the rest of an open. Each serves one session.
-// Thread-safe.
+// A pool of executors for one device. They are started ahead of time, since
+// creating a device context takes far longer than the rest of opening a
+// session. Each serves one session. Thread-safe.
 class ExecutorPool {
  public:
   // `helpers`, `device` and `gate` must outlive the pool.
@@ -25,14 +25,14 @@ class ExecutorPool {
   // Blocks until an executor has the device open.
   absl::StatusOr<std::unique_ptr<ExecutorProcess>> Take();
 
-  // Starts an executor if one is missing, and pauses those that are ready. Call
-  // it often, until it returns true: then the pool is full, and all in it are
-  // paused.
+  // Starts an executor if the pool is short of one, and pauses the ready ones.
+  // Call it often until it returns true, which means that the pool is full and
+  // all its executors are paused.
   bool Refill();
 
  private:
   struct Started {
-    // Held until its context is made.
+    // Held until the executor has created its context.
     DeviceGate::Pass pass;
     absl::Time pass_expiry;
     std::unique_ptr<ExecutorProcess> executor;

@@ -30,8 +30,8 @@ class ExecutorProcess {
   // Kills the executor, and returns when it is gone and every handler has run.
   ~ExecutorProcess();
 
-  // A driver's threads wake many times a second, even with nothing to do. This
-  // stops them until AwaitReady. False if the device is still opening.
+  // Stops the process until AwaitReady, since even an idle driver's threads
+  // wake many times a second. False if the device is still opening.
   bool PauseIfReady();
 
   void WaitWhileOpening(absl::Duration at_most);

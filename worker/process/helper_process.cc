@@ -92,12 +92,12 @@ Helpers::Helpers(Options options)
                                              "MESA_SHADER_CACHE_DISABLE=true",
                                              "__GL_SHADER_DISK_CACHE=0"});
 #ifdef FARSHORE_ASAN
-    // The check for leaks traces its process from another one.
+    // LeakSanitizer needs ptrace, which confinement denies.
     environment_.emplace_back("LSAN_OPTIONS=detect_leaks=0");
 #endif
     return;
   }
-  // Where a name comes twice, the first counts: the user's own choice stands.
+  // If a variable appears twice, the first counts, so the user's setting wins.
   environment_.push_back(
       absl::StrCat("XDG_CACHE_HOME=", options.driver_cache.native()));
   environment_.push_back(absl::StrCat(

@@ -14,17 +14,18 @@
 
 namespace farshore {
 
-// Starts the worker's helper programs, which lie beside the running one. They
-// get only the environment variables that drivers and toolkits read, so no
-// credential reaches code that runs beside users' kernels.
+// Builds the command lines of the worker's helper programs, which are in the
+// same folder as the running program. Helpers get only the environment
+// variables that drivers and toolkits read, so no credential reaches a process
+// that runs users' kernels.
 class Helpers {
  public:
   struct Options {
-    // Where drivers keep their compiled shaders. Tenants would share those, so
-    // confined executors get only scratch folders there.
+    // Where drivers cache compiled shaders. Tenants must not share a cache, so
+    // a confined executor gets only a scratch folder here.
     std::filesystem::path driver_cache;
     bool confine = false;
-    // What they may read beyond the toolkit, and source may include.
+    // Paths beyond the toolkit that helpers may read, and source may #include.
     std::vector<std::filesystem::path> readable;
   };
 
@@ -33,11 +34,12 @@ class Helpers {
   // FailedPrecondition if a confined helper could read `path`.
   absl::Status CheckHidden(const std::filesystem::path& path) const;
 
-  // Lavapipe needs a folder for its unnamed files. Unconfined, it finds one.
+  // A confined lavapipe needs a folder for its anonymous files. Unset if
+  // helpers are not confined.
   using Scratch = std::optional<TemporaryDirectory>;
   absl::StatusOr<Scratch> NewScratch() const;
 
-  // A confined one can write only to `scratch` or `own_folder`.
+  // A confined helper can write only to `scratch` or `own_folder`.
   Subprocess::Options Executor(std::vector<std::string> arguments,
                                const Scratch& scratch) const {
     return Named("farshore-executor", std::move(arguments), /*gpus=*/true,
@@ -72,7 +74,7 @@ std::string DescribeExit(const ExitStatus& exit, const UniqueFd& log);
 // Runs a helper with `input`, and returns its output. It is killed past
 // kMaxCompileTime or kMaxCompilerMemory.
 //   Cancelled: `stopped()`.
-//   Aborted:   it crashed or was killed; the message has what it last said.
+//   Aborted:   it crashed or was killed; the message includes its stderr.
 absl::StatusOr<std::string> RunHelper(Subprocess::Options options,
                                       std::string_view input,
                                       StopCheck stopped);

@@ -39,8 +39,8 @@ bool IsNamed(const LocalDevice& device, const std::string& name) {
 
 using Uuids = std::set<std::string>;
 
-// Reads CUDA_VISIBLE_DEVICES as CUDA's driver would, for a machine where that
-// does not start. The list ends before its first invalid entry.
+// Parses CUDA_VISIBLE_DEVICES as CUDA's driver would, for a machine where that
+// driver does not start. The list ends before its first invalid entry.
 Uuids VisibleAmong(const Uuids& cards, std::string_view visible) {
   Uuids named;
   std::set<size_t> indices;
@@ -59,8 +59,8 @@ Uuids VisibleAmong(const Uuids& cards, std::string_view visible) {
     if (std::ranges::count_if(cards, matches) != 1) break;
     named.insert(*std::ranges::find_if(cards, matches));
   }
-  // Only that driver knows the cards' order, so indices tell something only if
-  // they name all.
+  // Only CUDA's driver knows the cards' order, so indices count only if they
+  // cover every card.
   return indices.size() == cards.size() ? cards : named;
 }
 

@@ -23,19 +23,18 @@ struct LocalDevice {
 // loads no driver.
 struct Inventory {
   std::vector<LocalDevice> devices;
-  // For each API without devices, why.
+  // Why each API without devices has none.
   std::map<v1::Api, std::string> problems;
   // The names of the Vulkan devices that KeepVisible took out.
   std::vector<std::string> hidden;
   internal::v1::CompilerInfo compilers;
 
-  // It obeys CUDA_VISIBLE_DEVICES. Fails only if the helper programs do not
-  // run.
+  // Obeys CUDA_VISIBLE_DEVICES. Fails only if the helper programs do not run.
   static absl::StatusOr<Inventory> Take(const Helpers& helpers);
 
-  // Takes out the NVIDIA cards that this value of CUDA_VISIBLE_DEVICES hides,
-  // which CUDA's driver does by itself and Vulkan's does not. The other devices
-  // keep their ids and indices.
+  // Removes the NVIDIA cards that `visible`, a value of CUDA_VISIBLE_DEVICES,
+  // hides. CUDA's driver does so itself, but Vulkan's does not. The other
+  // devices keep their ids and indices.
   void KeepVisible(std::string_view visible);
 
   // The devices that `names` asks for: each is an id, "cuda", "vulkan", or

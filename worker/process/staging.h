@@ -15,11 +15,11 @@
 namespace farshore {
 
 // The worker's view of the memory that it shares with one executor, and the
-// handing out of its slots. Their number bounds the data that is on its way to
-// or from the device. Thread-safe.
+// allocator of its staging slots. The number of slots bounds the data in flight
+// to or from the device. Thread-safe.
 class Staging : public std::enable_shared_from_this<Staging> {
  public:
-  // The use of one slot. It keeps the memory mapped, even past the executor.
+  // Owns one slot. Keeps the memory mapped, even after the executor has exited.
   class Slot {
    public:
     Slot(Slot&&) = default;

@@ -9,7 +9,8 @@
 
 namespace farshore {
 
-// Counts a device's batches, and the time in which it has any. Thread-safe.
+// Counts a device's batches, and the time during which at least one is
+// unanswered. Thread-safe.
 class ActivityMeter {
  public:
   void BatchCame(absl::Time now) {

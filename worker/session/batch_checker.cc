@@ -162,7 +162,7 @@ class BatchChecker {
     return Failure(v1::ERROR_REASON_INVALID_REQUEST, "the operation is empty");
   }
 
-  // For an operation that has no more to check than its description says.
+  // For an operation whose only effect is to create or free handles.
   template <typename Message>
   absl::Status CheckHandles(const Message& op, const OpDescription& description,
                             uint64_t result_bytes = 0) {
@@ -288,7 +288,7 @@ class BatchChecker {
                      ", and the limit is ", FormatBytes(kMaxSourceBytes));
     }
     for (const auto& [name, value] : op.defines()) {
-      // A shader's constants also go by ids, and WGSL's by names in Unicode.
+      // A shader's constant may also be named by its id, or in WGSL in Unicode.
       if (!BackendOf(op.language()).has_specialization_constants
               ? !IsMacroName(name)
               : name.empty() ||

@@ -16,48 +16,48 @@ namespace farshore {
 struct BatchContext {
   const v1::Device& device;
   const BatchContents& contents;
-  // The batch's place in the handle table.
+  // Orders the batch's changes in the handle table; see HandleTable::Position.
   uint64_t serial = 0;
   // The highest bulk id that an earlier batch named.
   uint64_t last_bulk = 0;
-  // Then an import has a result.
+  // In a recoverable session, an import has a result in the reply.
   bool recoverable = false;
-  // Null unless the batch NeedsLibrary.
+  // Null unless NeedsLibrary is true for one of the batch's operations.
   const model::Library* library = nullptr;
 };
 
 struct Verdict {
   std::optional<v1::BatchError> refusal;
-  // By operation, the size of each copy that the worker has to move.
+  // By operation index, the size of each copy that the worker itself performs.
   absl::flat_hash_map<int, uint64_t> sizes;
   LoweredOps lowered;
-  // Of the operation at `end`.
+  // Set if the operation at `end` has to run in TensorFlow.
   std::optional<HostCall> host_call;
 
-  // The operations that it covers. They stop short of the batch's end at one
-  // whose shape depends on its data, at `host_call`, or at `stop`.
+  // The checked operations are [first, end). The check stops early at an
+  // operation whose shape depends on its data, at `host_call`, or at `stop`.
   int first = 0;
   int end = 0;
   std::optional<v1::BatchError> stop;
-  // After those operations.
+  // The running totals after the checked operations.
   uint64_t last_bulk = 0;
   uint64_t result_bytes = 0;
 };
 
-// Checks all that follows from a batch and the session's handles, once, for
-// both back ends. If the batch passes, `handles` has its changes; if not, none
-// of them.
+// Validates a batch against the session's handles, for both back ends. If the
+// batch passes, its changes are applied to `handles`. If not, none are.
 Verdict CheckBatch(const v1::SubmitRequest& batch, const BatchContext& context,
                    HandleTable& handles);
 
-// What the operation at a verdict's end waited for: one of the two.
+// The run-time result that a paused check needs: either a data-dependent size,
+// or TensorFlow's answer.
 struct Finding {
   std::optional<int64_t> count;
   const HostAnswer* answer = nullptr;
 };
 
-// Goes on from a verdict that waited. A fault can no longer refuse the batch,
-// and stops it.
+// Resumes a paused check. Part of the batch has already run, so an invalid
+// operation sets `stop` instead of refusing the whole batch.
 Verdict CheckRest(const v1::SubmitRequest& batch, const BatchContext& context,
                   HandleTable& handles, const Verdict& before, Finding finding);
 

@@ -39,7 +39,8 @@ std::optional<v1::BatchError> BatchContents::Find(
     }
   }
 
-  // First the blobs that are named, manifests among them; then what those list.
+  // First hold the blobs that the batch names directly, including manifests.
+  // Then hold the chunks that the manifests list.
   for (const auto& [op, content] : uses) {
     const absl::StatusOr<Digest> digest = Digest::Parse(BlobOf(*content));
     if (!digest.ok()) return Refuse(digest.status(), op);

@@ -13,7 +13,8 @@
 
 namespace farshore {
 
-// The blobs that one batch names: found, and held until this is destroyed.
+// Looks up the blobs that one batch names, and keeps them from eviction until
+// this object is destroyed.
 class BatchContents {
  public:
   // Blocks while it asks `blobs`, which must outlive this. Returns the batch's
@@ -21,7 +22,7 @@ class BatchContents {
   std::optional<v1::BatchError> Find(BlobStore& blobs, const Tenant& tenant,
                                      const v1::SubmitRequest& batch);
 
-  // `content` is inline, or is one that Find found.
+  // `content` must be inline, or belong to the batch that was passed to Find.
   uint64_t SizeOf(const v1::Content& content) const;
   // If a blob turns out to be damaged, it fails with
   // ERROR_REASON_MISSING_BLOBS, and sets `lost` to the digest.
@@ -34,8 +35,8 @@ class BatchContents {
     const v1::Content* content;
   };
 
-  // Holds the blobs in `chunks_` that `uses` name. A size of kUnknown is filled
-  // in.
+  // Holds the blobs in `chunks_` that `uses` name, and fills in the chunk sizes
+  // that are kUnknown.
   std::optional<v1::BatchError> Hold(const std::vector<Use>& uses);
   absl::Status ReadManifest(const v1::Content& content, size_t& total_chunks);
 

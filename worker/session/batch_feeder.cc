@@ -96,7 +96,8 @@ class OpFeeder {
     return answer;
   }
 
-  // These three follow a provisional step, and settle it.
+  // The next three functions follow a provisional step. They write or read its
+  // memory, and then commit the step.
   absl::Status WriteOutputs(const internal::v1::LoweredStep& step,
                             model::Values outputs) const {
     for (int i = 0; model::Value& value : outputs) {
@@ -163,8 +164,8 @@ class OpFeeder {
                                   : absl::DataLossError("the data ended early");
   }
 
-  // Waits for the operations before this one. What leaves the session must not
-  // come from a batch that has failed.
+  // Waits for the earlier operations, so that a batch that has already failed
+  // has no effect outside its session.
   absl::Status AwaitEarlierOps() const { return batch_.sink.Run({}); }
 
   Contents Store() const { return {batch_.resources.origin, batch_.tenant}; }
@@ -197,7 +198,7 @@ class OpFeeder {
               absl::AppendCordToString(piece, &value.bytes);
               return absl::OkStatus();
             }));
-    // A kernel may have written to them.
+    // A kernel may have overwritten the strings' lengths.
     if (held.tensor.dtype == v1::DTYPE_STRING) {
       ABSL_RETURN_IF_ERROR(
           tensor::CheckStrings(value.bytes, held.tensor.elements()));
@@ -220,7 +221,7 @@ class OpFeeder {
     request.set_language(op.language());
     request.set_entry(op.entry());
     ABSL_ASSIGN_OR_RETURN(*request.mutable_source(), ReadSource(op.content()));
-    // Maps have no order, and the cache's key needs one.
+    // Protobuf maps are unordered, and the cache key must be deterministic.
     for (const auto& [name, value] : op.defines()) {
       request.add_options(absl::StrCat("-D", name, "=", value));
     }
@@ -319,7 +320,7 @@ class OpFeeder {
       return batch_.sink.stopped() ? absl::OkStatus() : written;
     }));
     if (!written.ok() || !batch_.recoverable) return written;
-    // The scheduler logs this ticket in place of the one that is used up.
+    // The scheduler logs this ticket instead of the consumed one, for a replay.
     ABSL_ASSIGN_OR_RETURN(const v1::Content content, range.Store(Store()));
     AddTicket(StoredTicket(content));
     return absl::OkStatus();
@@ -330,7 +331,8 @@ class OpFeeder {
   std::string& lost_blob_;
 };
 
-// Feeds the operations that a verdict covers, and those of the next ones.
+// Feeds a batch part by part. A part ends where the check paused for a run-time
+// result, and the check then resumes.
 class PartFeeder {
  public:
   PartFeeder(const BatchFeeder& batch, v1::SubmitRequest& request)
@@ -435,7 +437,7 @@ class PartFeeder {
   int next_ = 0;
   // Operations that have yet to be sent.
   internal::v1::Command command_;
-  // For the next operation.
+  // TensorFlow's answer, which the next operation writes to its outputs.
   std::optional<HostAnswer> answer_;
   std::string lost_blob_;
 };

@@ -13,25 +13,26 @@
 
 namespace farshore {
 
-// What the sessions of a worker share. It outlives them.
+// What a worker's sessions share. These objects outlive the sessions.
 struct WorkerResources {
   BlobStore& blobs;
-  // The same without the cache, for what the cluster itself has to have.
+  // `blobs` without the worker's cache, for data that must reach the cluster.
   BlobStore& origin;
   ProgramCache& programs;
   Exports& exports;
   // The exports of other workers.
   ExportSource& peers;
   model::LibraryFinder& tensorflow;
-  // Set when waiting for other servers should end.
+  // Set at shutdown, to end waits for other servers.
   const std::atomic<bool>& closing;
 };
 
-// Turns one checked batch into commands, doing the worker's own share of its
-// operations on the way. It blocks, so it runs on the feeder thread.
+// Turns one checked batch into executor commands, and does the parts that fall
+// to the worker, such as compiling and reading blobs. Blocks, so it runs on the
+// feeder thread.
 struct BatchFeeder {
-  // Adds a result that the worker made, after those of the commands so far,
-  // which have all been answered.
+  // Appends a result that the worker produced. All commands sent so far must
+  // have been answered, so that the results stay in order.
   using ResultSink = absl::FunctionRef<void(v1::OpResult)>;
 
   const WorkerResources& resources;
@@ -43,17 +44,17 @@ struct BatchFeeder {
   const BatchContents& contents;
   LoadedKernels& kernels;
   model::Host& models;
-  // The feeder takes its lowered steps, and asks for the next one.
+  // Feed moves the lowered steps out, and replaces it through `check_rest`.
   Verdict& verdict;
   // Replaces `verdict` by CheckRest's. False if the batch has stopped.
   absl::FunctionRef<bool(Finding)> check_rest;
   CommandSink& sink;
   ResultSink add_result;
-  // Keeps the session on this worker from now on, for that reason.
+  // Pins the session to this worker, for the given reason.
   absl::FunctionRef<void(std::string)> pin;
 
-  // Returns when the last command is sent, or with the error of the operation
-  // that it could not do. It takes the operations out of `batch`.
+  // Returns when the last command is sent, or with the error of the first
+  // operation that fails in the worker. Moves the operations out of `batch`.
   std::optional<v1::BatchError> Feed(v1::SubmitRequest& batch) const;
 };
 

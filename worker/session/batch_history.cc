@@ -12,7 +12,7 @@ namespace farshore {
 namespace {
 
 constexpr size_t kMaxSpans = 2048;
-// These keep a trace within one message.
+// These limits keep a trace within one message.
 constexpr size_t kMaxLabels = 8;
 constexpr size_t kMaxLabelBytes = 64;
 
@@ -61,7 +61,7 @@ v1::GetTraceResponse BatchHistory::Trace(std::string_view session,
     v1::TraceEvent& event = AddTraceEvent(
         trace, "X",
         span.checkpoint ? "checkpoint" : absl::StrCat("batch ", span.sequence));
-    // Whole numbers, so that rounding makes no two overlap.
+    // Whole microseconds, so that rounding cannot make two spans overlap.
     event.set_ts(absl::ToInt64Microseconds(turn - start_));
     event.set_dur(absl::ToInt64Microseconds(span.answered - start_) -
                   event.ts());

@@ -15,7 +15,7 @@
 
 namespace farshore {
 
-// When a session's latest batches ran, and what they held. Not thread-safe.
+// The times and contents of recent batches, for traces. Not thread-safe.
 class BatchHistory {
  public:
   struct Span {
@@ -29,14 +29,14 @@ class BatchHistory {
     uint32_t tensor_ops = 0;
     uint32_t copies = 0;
     uint32_t programs = 0;
-    // Of its first few reductions.
+    // The labels of the batch's first few reductions.
     std::set<std::string> labels;
     v1::ErrorReason error = v1::ERROR_REASON_UNSPECIFIED;
-    // It saved or restored the session.
+    // The span is a save or a restore of the session.
     bool checkpoint = false;
   };
 
-  // In the order of their answers.
+  // Call in the order in which the batches were answered.
   void Add(const Span& span);
 
   v1::GetTraceResponse Trace(std::string_view session,

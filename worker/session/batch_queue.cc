@@ -109,9 +109,9 @@ std::shared_ptr<QueuedBatch> BatchQueue::StartNext() {
   const std::shared_ptr<QueuedBatch>& batch = batches_[started_];
   const v1::SubmitRequest& next = batch->request;
   if (started_ > 0) {
-    // A batch may start before earlier ones have ended only if their failure
-    // would skip it: then at worst its changes to the handles are taken back.
-    // An exclusive batch can fail after the executor has run it.
+    // A batch may overlap earlier ones only if their failure would skip it:
+    // then at worst its handle changes are rolled back. Nothing overlaps an
+    // exclusive batch, which can still fail after the executor has run it.
     const QueuedBatch& last = *batches_[started_ - 1];
     if (next.sequence() == 0 ||
         next.acknowledged() >= first()->request.sequence() ||

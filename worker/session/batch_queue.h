@@ -20,27 +20,26 @@ namespace farshore {
 
 // A batch from when its session takes it until it is answered.
 struct QueuedBatch {
-  // Work of the session's own, such as a checkpoint, which runs between two
-  // batches.
+  // Internal work, such as a checkpoint, that runs between two batches.
   using Task = absl::AnyInvocable<absl::Status(CommandSink&)>;
 
-  // Makes `error` the batch's outcome, unless it has one.
+  // Makes `error` the batch's outcome, unless the batch has already stopped.
   void Stop(v1::BatchError error) {
     if (!stopped.exchange(true)) *response.mutable_error() = std::move(error);
   }
-  // Makes `refusal` the batch's failure. True if the operations before the
-  // refused one are still to run, in which case it drops the rest.
+  // Records `refusal` as the batch's failure. Returns true if the operations
+  // before the refused one should still run, and then drops the others.
   bool Refuse(v1::BatchError refusal);
 
   v1::SubmitRequest request;
   v1::SubmitResponse response;
   ReplyCallbacks callbacks;
-  // If set, it runs in place of operations.
+  // If set, runs instead of the request's operations.
   Task task;
   uint64_t serial = 0;
   uint64_t bytes = 0;
   absl::Duration timeout = kDefaultTimeout;
-  // The highest bulk id before this batch, and with it.
+  // The highest bulk id before this batch, and including it.
   uint64_t bulk_before = 0;
   uint64_t bulk_after = 0;
   // It has to go by the feeder thread.
@@ -51,15 +50,15 @@ struct QueuedBatch {
   std::shared_ptr<const model::Library> library;
   std::optional<Verdict> verdict;
   uint64_t generation = 0;
-  // An exclusive batch has the pass only while it has commands in flight.
+  // An exclusive batch holds the device only while it has commands in flight.
   DeviceGate::Claim claim;
   DeviceGate::Pass exclusive;
   int commands_in_flight = 0;
   // No more commands will be sent.
   bool fed = false;
-  // An error that the worker found. It stands if all before it goes well.
+  // An error found by the worker. Reported unless an earlier operation fails.
   std::optional<v1::BatchError> failure;
-  // `response` has its error. Read without the session's lock.
+  // Set once `response` has an error. Read without the session's lock.
   std::atomic<bool> stopped = false;
 };
 
@@ -67,12 +66,12 @@ struct QueuedBatch {
 // earlier error, and what a resend gets. Not thread-safe.
 class BatchQueue {
  public:
-  // Both must outlive it.
+  // `activity` and `bulk` must outlive the queue.
   BatchQueue(ActivityMeter& activity, BulkCopies& bulk)
       : activity_(activity), bulk_(bulk) {}
 
-  // Queues the batch if it is the next, and else answers it as a resend.
-  // `ended` is why the session takes no more, if so.
+  // Queues the batch if it has the next sequence number, and otherwise treats
+  // it as a resend. `ended` is OK unless the session has ended.
   absl::Status Submit(v1::SubmitRequest request, ReplyCallback done,
                       const absl::Status& ended, Outbox& outbox);
   void SubmitTask(QueuedBatch::Task task, ReplyCallback done,
@@ -82,14 +81,14 @@ class BatchQueue {
   QueuedBatch* first() const {
     return batches_.empty() ? nullptr : batches_.front().get();
   }
-  // The next batch that may start now, or null. One that has to be skipped
-  // comes stopped.
+  // The next batch that may start, or null. A batch that has to be skipped is
+  // returned already stopped.
   std::shared_ptr<QueuedBatch> StartNext();
-  // Takes back the handles that `batch` changed from its error on, and skips
-  // the batches that were started behind it.
+  // Rolls back the handle changes that `batch` made from its failed operation
+  // on, and skips the later batches that have already started.
   void Fail(QueuedBatch& batch, v1::BatchError error);
-  // For a session that ends. `error`, if any, goes to the batch that was
-  // running.
+  // Stops every batch when the session ends. `error`, if any, goes to the batch
+  // that was running.
   void StopAll(const absl::Status& ended, std::optional<v1::BatchError> error);
   void AnswerFirst(Outbox& outbox);
 
@@ -115,14 +114,15 @@ class BatchQueue {
   HandleTable handles_;
   SequenceState answered_;
   BatchHistory history_;
-  // The unanswered ones, of which the first `started_` have been started.
+  // The unanswered batches, of which the first `started_` have been started.
   std::deque<std::shared_ptr<QueuedBatch>> batches_;
   size_t started_ = 0;
   uint64_t queued_bytes_ = 0;
   uint64_t next_sequence_ = 1;
   uint64_t next_serial_ = 1;
   uint64_t last_bulk_ = 0;
-  // Rises with each error, so that the executor skips what was sent behind it.
+  // Rises with each error, so that the executor skips the commands that were
+  // already sent after the failed one.
   uint64_t generation_ = 0;
   absl::Time last_active_ = MonotonicNow();
   absl::Time deadline_;

@@ -48,8 +48,8 @@ class BatchRunner::Sink final : public CommandSink {
             runner_.HandlerFor(batch_, std::move(pass), std::move(done)))) {
       return absl::OkStatus();
     }
-    // The command stays counted, so the batch is answered when the death is
-    // known.
+    // The command still counts as in flight, so the batch is answered only once
+    // the executor's exit status is known.
     return absl::CancelledError("the executor is gone");
   }
 
@@ -73,7 +73,8 @@ BatchRunner::BatchRunner(const SessionOptions& options,
   command.mutable_configure()->set_clear_all(options_.clear_memory);
   command.mutable_configure()->set_limited_by_quota(
       options_.spec.memory() > 0 && options_.spec.request().memory() == 0);
-  // Refusing such a buffer is kinder than killing the executor for having it.
+  // Refuse a host-visible buffer that is over budget, so that Supervise does
+  // not have to kill the executor for it.
   command.mutable_configure()->set_host_memory_limit(
       options_.device.cpu() ? memory_limit() : options_.host_memory / 2);
   executor_->Send(command, [](internal::v1::Reply*) {});
@@ -409,7 +410,8 @@ void BatchRunner::OnExecutorExit(const ExitStatus& exit) {
       running ? absl::StrCat("in batch ", running->request.sequence(), ", ")
               : "",
       "its executor ", exit.ToString());
-  // No kernel causes these, so the scheduler runs the batch again.
+  // A kernel cannot cause these signals, so report no fault, and the scheduler
+  // runs the batch again.
   if (recoverable() && (exit.signal == SIGKILL || exit.signal == SIGTERM)) {
     return End(why, std::nullopt, outbox);
   }
@@ -435,9 +437,9 @@ void BatchRunner::End(std::string_view why, std::optional<v1::BatchError> error,
               options_.device.worker()},
              absl::StrCat("a session has ended: ", why));
   }
-  // An idle executor is left to the feeder thread, which waits for the gate.
+  // The feeder thread kills an idle executor later, under the device lock.
   if (queue_.first()) executor_->Kill();
-  // The next replica may need what these calls bring.
+  // Redirect the bulk calls, since the next replica may need their data.
   if (recoverable()) bulk_.RedirectAfter(0);
   bulk_.FinishThrough(UINT64_MAX);
   queue_.StopAll(ended_, std::move(error));

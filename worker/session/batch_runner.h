@@ -25,8 +25,8 @@ struct SessionOptions {
   DeviceGate& gate;
   ActivityMeter& activity;
   const WorkerResources& resources;
-  // What the executor may take, apart from a CPU driver's buffers. Its
-  // TensorFlow process may take as much.
+  // The executor's budget of host memory, not counting a CPU driver's buffers.
+  // The session's TensorFlow process has a budget of the same size.
   uint64_t host_memory = 0;
   // Even memory that was asked for as uninitialized starts as zeros.
   bool clear_memory = false;
@@ -36,17 +36,18 @@ struct SessionOptions {
   std::function<void()> on_woken;
 };
 
-// Sees one session's batches through its executor, until the session ends.
+// Runs one session's batches on its executor, until the session ends.
 // Thread-safe.
 //
-// A batch that needs nothing but the executor goes to it on the caller's
-// thread, even while earlier batches run. Any other goes by the feeder thread.
+// A batch that needs only the executor is sent on the caller's thread, even
+// while earlier batches run. Any other batch goes through the feeder thread,
+// which may block on blobs, compilers and bulk copies.
 class BatchRunner {
  public:
   struct State {
     // Empty while the session lives.
     std::string end_reason;
-    // Set once it has ended, and its memory is free.
+    // Set once the session has ended and its memory is free.
     std::optional<absl::Time> released_at;
     // As in v1::Session.
     std::string pinned_reason;
@@ -57,7 +58,7 @@ class BatchRunner {
     absl::Time last_active;
   };
 
-  // `options` must outlive it.
+  // `options` must outlive the runner.
   BatchRunner(const SessionOptions& options,
               std::unique_ptr<ExecutorProcess> executor);
   ~BatchRunner();
@@ -74,14 +75,15 @@ class BatchRunner {
   // the session cannot move: it has ended, or is pinned.
   bool RedirectNewBulkCopies();
 
-  // These two block, and run behind the batches so far.
+  // Save and Restore block, and run after the batches that are already queued.
   absl::StatusOr<internal::v1::Checkpoint> Save(bool objects_only);
   absl::Status Restore(const internal::v1::Checkpoint& checkpoint);
 
   // Enforces the first batch's timeout and the budget of host memory, and tells
   // the executor whether to poll. Call it often, from one thread.
   void Supervise(absl::Time now, bool polling);
-  // True if no batch has come since then. The next one calls `on_woken`.
+  // True if the session has been idle since `idle_since`. Its next batch then
+  // calls `on_wake`.
   bool Doze(absl::Time idle_since);
   // See WorkerSession for these two.
   void Close(std::string_view why, Outbox& outbox);
@@ -112,8 +114,8 @@ class BatchRunner {
   void RunFeeder();
   std::optional<v1::BatchError> Feed(const BatchPtr& batch)
       ABSL_LOCKS_EXCLUDED(mu_);
-  // Waits for the device, and counts the command as in flight. The pass is null
-  // if the batch's exclusive one covers the command.
+  // Waits for the device lock, and counts the command as in flight. Returns
+  // null if the batch's exclusive hold covers the command.
   absl::StatusOr<DeviceGate::Pass> AdmitCommand(
       QueuedBatch& batch, const internal::v1::Command& command)
       ABSL_LOCKS_EXCLUDED(mu_);
@@ -133,7 +135,7 @@ class BatchRunner {
 
   const SessionOptions& options_;
   BulkCopies bulk_;
-  // For the feeder thread.
+  // Only the feeder thread uses these two.
   LoadedKernels kernels_;
   model::Host models_;
 
@@ -141,11 +143,11 @@ class BatchRunner {
   // Only the feeder thread resets it, after the session has ended.
   std::unique_ptr<ExecutorProcess> executor_;
   BatchQueue queue_ ABSL_GUARDED_BY(mu_){options_.activity, bulk_};
-  // The batch that the feeder thread has. No later one starts meanwhile.
+  // The feeder thread's current batch. No later batch starts meanwhile.
   BatchPtr feeding_ ABSL_GUARDED_BY(mu_);
-  // Its first four fields.
+  // Only the first four fields are kept here; state() fills in the others.
   State state_ ABSL_GUARDED_BY(mu_);
-  // What batches get once the session has ended.
+  // OK while the session lives, and afterwards the error that batches get.
   absl::Status ended_ ABSL_GUARDED_BY(mu_);
   int waiting_at_gate_ ABSL_GUARDED_BY(mu_) = 0;
   absl::Time last_supervised_ ABSL_GUARDED_BY(mu_) = MonotonicNow();

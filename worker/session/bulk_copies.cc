@@ -23,7 +23,8 @@ absl::Status BulkCopies::Run(uint64_t id, Direction direction,
       AwaitUnlessStopped(mu_, [&] { return copy.done; }, stopped);
   finished_ = std::max(finished_, id);
   active_ = nullptr;
-  // A repeated range must not land after what the batch does next.
+  // Wait for calls in progress: a resent range must not overwrite what the
+  // batch's next operations write.
   const auto unused = [&] { return copy.users == 0; };
   mu_.Await(absl::Condition(&unused));
   return waited;
@@ -69,8 +70,9 @@ absl::Status BulkCopies::WithCopy(
   mu_.lock();
   --copy.users;
   if (!absl::IsCancelled(status)) return status;
-  // An executor stops taking commands before the session learns how it ended,
-  // and only that tells whether the copy is over or runs again elsewhere.
+  // The executor stops taking commands before the session learns why. Wait for
+  // that reason, which decides whether the copy is over or runs again on
+  // another replica.
   ABSL_RETURN_IF_ERROR(AwaitUnlessStopped(mu_, settled, stopped));
   return id > last_served_ ? Moved() : BulkIsOver(id);
 }

@@ -12,9 +12,10 @@
 
 namespace farshore {
 
-// Where a session's bulk copy meets the calls that move its ranges. The session
-// waits in Run; the calls wait until it does. Their errors are those of
-// DeviceService's Upload, Download and FinishDownload. Thread-safe.
+// The rendezvous between a session's bulk copy and the RPCs that carry its
+// data. The session blocks in Run, and each RPC waits until the session has
+// reached its copy. The errors are those of DeviceService's Upload, Download
+// and FinishDownload. Thread-safe.
 class BulkCopies {
  public:
   enum class Direction : uint8_t { kIn, kOut };
@@ -26,9 +27,9 @@ class BulkCopies {
   // Whether the session is in Run.
   bool running();
 
-  // Tells those who wait for these ids that they will never run.
+  // Declares the copies up to `id` over, which ends the calls that await them.
   void FinishThrough(uint64_t id);
-  // Calls for later ids than `id` fail with Moved(), finished or not.
+  // Calls for ids above `id` fail with Moved(), even if the copy has finished.
   void RedirectAfter(uint64_t id);
 
   absl::Status Upload(uint64_t id, uint64_t offset, const absl::Cord& data,
@@ -45,14 +46,14 @@ class BulkCopies {
     uint64_t id;
     Direction direction;
     const StagedRange& range;
-    // Start and end of the ranges that have come in. No two touch.
+    // The received ranges, from start to end. Adjacent ranges are merged.
     absl::btree_map<uint64_t, uint64_t> received;
     int users = 0;
     bool done = false;
   };
 
-  // Calls `use` once copy `id` runs, without the lock. Aborted if it is
-  // finished.
+  // Waits until copy `id` is running, and calls `use` without the lock. Aborted
+  // if the copy has already finished.
   absl::Status WithCopy(uint64_t id, Direction direction, StopCheck stopped,
                         absl::FunctionRef<absl::Status(Active&)> use);
   absl::Status NoteReceived(Active& copy, uint64_t start, uint64_t end);

@@ -18,8 +18,9 @@ namespace {
 
 constexpr uint32_t kCheckpointFormat = 1;
 
-// Where chunks of the memory end. The last is its size. A large allocation
-// shares no chunk, so its chunks stay the same when others come and go.
+// The offsets at which a chunk of the saved memory must end; the last is the
+// total size. A large allocation gets chunks of its own, so that their digests
+// stay the same when other allocations come and go.
 std::vector<uint64_t> MemoryCuts(const internal::v1::Objects& objects) {
   constexpr uint64_t kLarge = kChunkBytes / 8;
   std::vector<uint64_t> cuts;

@@ -15,8 +15,8 @@
 
 namespace farshore {
 
-// Moves what a session has on its device, its models and its exports to blobs
-// and back. It blocks, so it runs on the feeder thread.
+// Saves a session's device objects, models and exports to blobs, and restores
+// them. Blocks, so it runs on the feeder thread.
 struct Checkpointer {
   const v1::Device& device;
   const Tenant& tenant;
@@ -30,7 +30,7 @@ struct Checkpointer {
   absl::Status SaveExports(const std::string& session_id,
                            internal::v1::Checkpoint& checkpoint) const;
 
-  // The session has no objects yet. Returns the handles that it then has.
+  // The session must have no objects yet. Returns its restored handles.
   absl::StatusOr<HandleTable> Restore(
       const internal::v1::Checkpoint& checkpoint) const;
 };

@@ -15,14 +15,15 @@
 
 namespace farshore {
 
-// Lets sessions share a piece of hardware, or one batch have it alone. Those
-// who wait get their turns in order of arrival. Thread-safe.
+// A reader-writer lock on one GPU: sessions share the GPU, or one batch has it
+// alone. Waiters are served in order of arrival. Thread-safe.
 class DeviceGate {
  public:
-  // A batch's exclusive access. From its turn on it keeps others out: first
-  // until the device is idle, and then while its own work runs.
+  // A batch's request for exclusive access. Once first in line, it keeps others
+  // out: while their work drains, and then while its own work runs.
   struct Claim {
-    // It kept another batch waiting for the limit, and so was made to share.
+    // Set if the claim kept another batch waiting past the exclusive limit, and
+    // so was downgraded to shared access.
     std::atomic<bool> revoked = false;
   };
 
@@ -30,7 +31,7 @@ class DeviceGate {
     void operator()(DeviceGate* gate) const;
     const Claim* claim;
   };
-  // Held for as long as the work is on the device. The gate must outlive it.
+  // Held for as long as the work is on the device. Must not outlive the lock.
   using Pass = std::unique_ptr<DeviceGate, Leave>;
 
   explicit DeviceGate(absl::Duration exclusive_limit)
@@ -40,20 +41,20 @@ class DeviceGate {
 
   // Shared access, or null if that would mean waiting.
   Pass TryEnter();
-  // Exclusive access with a `claim`, which must outlive the pass, and else
-  // shared access. It fails only if `stopped()`.
+  // Exclusive access if `claim` is given, which must outlive the hold, and
+  // otherwise shared access. Fails only if `stopped()`.
   absl::StatusOr<Pass> Enter(Claim* claim, StopCheck stopped);
   // Shared access for making or destroying a context, which would preempt the
   // kernels of an exclusive batch. Null after a second, since opens and closes
   // have deadlines.
   Pass EnterForContext();
 
-  // For how long `claim` has kept others out, if it does now.
+  // How long `claim` has kept others out. Nothing if it is not in force.
   std::optional<absl::Duration> HeldFor(const Claim& claim);
 
  private:
-  // Waits until it is first in line and no claim is in force. It revokes a
-  // claim that keeps it waiting for `patience`.
+  // Waits until the caller is first in line and no claim is in force. Revokes a
+  // claim that keeps the caller waiting for longer than `patience`.
   absl::Status AwaitTurn(absl::Duration patience, StopCheck stopped)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   Pass Admit(const Claim* claim) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
@@ -61,10 +62,10 @@ class DeviceGate {
   const absl::Duration exclusive_limit_;
   absl::Mutex mu_;
   int inside_ ABSL_GUARDED_BY(mu_) = 0;
-  // The one in force, if any, and since when.
+  // The claim in force, if any, and when it took effect.
   Claim* claim_ ABSL_GUARDED_BY(mu_) = nullptr;
   absl::Time claimed_at_ ABSL_GUARDED_BY(mu_);
-  // When each came.
+  // Each waiter's arrival time, in order.
   std::list<absl::Time> waiting_ ABSL_GUARDED_BY(mu_);
 };
 

@@ -17,7 +17,7 @@
 namespace farshore {
 namespace {
 
-// A floor on what a snapshot counts for, which bounds their number too.
+// Charging a minimum size for each snapshot also bounds their number.
 uint64_t Cost(uint64_t size) { return std::max(size, 64 * kKiB); }
 
 }  // namespace

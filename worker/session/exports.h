@@ -14,13 +14,13 @@
 
 namespace farshore {
 
-// What a ticket tells without asking anyone. The rest of it is a secret.
+// The readable part of an export's ticket, "SESSION.SIZE.SECRET".
 struct Ticket {
   std::string session_id;
   uint64_t size = 0;
 
   static absl::StatusOr<Ticket> Parse(std::string_view text);
-  // With a new secret.
+  // Formats the ticket, with a new random secret.
   std::string Issue() const;
 };
 
@@ -29,9 +29,9 @@ class ExportSource {
  public:
   virtual ~ExportSource() = default;
 
-  // Passes an export's bytes to `sink` in order. If that succeeds, the ticket
-  // is used up, though with `keep` it still works while there is room. NotFound
-  // if it was already, or has expired.
+  // Passes an export's bytes to `sink` in order, and on success consumes the
+  // ticket. With `keep`, the export can be pulled again until its room is
+  // needed. NotFound if the ticket is consumed or has expired.
   virtual absl::Status Pull(const Tenant& tenant, const std::string& ticket,
                             bool keep, ByteSink sink) = 0;
 };
@@ -45,7 +45,7 @@ class Exports final : public ExportSource {
   // sink. ResourceExhausted if there is no room.
   absl::Status Add(const Tenant& tenant, const std::string& ticket,
                    absl::FunctionRef<absl::Status(ByteSink)> fill);
-  // Those that wait to be imported, by ticket.
+  // The session's exports that have not been imported yet, by ticket.
   std::map<std::string, absl::Cord> OfSession(const std::string& session_id);
 
   bool Has(const std::string& ticket);

@@ -7,12 +7,12 @@ namespace farshore {
 std::shared_ptr<HeldTensor> FusionPlanner::Add(
     tensor::Node node, std::span<const tensor::Tensor> inputs,
     const internal::v1::LoweredStep& checks) {
-  // These bound a fused kernel's time to compile, and its arguments.
+  // These limits bound a fused kernel's compile time and argument count.
   constexpr size_t kMostFusedOps = 64;
   constexpr size_t kMostFusedInputs = 16;
-  // A check starts a run, since it reads from memory, and a step's error is
-  // blamed on its first operation. A run of nothing but releases ends, since a
-  // step frees last.
+  // An operation with checks starts a new run, since a check reads from memory,
+  // and a step's error is blamed on its first operation. A run with only
+  // releases also ends here, since a step does its frees last.
   const bool checked = !checks.checks().empty();
   if (checked || !open_step() || runs_.back().nodes.size() >= kMostFusedOps ||
       runs_.back().leaves.size() >= kMostFusedInputs) {

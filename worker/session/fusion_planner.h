@@ -21,16 +21,17 @@ class FusionPlanner {
   // `steps` must outlive it.
   explicit FusionPlanner(StepEmitter& steps) : steps_(steps) {}
 
-  // Adds an operation, whose output has its key, and returns that output.
-  // `checks` has the checks of its inputs' values.
+  // Adds an operation, whose output must already have a key, and returns that
+  // output. `checks` holds the run-time checks of its inputs' values.
   std::shared_ptr<HeldTensor> Add(tensor::Node node,
                                   std::span<const tensor::Tensor> inputs,
                                   const internal::v1::LoweredStep& checks);
-  // Adds a change of a tensor's references. With the last, the tensor is freed.
+  // Records a retain or a release. `last` means that it frees the tensor.
   void ChangeReferences(uint64_t key, bool last);
-  // Something outside the run that makes the tensor reads it from memory.
+  // Records a read from outside the run that computes the tensor, which
+  // therefore has to be stored in memory.
   void NoteRead(uint64_t key);
-  // An operation comes between that has no step of the emitter's.
+  // Call for an operation that is not lowered, since no run may span one.
   void EndRun() { open_ = false; }
   // The step of a run that has operations and can take more, or null.
   internal::v1::LoweredStep* open_step() {
@@ -38,14 +39,14 @@ class FusionPlanner {
                                                    : nullptr;
   }
 
-  // Emits the kernels, now that all uses of each tensor are known.
+  // Emits the kernels. Call it last, when all uses of each tensor are known.
   void Finish();
 
  private:
   struct Run {
     internal::v1::LoweredStep* step;
     std::vector<tensor::Node> nodes;
-    // The tensors that it reads from memory.
+    // The keys of the tensors that the run reads from memory.
     absl::flat_hash_set<uint64_t> leaves;
   };
 
@@ -57,7 +58,7 @@ class FusionPlanner {
     bool read_elsewhere = false;
   };
 
-  // Any other step ends a run too.
+  // A run is also closed once any other step has been added after it.
   bool IsOpen() { return open_ && runs_.back().step == &steps_.last(); }
   Run& OpenRun();
 

@@ -15,7 +15,7 @@ namespace {
 
 using ParameterKind = GraphShape::Kind;
 using Transfers = absl::flat_hash_map<uint32_t, GraphShape::Transfer>;
-// An op, a field and an argument.
+// The fields that parameters are bound to, as (op, field, argument index).
 using Places = absl::flat_hash_set<std::tuple<uint32_t, int, uint32_t>>;
 
 template <typename... Parts>
@@ -52,7 +52,7 @@ absl::Status CheckStep(const WorkChecker& work, const v1::Op& op,
   return work.CheckLaunch(op.program_exec());
 }
 
-// What a parameter with this one slot would be.
+// The parameter that this slot would make if it were the only slot.
 absl::StatusOr<GraphShape::Parameter> ParameterFor(
     const v1::GraphRecord& record, const v1::GraphSlot& slot) {
   ABSL_RETURN_IF_ERROR(CheckKnown(slot));

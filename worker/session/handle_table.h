@@ -41,9 +41,9 @@ struct TensorEntry {
   uint64_t references = 1;
 };
 
-// What the numbers of a session stand for, as of the end of the last batch that
-// was checked. Batches are checked before those ahead of them have run, so
-// changes can be taken back until they are committed. Not thread-safe.
+// Maps a session's handles to their objects, as of the last checked batch. A
+// batch is checked before earlier batches have run, so changes can be rolled
+// back until they are committed. Not thread-safe.
 class HandleTable {
  public:
   // An operation's place in the session. `batch` rises with each batch.
@@ -65,14 +65,14 @@ class HandleTable {
   size_t Count(ObjectKind kind) const {
     return counts_[static_cast<size_t>(kind)];
   }
-  // By kind, and then by number.
+  // Sorted by kind, and then by number.
   std::vector<ObjectId> Ids() const;
 
   uint64_t NewAllocation() { return ++allocations_; }
 
   // Takes back the changes made at `from` and later.
   void RollBack(Position from);
-  // Makes those of `batch` and earlier final.
+  // Makes the changes of `batch` and earlier batches final.
   void Commit(uint64_t batch);
 
  private:
@@ -82,7 +82,7 @@ class HandleTable {
     std::optional<Object> before;
   };
 
-  // Returns what was there.
+  // Returns the previous object, if any.
   std::optional<Object> Set(ObjectId id, std::optional<Object> object);
 
   absl::flat_hash_map<ObjectId, Object> objects_;

@@ -10,15 +10,15 @@
 
 namespace farshore {
 
-// Set in the key of a tensor's memory, and in no buffer's number. See
-// internal::v1::Place.
+// Set in every tensor's memory key, so that a key never equals a buffer's
+// number. See internal::v1::Place.
 inline constexpr uint64_t kTensorKeyBit = uint64_t{1} << 63;
 
 inline uint64_t NewTensorKey(HandleTable& handles) {
   return handles.NewAllocation() | kTensorKeyBit;
 }
 
-// What a tensor's number stands for.
+// The object behind a tensor handle.
 struct HeldTensor {
   // A tensor that has `size` bytes of memory to itself.
   static std::shared_ptr<HeldTensor> Owning(const tensor::Tensor& tensor,
@@ -40,8 +40,8 @@ struct HeldTensor {
 
   tensor::Tensor tensor;
   Region region;
-  // It has no memory, since a fused kernel computes it in registers. Its number
-  // outlives the batch that made it only if that batch stops early.
+  // The tensor has no memory, since a fused kernel computes it in registers.
+  // Its handle outlives its batch only if the batch stops before the release.
   bool fused_away = false;
   std::shared_ptr<const model::Resource> resource;
 };

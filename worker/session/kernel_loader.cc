@@ -30,7 +30,7 @@ void KernelLoader::Prefetch() const {
     if (!loaded.contains(kernel)) missing.push_back(kernel);
   }
   if (missing.size() < 2) return;
-  // An error comes again at its own operation.
+  // Load meets any error again, and reports it at the right operation.
   ParallelFor(missing.size(), kPrefetchingThreads, [&](size_t i) {
     return Compile(missing[i]).status();
   }).IgnoreError();

@@ -11,10 +11,11 @@
 
 namespace farshore {
 
-// The kernels for tensors that a session's executor has.
+// The ids of the tensor kernels that a session's executor has loaded.
 using LoadedKernels = absl::flat_hash_set<uint64_t>;
 
-// Brings those that one batch needs there. It blocks.
+// Compiles the tensor kernels that a batch needs, and loads them into the
+// executor. Its calls block.
 struct KernelLoader {
   ProgramCache& programs;
   const v1::Device& device;
@@ -23,7 +24,7 @@ struct KernelLoader {
   LoadedKernels& loaded;
   CommandSink& sink;
 
-  // Compiles all that are missing side by side, into the cache.
+  // Compiles the missing kernels in parallel, to warm the program cache.
   void Prefetch() const;
   bool HasAllOf(const internal::v1::LoweredStep& step) const;
   absl::Status Load(const internal::v1::LoweredStep& step) const;

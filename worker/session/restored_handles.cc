@@ -17,7 +17,7 @@ absl::StatusOr<HandleTable> RestoredHandles(const v1::Device& device,
                                             internal::v1::Objects& objects) {
   using enum ObjectKind;
   HandleTable handles;
-  // The numbers by which the objects name each other.
+  // The checkpoint's internal numbering, by which objects refer to each other.
   HandleTable inner;
   const WorkChecker work(device, inner);
   for (const v1::BufferAlloc& allocation : objects.allocations()) {

@@ -8,22 +8,22 @@
 
 namespace farshore {
 
-// The handles of a session that has `objects`. They came from an executor,
-// perhaps on a device with other limits, so they are checked as a batch would
-// be.
-// It gives the tensors their keys.
+// Rebuilds the handle table from a checkpoint's `objects`, and gives each
+// tensor in `objects` a new key. The objects came from an executor, perhaps on
+// a device with other limits, so they are validated as a batch would be.
 absl::StatusOr<HandleTable> RestoredHandles(const v1::Device& device,
                                             internal::v1::Objects& objects);
 
-// What only the worker knows of a session's objects, and not its executor.
+// What the worker knows of a session's objects, and its executor does not.
 struct DescribedHandles {
   internal::v1::Objects objects;
-  // With the highest numbers alone.
+  // Only the `highest_*` fields are set.
   v1::Checkpoint summary;
 };
 
 DescribedHandles DescribeHandles(const HandleTable& handles);
-// Joins that with the executor's description, which has the tensors' memory.
+// Merges the worker's part, `own`, into the executor's description, `objects`,
+// which says where each tensor's memory is.
 void AddHandles(internal::v1::Objects own, internal::v1::Objects& objects);
 
 }  // namespace farshore

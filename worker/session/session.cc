@@ -22,7 +22,7 @@ absl::StatusOr<internal::v1::Checkpoint> WorkerSession::Save(
     const internal::v1::SaveSessionRequest& request) {
   {
     const absl::MutexLock lock(mu_);
-    // Moves count up, and the call of one that was given up may come late.
+    // Move numbers rise, and the call of an abandoned move may arrive late.
     if (retired_ || request.move() < frozen_for_) return Moved();
     if (request.move() != 0 && runner_.RedirectNewBulkCopies()) {
       frozen_for_ = request.move();
@@ -104,7 +104,8 @@ void WorkerSession::Supervise(absl::Time now, bool polling) {
   const bool abandoned = bulk().running() && !calls().any();
   if (state.has_batches && !abandoned) renewed_ = now;
   absl::Time renewed = std::max(renewed_, state.last_active);
-  // The scheduler keeps the lease of these, and may be away for a while.
+  // A recoverable or frozen session's lease is renewed through the scheduler,
+  // so allow for a scheduler outage.
   if (spec().request().recoverable() || (frozen_for_ != 0 && !abandoned)) {
     renewed = std::max(renewed, scheduler_answered_) + kServerPatience;
   }

@@ -12,8 +12,8 @@
 
 namespace farshore {
 
-// One replica of a session, on its worker. It keeps the lease, and stops taking
-// batches when the session moves. A BatchRunner runs them. Thread-safe.
+// One replica of a session, on its worker. Enforces the lease, and refuses
+// batches while the session moves. A BatchRunner runs the batches. Thread-safe.
 class WorkerSession final : public BatchSink {
  public:
   WorkerSession(SessionOptions options,
@@ -24,17 +24,17 @@ class WorkerSession final : public BatchSink {
   BulkCopies& bulk() { return runner_.bulk(); }
   absl::Status Submit(v1::SubmitRequest request, ReplyCallback done) override;
 
-  // See WorkerService for these two. Save blocks.
+  // See WorkerService for Save and SetSequenceState. Save blocks.
   absl::StatusOr<internal::v1::Checkpoint> Save(
       const internal::v1::SaveSessionRequest& request);
   void SetSequenceState(const internal::v1::Progress& state) {
     runner_.SetSequenceState(SequenceState::From(state));
   }
-  // For a new replica. It blocks. After an error the replica is of no use.
+  // For a new replica. Blocks. After an error the replica is unusable.
   absl::Status Restore(const internal::v1::Checkpoint& checkpoint) {
     return runner_.Restore(checkpoint);
   }
-  // Takes batches again, if that move is what froze it.
+  // Accepts batches again, if `move` is the move that froze the session.
   void Thaw(uint64_t move);
   // Ends this replica of a session that lives on elsewhere.
   void Retire();
@@ -51,8 +51,7 @@ class WorkerSession final : public BatchSink {
   void Close(std::string_view why);
   // Blocks until the session has ended, and its memory and its thread are gone.
   void AwaitReleased() { runner_.AwaitReleased(); }
-  // With `only_if_released`, the session counts as living until its memory is
-  // free.
+  // With `only_if_released`, it counts as live until its memory is free.
   v1::Session Describe(bool only_if_released = false);
   v1::GetTraceResponse Trace() {
     return runner_.history().Trace(spec().session_id(), options_.device.id());
@@ -61,8 +60,8 @@ class WorkerSession final : public BatchSink {
   // Enforces the lease, and what BatchRunner::Supervise does. Call it often,
   // from one thread.
   void Supervise(absl::Time now, bool polling);
-  // True if the session has been idle since then. Until its next batch, it
-  // needs Supervise only for its lease.
+  // True if the session has been idle since `idle_since`. Until its next batch,
+  // it needs Supervise only for its lease.
   bool Doze(absl::Time idle_since) { return runner_.Doze(idle_since); }
   absl::Time last_active() { return runner_.state().last_active; }
   // Nothing while the session lives.

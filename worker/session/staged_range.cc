@@ -14,7 +14,7 @@ namespace farshore {
 
 namespace {
 
-// Most wait for the network or the store's disk.
+// More than there are cores, since most threads wait for the network or a disk.
 constexpr size_t kChunksAtOnce = 24;
 
 }  // namespace

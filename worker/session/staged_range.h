@@ -16,7 +16,7 @@ namespace farshore {
 // Takes one batch's commands to its session's executor. Thread-safe.
 class CommandSink {
  public:
-  // Told whether the command ran. It must not block.
+  // Its argument is whether the command ran. It must not block.
   using Done = absl::AnyInvocable<void(bool)>;
 
   virtual ~CommandSink() = default;
@@ -33,12 +33,12 @@ class CommandSink {
   virtual bool stopped() const = 0;
 };
 
-// The range that one operation copies to or from, moved a slot at a time so
-// that the network and the device work at once. Offsets count from its start.
-// Thread-safe.
+// The device range that one operation copies to or from. Data moves one staging
+// slot at a time, so that the network and the device work in parallel. Offsets
+// are relative to the range's start. Thread-safe.
 class StagedRange {
  public:
-  // `sink` must outlive it.
+  // `sink` must outlive the range.
   StagedRange(CommandSink& sink, int op, uint64_t buffer, uint64_t offset,
               uint64_t size)
       : sink_(sink), op_(op), buffer_(buffer), offset_(offset), size_(size) {}
@@ -56,11 +56,11 @@ class StagedRange {
   absl::StatusOr<absl::Cord> ReadPiece(uint64_t offset, uint64_t size) const;
   absl::Status ReadAll(ByteSink sink) const;
 
-  // Stores the range in chunks, several at a time. A chunk also ends at each of
-  // `cuts`, which rise.
+  // Stores the range as blobs, several chunks at a time. A chunk also ends at
+  // each offset in `cuts`, which must be sorted.
   absl::StatusOr<v1::Content> Store(const Contents& contents,
                                     std::span<const uint64_t> cuts = {}) const;
-  // Writes `content`, which has to be as long as the range, likewise.
+  // Writes `content`, which must fill the range, several chunks at a time.
   absl::Status Load(const Contents& contents, const v1::Content& content) const;
 
   absl::Status CheckInside(uint64_t offset, uint64_t size) const;

@@ -12,13 +12,13 @@
 
 namespace farshore {
 
-// What a batch's operations on tensors come to.
+// The executor steps and kernels that a batch's tensor operations lower to.
 struct LoweredOps {
-  // In order. A deque, since their builders refer to them.
+  // In order. A deque, since builders keep references to its elements.
   std::deque<internal::v1::LoweredStep> steps;
   tensor::KernelSources kernels;
-  // The last step finds a size, which the rest of the batch has to wait for,
-  // and leaves it under this key.
+  // Set if the last step computes a data-dependent size, which it stores under
+  // this key. The rest of the batch cannot be checked until the size is read.
   std::optional<uint64_t> count_key;
 };
 
@@ -27,7 +27,7 @@ class StepEmitter {
  public:
   using LoweredStep = internal::v1::LoweredStep;
 
-  // Both must outlive it.
+  // `device` and `handles` must outlive the emitter.
   StepEmitter(const v1::Device& device, HandleTable& handles)
       : lowering_{device, [&handles] { return NewTensorKey(handles); }} {}
 

@@ -68,7 +68,7 @@ absl::Status TensorChecker::Check(const v1::TensorCreate& op,
   uint64_t size = made.bytes();
   if (made.dtype == v1::DTYPE_STRING) {
     if (from_blob) return InvalidOp("strings cannot come from blobs");
-    // An empty string takes what an int32 does.
+    // An empty string takes 4 bytes, for its length, so check it as an int32.
     ABSL_RETURN_IF_ERROR(
         op.has_content()
             ? tensor::CheckStrings(InlineBytes(op.content()), made.elements())
@@ -80,7 +80,7 @@ absl::Status TensorChecker::Check(const v1::TensorCreate& op,
     return InvalidOp(made.ToString(), " takes ", size,
                      " bytes, and the content has ", content_size);
   }
-  // An operand that is given in the middle of a chain does not break it.
+  // Inline data joins the open run, so that it does not break a fused chain.
   LoweredStep* open =
       op.has_content() && !from_blob ? fusion_.open_step() : nullptr;
   LoweredStep& step = open ? *open : steps_.Add();
@@ -263,7 +263,8 @@ absl::Status TensorChecker::Reduce(const v1::Reduce& op, LoweredStep& lowered,
         const Region destination,
         work_.Resolve(op.destination(), op.destination_offset(), size));
     ABSL_RETURN_IF_ERROR(WorkChecker::CheckWhole(destination, 4));
-    // A checkpoint keeps a graph's launches as if they were the user's.
+    // A checkpoint stores a graph's launches as ordinary ones, so their buffers
+    // must pass the same checks as a user's arguments.
     for (const auto& place : lowered.launches(before).places()) {
       if (!in_graph || (place.key() & kTensorKeyBit) != 0) continue;
       v1::Arg arg;

@@ -14,12 +14,12 @@
 
 namespace farshore {
 
-// Validates one batch's operations on tensors, and keeps their handles. What
-// passes goes to a FusionPlanner and a StepEmitter.
+// Validates one batch's tensor operations, and updates their handles. Valid
+// operations go to a FusionPlanner and a StepEmitter.
 class TensorChecker {
  public:
-  // `count` is the size that the first operation waited for, if it did.
-  // `library` may be null if no operation asks about TensorFlow.
+  // `count` is the data-dependent size that the first operation waited for, if
+  // any. `library` may be null if no operation asks about TensorFlow.
   TensorChecker(const v1::Device& device, HandleTable& handles,
                 const model::Library* library, std::optional<int64_t> count)
       : handles_(handles),
@@ -28,8 +28,7 @@ class TensorChecker {
         count_(count),
         steps_(device, handles) {}
 
-  // Call it for each operation of the batch, `lowered` or not, before its
-  // check.
+  // Call before checking each operation of the batch, lowered or not.
   void Begin(HandleTable::Position at, bool lowered) {
     at_ = at;
     steps_.set_op(at.op);
@@ -49,20 +48,20 @@ class TensorChecker {
   absl::Status Check(const v1::Reduce& op) {
     return Reduce(op, steps_.Add(), /*in_graph=*/false);
   }
-  // Only the graph's reductions.
+  // Checks and lowers only the graph's reductions.
   absl::Status Check(const v1::GraphRecord& op);
-  // These return the most that the operation's result takes.
+  // These return an upper bound on the size of the operation's result.
   absl::StatusOr<uint64_t> Check(const v1::TensorRead& op);
   absl::StatusOr<uint64_t> Check(const v1::TensorList& op);
   absl::StatusOr<uint64_t> Check(const v1::MemoryRead& op);
 
   bool awaits_count() const { return steps_.awaits_count(); }
 
-  // These three are for TensorFlowChecker. Use finds an input, and keeps it
-  // from being fused away.
+  // The next three are for TensorFlowChecker. Use looks up an input, and keeps
+  // it from being fused away.
   absl::StatusOr<TensorEntry> Use(uint32_t number);
   internal::v1::LoweredStep& NewStep() { return steps_.Add(); }
-  // Makes a tensor in that step, whose bytes have yet to be written.
+  // Allocates a tensor in the latest step. The caller writes its bytes later.
   absl::StatusOr<v1::TensorInfo> Allocate(uint32_t number,
                                           const model::Value& value);
 

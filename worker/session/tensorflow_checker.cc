@@ -103,7 +103,7 @@ absl::StatusOr<HostCall> TensorFlowChecker::Prepare(const v1::Op& op) const {
                    FormatBytes(bytes), ", and TensorFlow is given at most ",
                    FormatBytes(kMaxTensorFlowBytes));
   }
-  // It may change a variable, so its numbers are tried before it runs.
+  // The call may change a variable, so test its output handles beforehand.
   const absl::Cleanup undo = [&] { handles.RollBack(at); };
   for (const ObjectId& output : outputs) {
     ABSL_RETURN_IF_ERROR(handles.Add(at, output));

@@ -10,11 +10,11 @@
 
 namespace farshore {
 
-// An operation that has passed its checks, and whose outputs and result only
-// the session's model::Host can tell.
+// A checked operation that has to run in the session's model::Host before its
+// outputs and result are known.
 struct HostCall {
   std::vector<std::shared_ptr<const HeldTensor>> inputs;
-  // Of a TensorOp.
+  // Set only for a TensorOp.
   model::TfAttrs attrs;
 };
 
@@ -29,22 +29,22 @@ bool IsHostCall(const v1::Op& op);
 // Whether checking an operation takes the worker's model::Library.
 bool NeedsLibrary(const v1::Op& op);
 
-// Checks one operation that IsHostCall names.
+// Checks one operation for which IsHostCall is true.
 struct TensorFlowChecker {
-  // Null unless the batch NeedsLibrary.
+  // Null unless NeedsLibrary is true for one of the batch's operations.
   const model::Library* library;
   HandleTable& handles;
   TensorChecker& tensors;
   const HandleTable::Position at;
 
-  // Changes no handles.
+  // The check before the call. Changes no handles.
   absl::StatusOr<HostCall> Prepare(const v1::Op& op) const;
-  // Makes the outputs' tensors, and returns the size of the result.
+  // After the call: creates the output tensors, and returns the result's size.
   absl::StatusOr<uint64_t> Accept(const v1::Op& op,
                                   const HostAnswer& answer) const;
 };
 
-// What an error of such an operation, or of a ModelLoad, starts with.
+// The prefix for the errors of a host call or a ModelLoad, such as "model 3".
 std::string ContextOfCall(const v1::Op& op);
 
 }  // namespace farshore

@@ -52,8 +52,8 @@ class WorkChecker {
 
 absl::Status UnknownField(const google::protobuf::Message& message);
 
-// A field of a later release must not be ignored, since it may change the
-// meaning.
+// Refuses unknown fields: a field from a later release may change the message's
+// meaning, and must not be ignored.
 template <typename Message>
 absl::Status CheckKnown(const Message& message) {
   return message.unknown_fields().empty() ? absl::OkStatus()

@@ -17,7 +17,7 @@ namespace farshore {
 
 namespace {
 
-// An empty list has every dtype, and bytes without a dtype are in every list.
+// An empty list accepts every dtype, and every list accepts untyped bytes.
 bool Lists(const google::protobuf::RepeatedField<int>& dtypes,
            v1::Dtype dtype) {
   return dtype == v1::DTYPE_UNSPECIFIED || dtypes.empty() ||
@@ -119,8 +119,8 @@ absl::StatusOr<std::string> ArgumentSlot::Encode(const v1::Arg& arg) const {
   }
   const bool sized = !whole_block_ && HasRoom(*parameter_, bytes.size());
   if (sized && Lists(parameter_->scalar_dtypes(), dtype)) {
-    // An integer of the other sign keeps its value. Only a `u32` may stand for
-    // its bits, as the CLOUD protocol and 0.2.0's Python client use it.
+    // An integer of the other signedness keeps its value. Only a `u32` may be
+    // raw bits, which the CLOUD protocol and 0.2.0's Python client rely on.
     const NumberType* given = NumberType::Of(dtype);
     if (given && given->integral() && parameter_->numbers().whole() &&
         given->size == bytes.size() && !arg.has_u32()) {

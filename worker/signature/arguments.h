@@ -21,7 +21,7 @@ namespace farshore {
 class ArgumentSlot {
  public:
   // `parameter` is null for a shader's texture. With `whole_block`, the
-  // argument fills the block that the parameter starts.
+  // argument fills the whole block whose first member is `parameter`.
   ArgumentSlot(const v1::KernelSignature& signature, int index,
                const v1::KernelParameter* parameter, bool whole_block)
       : signature_(&signature),
@@ -30,7 +30,7 @@ class ArgumentSlot {
         whole_block_(whole_block) {}
 
   absl::Status CheckBuffer(const v1::Arg& arg) const;
-  // Any other argument as the kernel takes it, in exactly the bytes of its
+  // Encodes an argument that is not a buffer, to exactly the size of its
   // parameter or block. Empty for a texture.
   absl::StatusOr<std::string> Encode(const v1::Arg& arg) const;
 

@@ -68,7 +68,7 @@ int BracketStep(char c) {
                                         : 0;
 }
 
-// Where the bracket opens that `text` ends by closing.
+// The position of the bracket that matches the one at the end of `text`.
 size_t OpeningBracket(std::string_view text) {
   int depth = 0;
   for (size_t i = text.size(); i-- > 0;) {

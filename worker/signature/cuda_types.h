@@ -24,11 +24,11 @@ CudaPrototype Demangle(const std::string& symbol);
 std::vector<std::string> SplitParameters(std::string_view list);
 
 struct CudaType {
-  // Of its numbers, or of those that it points to. Unspecified for any struct
-  // but CUDA's vectors, and for a `void*` or a `char*`.
+  // The dtype of the value, or of what it points to. Unspecified for `void*`,
+  // `char*`, and any struct except CUDA's vectors.
   v1::Dtype dtype = v1::DTYPE_UNSPECIFIED;
   bool pointer = false;
-  // It is one number.
+  // A single number, as opposed to a vector, a struct or a pointer.
   bool scalar = false;
   // PTX declares signed integers as unsigned too.
   bool any_sign = false;

@@ -33,8 +33,8 @@ std::string_view ElfFile::SectionName(uint32_t index) const {
 }
 
 std::vector<ElfFile::Symbol> ElfFile::Symbols() const {
-  // The sections and offsets that the loader writes to, and the symbols it
-  // writes.
+  // The (section, offset) pairs that the loader writes to, and the symbols
+  // whose addresses it writes.
   std::set<std::pair<uint32_t, uint64_t>> places;
   std::set<uint64_t> taken;
   for (const Elf64_Shdr& section : sections_) {
@@ -45,7 +45,7 @@ std::vector<ElfFile::Symbol> ElfFile::Symbols() const {
     for (const auto& entry : Entries<Elf64_Rel>(
              section.sh_offset, section.sh_size / stride, stride)) {
       places.emplace(section.sh_info, entry.r_offset);
-      // Code names the functions that it calls, and where those return to.
+      // Relocations in code are only call targets and return addresses.
       if (!SectionName(section.sh_info).starts_with(".text")) {
         taken.insert(ELF64_R_SYM(entry.r_info));
       }

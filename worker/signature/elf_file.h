@@ -9,7 +9,8 @@
 
 namespace farshore {
 
-// The symbols of a cubin whose offsets have been checked. All points into it.
+// Reads the symbols of a cubin whose offsets have been checked. All the string
+// views point into the cubin.
 class ElfFile {
  public:
   struct Symbol {
@@ -17,10 +18,9 @@ class ElfFile {
     // Empty if another module defines it.
     std::string_view section;
     uint64_t size = 0;
-    // The loader writes an address into it.
+    // The loader writes an address into this symbol.
     bool relocated = false;
-    // The loader writes its address into data, apart from that for
-    // debuggers.
+    // The loader writes this symbol's address into non-debug data.
     bool address_taken = false;
   };
 

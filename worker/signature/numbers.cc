@@ -46,7 +46,7 @@ double OverflowOf(v1::Dtype dtype) {
   }
 }
 
-// It has a float's exponent, and 8 significant bits.
+// A bfloat16 has a float's exponent range, and 8 significant bits.
 uint16_t ToBfloat16(long double value) {
   if (std::isfinite(value) && value != 0) {
     const int last_bit = std::max(std::ilogb(value), -126) - 7;

@@ -22,13 +22,13 @@ struct NumberType {
   uint32_t size;
 
   static std::span<const NumberType> All();
-  // Both are null if there is none.
+  // Both return null if there is no such type.
   static const NumberType* Of(v1::Dtype dtype);
   static const NumberType* Of(Kind kind, uint32_t size);
 
   bool integral() const { return kind < Kind::kFloat; }
-  // These two are not for complex types. A long double holds every 64-bit
-  // integer exactly.
+  // Range and Encode are not for complex types. A long double holds every
+  // 64-bit integer exactly.
   v1::KernelParameter::Numbers Range() const;
   std::string Encode(long double value) const;
   // For an integral type, from `size` bytes.

@@ -126,7 +126,7 @@ class Reflector {
     return block;
   }
 
-  // A block of one member goes by that member's type.
+  // A block with a single member is described by that member's type.
   ShaderMember DescribeStorage(const Definition& variable,
                                const Definition& type) const {
     const bool lone = type.operands.size() == 1;
@@ -141,7 +141,7 @@ class Reflector {
     return storage;
   }
 
-  // False for any other type.
+  // False unless `type` is a sampler or a plain 2D image.
   bool DescribeImage(const Definition& type,
                      internal::v1::ShaderImage& image) const {
     if (type.op == Op::OpTypeSampler || type.op == Op::OpTypeSampledImage) {
@@ -248,7 +248,7 @@ class Reflector {
   ShaderInterface shader_;
 };
 
-// Whether any member that a launch fills is like that.
+// Whether any member of a uniform or push constant block has `form`.
 bool AnyMember(const ShaderInterface& shader, ShaderMember::Form form) {
   const auto has = [&](const ShaderBlock& block) {
     return std::ranges::count(block.members(), form, &ShaderMember::form) > 0;
@@ -286,7 +286,7 @@ bool MayStoreAddresses(std::span<const uint32_t> spirv,
                        const ShaderInterface& shader) {
   if (!AnyMember(shader, ShaderMember::FORM_POINTER)) return false;
   const SpirvModule module(spirv);
-  // It would have to turn an address into a number, or have a place for one.
+  // Storing an address takes a cast to an integer, or a pointer in a buffer.
   return std::ranges::any_of(
       module.instructions(), [&](const auto& instruction) {
         const Words operands = instruction.operands;
@@ -317,7 +317,7 @@ ShaderInterface InterfaceOf(const internal::v1::CompiledProgram& program) {
   }
   std::vector<uint32_t> spirv(program.code().size() / 4);
   std::memcpy(spirv.data(), program.code().data(), 4 * spirv.size());
-  // The program does not say what wrote it.
+  // A compiled program does not record its producer, so try both.
   for (const Producer producer : {Producer::kNaga, Producer::kAny}) {
     const ShaderInterface typed =
         Reflect(spirv, program.entry(), producer).value_or(ShaderInterface());

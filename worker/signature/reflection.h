@@ -22,8 +22,8 @@ absl::StatusOr<internal::v1::ShaderInterface> Reflect(
 bool MayStoreAddresses(std::span<const uint32_t> spirv,
                        const internal::v1::ShaderInterface& shader);
 
-// The program's `shader`. Checkpoints of release 0.2.0 have it without types,
-// which this takes from the code.
+// Returns the program's `shader`. Checkpoints of release 0.2.0 lack its types,
+// so those are recovered from the SPIR-V.
 internal::v1::ShaderInterface InterfaceOf(
     const internal::v1::CompiledProgram& program);
 

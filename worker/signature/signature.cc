@@ -18,8 +18,8 @@ using internal::v1::ShaderMember;
 
 constexpr size_t kMaxNameBytes = 200;
 
-// Lists the dtypes whose elements can stand for a run of `element`s. The list
-// stays empty, and so has all, if those are no numbers of one type.
+// Lists the dtypes whose arrays may be passed for an array of `element`. For a
+// non-numeric `element` the list stays empty, which accepts any dtype.
 void ListCompatible(v1::Dtype element,
                     google::protobuf::RepeatedField<int>& dtypes) {
   const NumberType* wanted = NumberType::Of(element);

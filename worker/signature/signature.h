@@ -13,7 +13,7 @@
 
 namespace farshore {
 
-// `sizes` has each parameter's, from the driver.
+// `sizes` has the size of each parameter, as the driver reports it.
 v1::KernelSignature CudaSignature(const internal::v1::CompiledProgram& program,
                                   std::span<const size_t> sizes);
 

@@ -43,8 +43,8 @@ v1::Dtype DtypeOfNumber(Op op, SpirvModule::Words operands) {
   return type ? type->dtype : v1::DTYPE_UNSPECIFIED;
 }
 
-// naga stores a uniform's matrix of two rows as a member for each column, named
-// NAME_col0 and so on. This makes them one again.
+// naga stores a uniform matrix of two rows as one member per column, named
+// NAME_col0 and so on. Merges those members back into one.
 void JoinColumns(internal::v1::ShaderBlock& block) {
   auto& members = *block.mutable_members();
   for (int i = 0; i < members.size(); ++i) {
@@ -150,7 +150,7 @@ uint64_t SpirvModule::Constant(uint32_t id) const {
   return fits ? constant.operands[0] : kHuge;
 }
 
-// Types come after their parts, so the parts have been measured.
+// SPIR-V declares a type after its parts, so the parts are already measured.
 void SpirvModule::Measure(Definition& type) const {
   const Words operands = type.operands;
   if (type.op == Op::OpTypeBool) {

@@ -44,30 +44,30 @@ class SpirvModule {
   // What the module says about one id.
   struct Definition : Notes {
     spv::Op op = spv::Op::OpNop;
-    // Those after the id, and after its type if it has one.
+    // The operands that follow the result's type, if any, and its id.
     Words operands;
     std::map<uint32_t, Notes> members;
-    // The rest is for types. Sizes are apart from what a member's decorations
-    // change.
+    // The remaining fields are for types. `size` ignores decorations on a
+    // member of this type, such as MatrixStride.
     uint64_t size = 0;
     uint64_t alignment = 1;
-    // Of all the numbers in it, if they have one type.
+    // The dtype of all the numbers in the type, if they share one.
     v1::Dtype dtype = v1::DTYPE_UNSPECIFIED;
-    // It is or holds a pointer into a buffer.
+    // The type is or contains a pointer into a buffer.
     bool has_address = false;
   };
 
   explicit SpirvModule(Words spirv, Producer producer = Producer::kAny);
 
   const std::vector<Instruction>& instructions() const { return instructions_; }
-  // Empty for an id that is no type or constant, but for its notes.
+  // For an id that is not a type or a constant, only the Notes are set.
   const Definition& operator[](uint32_t id) const;
 
   // A value that could not be folded counts as kHuge.
   uint64_t Constant(uint32_t id) const;
   internal::v1::ShaderBlock Layout(const Definition& structure) const;
-  // Its type, form and dtype. Types are spelled as the producer's language
-  // does.
+  // Returns the type's name, form and dtype. The name is spelled as in the
+  // producer's source language.
   internal::v1::ShaderMember Describe(const Definition& type) const;
   // The variables that a function uses, also through those that it calls.
   absl::flat_hash_set<uint32_t> UsedBy(uint32_t function) const;

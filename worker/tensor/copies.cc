@@ -12,7 +12,8 @@
 namespace farshore::tensor {
 namespace {
 
-// Makes an output of `shape`, whose elements are those of `walked` in `from`.
+// Allocates an output of `shape`, and fills it by reading `from` in the shape
+// `walked`, which has as many elements.
 absl::Status CopyToOutput(Call& call, const Shape& shape, const Strided& from,
                           const Shape& walked) {
   ABSL_ASSIGN_OR_RETURN(const Tensor y,
@@ -25,7 +26,7 @@ absl::Status CopyToOutput(Call& call, const Shape& shape, const Strided& from) {
   return CopyToOutput(call, shape, from, shape);
 }
 
-// The attribute `name`, which has `count` numbers from `least` on.
+// Reads the attribute `name`, which needs `count` numbers of at least `least`.
 absl::StatusOr<Shape> SizesIn(const Call& call, std::string_view name,
                               size_t count, int64_t least) {
   Shape sizes = call.Ints(name);
@@ -87,7 +88,7 @@ absl::Status PlanTile(Call& call) {
     from.strides.insert(from.strides.end(), {0, stride});
     ++axis;
   }
-  // Nothing bounds the other factor of an empty dimension.
+  // If a dimension is empty, the other factors in `walked` are unbounded.
   if (std::ranges::count(shape, 0) > 0) {
     return call.NewOutput(x.dtype, shape).status();
   }
@@ -202,7 +203,7 @@ absl::Status PlanPad(Call& call) {
   return absl::OkStatus();
 }
 
-// With `kNewAxis`, the parts lack the axis.
+// With `kNewAxis`, the parts are stacked along a new axis (Pack).
 template <bool kNewAxis>
 absl::Status PlanJoin(Call& call) {
   ABSL_ASSIGN_OR_RETURN(const int axis,
@@ -234,7 +235,7 @@ absl::Status PlanJoin(Call& call) {
   return absl::OkStatus();
 }
 
-// With `kDropAxis`, the parts lack the axis.
+// With `kDropAxis`, the outputs lose the axis (Unpack).
 template <bool kDropAxis>
 absl::Status PlanSplit(Call& call) {
   const Tensor& x = call.input();

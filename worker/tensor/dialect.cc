@@ -14,7 +14,7 @@
 namespace farshore::tensor {
 namespace {
 
-// What every device takes as push constants.
+// How many 64-bit words of push constants every Vulkan device accepts.
 constexpr int kPushedWords = 16;
 
 constexpr std::string_view kCudaPrelude = R"(
@@ -261,10 +261,10 @@ struct Dialect {
   std::string_view double_suffix;
   // Defines `m_exp` and so on.
   std::string (*math)(bool doubles);
-  // What stands before the kernel's body.
+  // Emits the declarations and the entry point's signature.
   std::string (*head)(std::span<const std::string> parameters,
                       std::string_view declarations);
-  // For a kernel that says EXACT, if the language has no such qualifier.
+  // The compiler option that replaces EXACT in a language that lacks it.
   std::string_view exact_option;
 };
 

@@ -22,7 +22,8 @@
 namespace farshore::tensor {
 
 struct KernelParts {
-  // How many arguments `p0`, `p1`… there are, and then `w0`, `w1`….
+  // The numbers of address arguments (`p0`, `p1`…) and of 64-bit value
+  // arguments (`w0`, `w1`…).
   int addresses = 0;
   int words = 0;
   int threads = 0;
@@ -31,10 +32,10 @@ struct KernelParts {
   std::string_view body;
 };
 
-// What ends a literal of double precision.
+// The suffix of a double-precision literal, such as GLSL's "lf".
 std::string_view DoubleSuffix(const v1::Device& device);
 
-// All but the prelude, which it includes.
+// A kernel's full source, except for the prelude, which it #includes.
 std::string WholeSource(const v1::Device& device, const KernelParts& parts);
 
 internal::v1::CompileRequest CompileRequestFor(const v1::Device& device,

@@ -32,15 +32,15 @@ struct DtypeTraits {
   Category category;
   // In bytes; 0 for strings and resources.
   int size;
-  // What kernels compute it in.
+  // The type in which kernels compute this dtype.
   std::string_view type;
-  // What a device needs for it, beside "int64".
+  // The device feature that this dtype needs, in addition to "int64".
   std::string_view feature;
 };
 
-// Those that a tensor can be made with.
+// The dtypes that a tensor can be created with.
 std::span<const DtypeTraits> AllDtypes();
-// `dtype` is one of those, or a resource.
+// `dtype` must be in AllDtypes(), or be DTYPE_RESOURCE.
 const DtypeTraits& TraitsOf(Dtype dtype);
 inline Category CategoryOf(Dtype dtype) { return TraitsOf(dtype).category; }
 
@@ -52,10 +52,11 @@ absl::Status CheckDtype(const v1::Device& device, Dtype dtype);
 Dtype Promote(Dtype a, Dtype b);
 // Bools and integers become float32.
 Dtype Floating(Dtype dtype);
-// What sums are kept in: the widest dtype that is computed as `dtype` is.
+// The dtype for sums of `dtype`: float32 or int32 if it is narrower than 32
+// bits, and otherwise `dtype` itself.
 Dtype Accumulator(Dtype dtype);
 
-// It includes both ends.
+// Both ends are inclusive.
 struct IntegerRange {
   int64_t least = 0;
   int64_t most = 0;
@@ -67,7 +68,7 @@ struct IntegerRange {
 // `dtype` is bool or an integer.
 IntegerRange RangeOf(Dtype dtype);
 
-// A kernel's expression for `value`, which is of `from`, as `to`.
+// Kernel code that converts the expression `value` from `from` to `to`.
 std::string Convert(std::string_view value, Dtype from, Dtype to);
 
 }  // namespace farshore::tensor

@@ -28,7 +28,7 @@ struct Formula {
   enum class Bools : uint8_t {
     kKept,
     kRefused,
-    // It computes in int8, for which int32 stands.
+    // NumPy computes in int8. Tensors have no int8, so they use int32.
     kAsIntegers,
   };
 
@@ -36,10 +36,11 @@ struct Formula {
   Form form;
   std::string_view summary;
   std::string_view real;
-  // For bools too. Without it they become float32.
+  // For integers and bools. If empty, those are converted to float32.
   std::string_view integer;
   std::string_view complex;
-  // Unset: the promoted dtype. Float32 stands for a complex number's part.
+  // The result's dtype, if not the promoted one. For a part of a complex number
+  // it is float32.
   Dtype result = v1::DTYPE_UNSPECIFIED;
   Bools bools = Bools::kKept;
   double alpha = 0;
@@ -140,7 +141,8 @@ constexpr auto kFormulas = std::to_array<Formula>({
 
 using Operands = decltype(Node::operands);
 
-// The inputs, with the attributes `x` and `y` in their places.
+// The operands in order. The attributes `x` and `y` supply scalar operands in
+// place of inputs.
 absl::StatusOr<Operands> OperandsOf(const Formula& formula, const Call& call) {
   Operands operands;
   auto input = call.inputs().begin();
@@ -168,7 +170,8 @@ bool ComparesInFloat32(double number) {
   return single == number || single != std::floor(single);
 }
 
-// As in PyTorch, a plain number only counts if it is of a higher category.
+// As in PyTorch, a scalar attribute affects the dtype only if its category is
+// higher: an int32 tensor plus 2 is int32, and plus 2.5 is float32.
 Dtype CommonDtype(std::span<const Node::Operand> operands, const Call& call,
                   bool compares) {
   Dtype common = v1::DTYPE_BOOL;
@@ -224,7 +227,7 @@ absl::StatusOr<Dtype> OperandDtype(std::span<const Node::Operand> operands,
   if (ExpressionFor(formula, dtype).empty())
     return InvalidOp("it takes no floats");
   ABSL_RETURN_IF_ERROR(CheckDtype(call.device(), dtype));
-  // A comparison is made in at least 32 bits, which hold the number.
+  // A comparison uses at least 32 bits, so its scalar need not fit `dtype`.
   if (formula.result == kTruth) return dtype;
   for (const Node::Operand& operand : operands) {
     if (const auto* number = std::get_if<Number>(&operand.value)) {
@@ -282,8 +285,8 @@ absl::StatusOr<Node> NodeOver(Operands operands, const Formula& formula,
   return node;
 }
 
-// It is not fused, since its condition may be read in another shape than it was
-// made in.
+// Select is not fused, since it may read its condition in another shape than
+// the condition was computed in.
 absl::Status PlanSelect(Call& call) {
   const Formula& formula = kFormulas.back();
   ABSL_ASSIGN_OR_RETURN(Operands operands, OperandsOf(formula, call));

@@ -12,7 +12,8 @@
 namespace farshore::tensor {
 namespace {
 
-// A compiler's log shows the long name, which is all that GLSL lets us say.
+// GLSL has no static_assert, so the long function name serves as the error
+// message in the compiler's log.
 constexpr std::string_view kCudaExpressions = R"(
 template <typename V> FN constexpr bool is_whole(V) { return V(0.25f) == V(0.5f); }
 template <typename V> FN V integer_unless_dtype_is_float32(V v) {
@@ -48,7 +49,7 @@ std::string WithoutComments(std::string_view text) {
 // Turns each `a % b` into `c_remainder(a, b)`. The left operand is the whole
 // product before it, and the right one ends at the next binary operator.
 std::string WithRemainderCalls(std::string_view expression) {
-  // There is one for each open bracket.
+  // The state of one level of brackets.
   struct Term {
     size_t start = 0;
     bool in_call = false;

@@ -10,16 +10,16 @@
 
 namespace farshore::tensor {
 
-// Declares what the functions below refer to, and `is_whole(value)`, which
-// tells whether a value's type is an integer or a bool.
+// Declares the helpers that the generated code calls, and `is_whole(value)`,
+// which tells whether a value's type is an integer or a bool.
 std::string_view ExpressionPrelude(v1::Api api);
 
 // `expression` in parentheses, with C's meaning of `%`. GLSL leaves that
 // operator undefined for negative numbers.
 std::string Portable(v1::Api api, std::string_view expression);
 
-// The same, but it does not compile if its type is a float. A conversion to an
-// integer would silently drop the fraction.
+// Like Portable, but the code does not compile if the expression is a float,
+// whose fraction a conversion would silently drop.
 std::string PortableInteger(v1::Api api, std::string_view expression);
 
 }  // namespace farshore::tensor

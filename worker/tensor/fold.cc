@@ -39,8 +39,8 @@ int64_t PowerOfTwoFor(int64_t count, int64_t most) {
   return std::bit_ceil<uint64_t>(std::clamp<int64_t>(count, 1, most));
 }
 
-// A workgroup has `lanes` threads for each of its outputs, and takes `span` of
-// their terms.
+// A workgroup has `lanes` threads for each of its outputs, and combines `span`
+// terms of each output.
 constexpr std::string_view kFoldBody = R"(
 const int slots = THREADS / int(lanes);
 const int lane = apart == 1 ? THREAD % int(lanes) : THREAD / slots;
@@ -72,7 +72,7 @@ if (lane == 0 && o < outputs) {
 
 void Fold::Run(Step& step) const {
   const int64_t outputs = output.elements();
-  // With outputs enough to fill a device, each has a thread to itself.
+  // If there are enough outputs to fill a device, each gets a single thread.
   const int64_t most_lanes = adjacent ? kThreads
                              : outputs > 65536
                                  ? 1

@@ -24,7 +24,7 @@ class FusedKernel {
   }
 
  private:
-  // These return the variable that has the value.
+  // ValueOf and Compute return the name of the kernel variable with the value.
   std::string ValueOf(const Tensor& tensor) {
     if (const auto known = variables_.find(tensor.key);
         known != variables_.end()) {

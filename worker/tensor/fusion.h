@@ -22,11 +22,11 @@ struct Node {
     Dtype dtype;
   };
 
-  // It has no key yet.
+  // NodeOf leaves its key unset.
   Tensor output;
   absl::InlinedVector<Operand, 3> operands;
-  // Of the operands `a`, `b` and `c`. $T is the last one's type, and $L ends a
-  // literal of full precision.
+  // An expression of the operands `a`, `b` and `c`. $T is the last operand's
+  // type, and $L is the suffix of a full-precision literal.
   std::string_view expression;
   // What the expression is rounded to, before it becomes the output.
   Dtype dtype = v1::DTYPE_UNSPECIFIED;
@@ -34,8 +34,8 @@ struct Node {
 
 absl::StatusOr<Node> NodeOf(const Formula& formula, Call& call);
 
-// Adds one kernel for each of `nodes` that is `stored`, in which the others
-// that it needs are computed in place. Each rounds as if it had been stored, so
+// Adds one kernel for each node whose output is `stored`. The unstored nodes
+// that it needs are computed inline, and rounded as if they had been stored, so
 // fusing changes no result.
 void Fuse(std::span<const Node> nodes,
           absl::FunctionRef<bool(const Tensor&)> stored, Step& step);

@@ -61,8 +61,8 @@ void quarter_turns(uint64_t digits, int exponent, out uint64_t high, out uint64_
 }
 )";
 
-// Each reduces its argument, and sums a Taylor series. $N grows with the
-// precision, and $MOST is where exp has overflowed or vanished.
+// Each function reduces its argument's range, and sums a Taylor series. $N sets
+// the number of terms, and beyond ±$MOST exp overflows or underflows.
 constexpr std::string_view kMathFunctions = R"(
 $T with_sign($T size, $T side) { return is_negative(side) ? -size : size; }
 

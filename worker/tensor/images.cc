@@ -24,7 +24,7 @@ absl::StatusOr<Window> PoolingWindow(const Call& call, const Shape& images) {
   return window;
 }
 
-// A fold over the window's taps, which sees `tensors` by their names.
+// A fold over the window's taps (its cells). `term` can use `tensors` by name.
 Fold OverTaps(const Window& window, const Tensor& output, Fold::Combine combine,
               std::string term,
               std::vector<std::pair<std::string_view, Tensor>> tensors) {
@@ -49,8 +49,8 @@ Fold OverTaps(const Window& window, const Tensor& output, Fold::Combine combine,
           }};
 }
 
-// Adds up a term for each `position` of the window that covers a pixel, with
-// one of its taps, `tap`. Strides leave far fewer of those than taps.
+// Sums `term` over each window `position` that covers a pixel; `tap` is the
+// covering cell. With strides, a pixel has far fewer such positions than taps.
 Fold OverPositions(const Window& window, const Tensor& output,
                    std::string_view term,
                    std::vector<std::pair<std::string_view, Tensor>> tensors) {

@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::string_view kPolicy = "bad_indices_policy";
 
-// Then a negative index is a bad one too, as in TensorFlow.
+// With IGNORE, a negative index is out of range too, as in TensorFlow.
 bool IgnoresBadIndices(const Call& call) {
   return call.Text(kPolicy) == "IGNORE";
 }
@@ -31,8 +31,8 @@ absl::Status CheckIndices(const Call& call, const Tensor& indices) {
   return InvalidOp("indices are integers, and not ", NameOf(indices.dtype));
 }
 
-// Checks one of the indices' `columns` against an axis of `size`. Returns what
-// is added to a negative index.
+// Checks column `column` of the indices against an axis of `size`. Returns the
+// amount to add to a negative index.
 int64_t CheckAgainstAxis(Call& call, const Tensor& indices, int axis,
                          int64_t size, int64_t column = 0,
                          int64_t columns = 1) {
@@ -87,7 +87,7 @@ set_y(i, at >= 0 && at < along ? x((row * along + idx(at)) * inner + k) : ZERO);
 struct Slices {
   // For each row, the slice's number or -1, as int64.
   Tensor targets;
-  // That of all the slices together.
+  // The shape of all the slices together.
   Shape shape;
   int64_t slice_elements;
 };
@@ -139,7 +139,7 @@ set_y(i, target < 0 ? ZERO : x(target * inner + i % inner));)");
   return absl::OkStatus();
 }
 
-// In the order of their targets, the updates of one slice are a run. Atomics
+// The updates are sorted by target, so those of one slice form a run. Atomics
 // would add them in any order, and a replay would then differ.
 constexpr std::string_view kUpdateInRun = R"(
 #define TARGET(p) targets(order(p))
@@ -150,7 +150,7 @@ if (target < 0) return;
 const idx at = idx(target) * inner + k;
 )";
 
-// A pass adds up to $0 of the run's partial sums, which lie `apart`.
+// Each pass adds at most $0 of a run's partial sums, at a distance of `apart`.
 constexpr std::string_view kAddRun = R"(
 idx start = 0;
 for (idx high = place; start < high;) {
@@ -235,7 +235,7 @@ absl::Status PlanOneHot(Call& call) {
   ABSL_ASSIGN_OR_RETURN(const Number on,
                         call.NumIn(y.dtype, "on_value", int64_t{1}));
   ABSL_ASSIGN_OR_RETURN(const Number off, call.NumIn(y.dtype, "off_value"));
-  // An index is a class here, so -1 is more likely padding than the last one.
+  // A negative index is refused: -1 is more likely padding than the last class.
   if (!IgnoresBadIndices(call)) {
     RangeCheck{
         indices,

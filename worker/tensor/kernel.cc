@@ -15,9 +15,9 @@
 namespace farshore::tensor {
 namespace {
 
-// Leaves room for sums, and for threads past the end.
+// Below this, a 32-bit `idx` has room for sums and for threads past the end.
 constexpr int64_t kNarrowLimit = 1 << 30;
-// What every device allows in each dimension.
+// The most workgroups that every device allows in each dimension.
 constexpr int64_t kGroupsAcross = 65535;
 
 int64_t Saturated(double value) {
@@ -26,8 +26,8 @@ int64_t Saturated(double value) {
   return static_cast<int64_t>(std::max(value, -0x1p63));
 }
 
-// The nearest float that has so many bits of fraction. Below 2 to the
-// `least_exponent`, it has fewer.
+// Rounds to a float format with `fraction_bits`, whose values are subnormal
+// below 2^`least_exponent`.
 double RoundedToBits(double value, int fraction_bits, int least_exponent) {
   if (!std::isnormal(value)) return value;
   const int unit = std::max(std::ilogb(value), least_exponent) - fraction_bits;
@@ -140,8 +140,8 @@ Kernel& Kernel::Declare(std::string_view text) {
 }
 
 std::string Kernel::Locate(Dimensions shape, std::span<const Walk> walks) {
-  // Dimensions that every walk passes as one are merged, since each costs a
-  // division. They are listed from the innermost.
+  // Merge the dimensions that are contiguous in every walk, since each
+  // dimension costs a division. They are listed from the innermost.
   Shape sizes;
   std::vector<Shape> strides(walks.size());
   for (size_t axis = shape.size(); axis-- > 0;) {

@@ -26,31 +26,30 @@ struct Walk {
   Shape strides;
 };
 
-// Writes one launch, and the source of its kernel, in the dialect that
-// dialect.h describes. Only what Define and Declare are given is part of the
-// source; sizes and values are arguments, so they cost no compilation.
+// Builds one launch and its kernel's source, in the dialect that dialect.h
+// describes. Define and Declare add to the source. Sizes and values are passed
+// as arguments, so changing them needs no compilation.
 //
-// Lavapipe ends a thread's loops after 65,535 rounds in all, with no error. So
-// no kernel loops for as long as its input is, and long work takes passes.
+// Older lavapipe silently ends a thread's loops after 65,535 iterations in
+// total. So no loop grows with the input, and long work takes several passes.
 class Kernel {
  public:
   explicit Kernel(Step& step) : step_(step) {}
 
   const v1::Device& device() const { return step_.device(); }
 
-  // Gives the code `name(i)` and `set_name(i, value)`.
+  // Defines the load and store macros `name(i)` and `set_name(i, value)`.
   Kernel& Bind(std::string_view name, const Tensor& tensor);
-  // The same, for code that only moves elements: it keeps every bit, and serves
-  // all dtypes of one size. `ZERO` is then an element of zeros.
+  // Like Bind, for code that only moves elements: it keeps every bit, and one
+  // kernel serves all dtypes of a size. Also defines the element `ZERO`.
   Kernel& BindBits(std::string_view name, const Tensor& tensor);
-  // Gives it an address.
+  // Passes the address of the memory `key`, plus `offset`.
   Kernel& Address(std::string_view name, uint64_t key, uint64_t offset = 0);
-  // Gives it an `idx`.
+  // Passes an integer of the type `idx`.
   Kernel& Index(std::string_view name, int64_t value);
-  // Makes `idx` wide enough for a number that the code works out.
+  // Makes `idx` wide enough for `value`, which the kernel itself computes.
   Kernel& Reaches(int64_t value);
-  // Gives it a value of the type that `dtype` is computed in, rounded to
-  // `dtype`.
+  // Passes `value`, rounded to `dtype`, in `dtype`'s compute type.
   Kernel& Value(std::string_view name, Dtype dtype, Number value);
   Kernel& Define(std::string_view name, const absl::AlphaNum& text);
   // Adds functions or shared memory.

@@ -10,8 +10,7 @@ namespace farshore::tensor {
 
 void Map(Kernel& kernel, const Tensor& output, std::span<const Tensor> inputs,
          std::string_view expression, std::string_view statements) {
-  // A GPU's memory is only kept busy if each thread has several loads under
-  // way.
+  // To saturate a GPU's memory, each thread needs several loads in flight.
   const int items = kernel.device().cpu() ? 1 : 4;
   std::vector<Walk> walks;
   std::string loads;

@@ -14,11 +14,12 @@
 
 namespace farshore::tensor {
 
-// One use of an operation, whose attributes have the types that it declares,
-// and whose inputs are as many as it takes.
+// One invocation of an operation. Once OperationOf has accepted it, its
+// attributes' types and its number of inputs match the declaration.
 class Call {
  public:
-  // Both must outlive it. Element-wise operations add only checks to `step`.
+  // `op` and `step` must outlive the call. Element-wise operations add only
+  // checks to `step`.
   Call(const v1::TensorOp& op, std::vector<Tensor> inputs, Step& step)
       : op_(op), inputs_(std::move(inputs)), step_(step) {}
 
@@ -29,11 +30,11 @@ class Call {
   const Tensor& input(size_t index = 0) const { return inputs_[index]; }
 
   bool Has(std::string_view attr) const { return op_.attrs().contains(attr); }
-  // Of an int or a bool.
+  // Reads an int or a bool attribute.
   int64_t Int(std::string_view attr, int64_t otherwise = 0) const;
   Shape Ints(std::string_view attr) const;
   Number Num(std::string_view attr, Number otherwise = int64_t{0}) const;
-  // The same, for a value that has to fit `dtype`.
+  // Like Num, but fails unless the value fits `dtype`.
   absl::StatusOr<Number> NumIn(Dtype dtype, std::string_view attr,
                                Number otherwise = int64_t{0}) const;
   double Real(std::string_view attr, double otherwise = 0) const;
@@ -52,8 +53,9 @@ class Call {
   absl::Status ShareInput(Shape shape);
   const std::vector<Tensor>& outputs() const { return outputs_; }
 
-  // For an operation whose shape depends on its data. The first time, it puts
-  // an int64 into `wanted`, and makes no outputs. Then it is planned again.
+  // For an operation whose shape depends on its data, such as Where. The first
+  // plan sets `wanted` to an int64 scalar that will hold the size, and makes no
+  // outputs. The second plan gets that size in `known`.
   struct Count {
     std::optional<Tensor> wanted;
     std::optional<int64_t> known;
@@ -80,10 +82,10 @@ struct Operation {
   std::string_view summary;
   // Checks a call, and adds its work to the step.
   absl::Status (*plan)(Call&) = nullptr;
-  // The highest that an input may be of.
+  // The highest category that an input may have.
   Category takes = Category::kComplex;
   std::string_view outputs = "output";
-  // In place of `plan`, for an element-wise one.
+  // Set instead of `plan` for an element-wise operation.
   const Formula* formula = nullptr;
 };
 
@@ -96,7 +98,7 @@ std::span<const Operation> ProductOperations();
 std::span<const Operation> ConvolutionOperations();
 std::span<const Operation> ImageOperations();
 
-// For an error.
+// Formats an attribute for an error message.
 std::string Show(const v1::Attr& attr);
 // Such as "Neg(float32 [2, 3])".
 std::string Show(const Call& call);
@@ -112,7 +114,7 @@ absl::Status InCall(const Call& call, const absl::Status& status);
 
 v1::TensorAbilities AbilitiesOf(const v1::Device& device);
 
-// The outputs' dtypes and shapes, on a device that lacks nothing.
+// The outputs' dtypes and shapes, on a device with every feature and no limits.
 absl::StatusOr<std::vector<Tensor>> InferOutputs(const v1::TensorOp& op,
                                                  std::vector<Tensor> inputs);
 

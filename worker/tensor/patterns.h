@@ -18,7 +18,7 @@ namespace farshore::tensor {
 void Map(Kernel& kernel, const Tensor& output, std::span<const Tensor> inputs,
          std::string_view expression, std::string_view statements = "");
 void Fill(Step& step, const Tensor& output, Number value);
-// `tensor` itself, or else a scratch copy.
+// Returns `tensor` if it has `dtype`, and otherwise a converted scratch copy.
 Tensor Converted(Step& step, const Tensor& tensor, Dtype dtype);
 
 // Where the elements of some shape lie in a tensor.
@@ -32,7 +32,7 @@ struct Strided {
   }
 };
 void Copy(Step& step, Dimensions shape, const Strided& from, const Strided& to);
-// `from`'s axes, in that order.
+// A view of `from` with its axes in `order`.
 Strided Permuted(const Tensor& from, Dimensions order);
 
 // Combines `length` terms for each element `o` of `output`, always in the same
@@ -43,24 +43,25 @@ struct Fold {
   Tensor output;
   int64_t length = 0;
   Combine combine = Combine::kAdd;
-  // What the terms are combined in, whose type is `T`.
+  // The dtype in which terms are combined. The kernel calls its type `T`.
   Dtype dtype = v1::DTYPE_UNSPECIFIED;
-  // Statements that set `v` to term `j`, or leave it out.
+  // Statements that set `v` to term `j`. Leaving `v` unset skips the term.
   std::string term;
   // An expression of `v` and `o`, for the output.
   std::string finish = "v";
-  // Gives a kernel what those two need.
+  // Binds the names that `term` and `finish` use.
   std::function<void(Kernel&)> bind;
-  // Whether neighbours in `j` are neighbours in memory, and not those in `o`.
+  // Whether consecutive `j`, rather than consecutive `o`, are adjacent in
+  // memory.
   bool adjacent = false;
-  // How many have come before.
+  // The number of earlier passes.
   int pass = 0;
 
   void Run(Step& step) const;
 };
 
-// Code that splits `index` into the coordinates `names`, of which all but the
-// first have their sizes in `sizes`.
+// Code that splits a flat `index` into the coordinates `names`. `sizes` omits
+// the first size: ("i", {"y", "x"}, {"w"}) gives x = i % w and y = i / w.
 std::string Unravel(std::string_view index,
                     std::initializer_list<std::string_view> names,
                     std::initializer_list<std::string_view> sizes);
@@ -79,7 +80,7 @@ struct RangeCheck {
   IntegerRange allowed;
   // See Step::AddCheck.
   std::string message;
-  // These pick one column of a matrix.
+  // Element `first + i * stride` is checked, which picks a matrix's column.
   int64_t first = 0;
   int64_t stride = 1;
 

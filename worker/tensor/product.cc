@@ -14,9 +14,9 @@ namespace {
 // With fewer workgroups than this, a GPU has idle cores.
 constexpr int64_t kBusyGroups = 128;
 
-// A workgroup of 16 by 16 threads has a tile of the output, and each thread
-// SIDE by SIDE of that, in squares of 4 that lie 64 apart. The factors' next
-// slices are fetched while those in shared memory are multiplied.
+// A workgroup of 16 by 16 threads computes one tile of the output. Each thread
+// computes SIDE by SIDE elements, as 4 by 4 squares that are 64 apart. The
+// factors' next slices are fetched while those in shared memory are multiplied.
 constexpr std::string_view kProductBody = R"(
 #define TILE (16 * SIDE)
 #define LINE(at, u) (at * 4 + u % 4 + u / 4 * 64)
@@ -77,14 +77,14 @@ UNROLL for (int u = 0; u < SIDE * SIDE; ++u) {
 struct Matrices {
   Tensor tensor;
   bool transposed;
-  // As it is multiplied.
+  // The size after any transposition.
   int64_t rows;
   int64_t columns;
-  // From one to the next.
+  // The elements from one matrix of the batch to the next.
   int64_t stride;
 };
 
-// Gives `x` the batch's dimensions, unless it is one matrix.
+// Broadcasts `x` to the batch's dimensions, unless it is a single matrix.
 Matrices MatricesOf(Step& step, const Tensor& x, bool transposed,
                     const Shape& batch) {
   const Dimensions sides = From(x.shape, x.rank() - 2);

@@ -25,7 +25,7 @@ struct Product {
   int64_t depth = 0;
   Factor left;
   Factor right;
-  // Gives a kernel what the factors need.
+  // Binds the names that the factors' code uses.
   std::function<void(Kernel&)> bind;
 
   void Run(Step& step) const;

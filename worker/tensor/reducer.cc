@@ -20,7 +20,7 @@ namespace {
 
 using TexelKind = TextureFormat::Kind;
 
-// Of the partial results, for each thread of the workgroup that combines them.
+// The most partial results that each thread of the last workgroup combines.
 constexpr int64_t kMostPartials = 8192;
 
 // The threads of a workgroup take its tile's texels in turn, so that their
@@ -42,8 +42,8 @@ for (int first = 0; first < BLOCK_X * BLOCK_Y; first += 8) {
 }
 )";
 
-// Workgroups count themselves in the scratch's first word, and the one that
-// ends last finishes the work and leaves the scratch ready for another run.
+// Each workgroup increments the scratch's first word when it is done. The last
+// one combines the results, and resets the scratch for another run.
 constexpr std::string_view kAwaitOthers = R"(
 memoryBarrierBuffer();
 barrier();
@@ -64,8 +64,9 @@ for (int reach = 1; reach < THREADS; reach *= 2) {
 }
 )";
 
-// A rounded scale finds the bin to within one. Equal products round alike, so
-// they put a value on an edge into the bin that starts there.
+// The rounded scale estimates the bin to within one, and two comparisons
+// correct it. Equal products round alike, so a value exactly on an edge goes
+// into the bin that starts there.
 constexpr std::string_view kCountFloat = R"(
 const float real = float(LOAD);
 if (!is_nan(real) && real >= least && real <= most) {
@@ -87,7 +88,7 @@ if (above >= 0 && above <= fixed_span) {
   shared_add(counts[min(near - int(within < 0) + int(within >= fixed_span), BINS - 1)], 1u);
 })";
 
-// Its members are expressions.
+// Each vector has one kernel expression for each member of the result.
 struct Operator {
   std::vector<std::string> identity;
   std::vector<std::string> load;
@@ -100,7 +101,7 @@ struct ValueType {
   std::string_view most;
   std::string_view to_bits = "uint64_t";
   std::string_view from_bits = name;
-  // Of 32 bits.
+  // The size in 32-bit words.
   int words = 1;
 
   bool is_float() const { return name == "float"; }
@@ -113,8 +114,8 @@ constexpr ValueType kInt64Values = {"int64_t",
                                     "int64_t",
                                     2};
 
-// Declares `load_member` and `store_member`, which go by 32-bit words, since a
-// destination is aligned no further.
+// Declares `load_member` and `store_member`. They access 32-bit words, since a
+// destination is only 4-byte aligned.
 std::string MemberAccess(const ValueType& type) {
   return absl::Substitute(R"(
 FN T load_member(uint64_t p, idx i) {
@@ -181,8 +182,8 @@ absl::StatusOr<Operator> OperatorOf(const v1::Reduce& op,
   return made;
 }
 
-// The type of a texel's members. It is wider than the format loads where that
-// keeps an expression from wrapping before it becomes `dtype`.
+// The type of a texel's channels. It is wider than the format's own if an
+// expression could otherwise wrap before its conversion to `dtype`.
 std::string_view ChannelType(const TextureFormat& format, Dtype dtype) {
   if (format.loads() == "float") return "float";
   if (dtype == v1::DTYPE_INT64) return "int64_t";
@@ -254,8 +255,8 @@ class Reducer {
  private:
   v1::Api api() const { return step_.device().api(); }
 
-  // One of the user's expressions, as a value of `type`.
-  // Unless it `casts`, a float does not compile as an integer.
+  // Converts a user's expression to `type`. Unless `casts` is set, converting a
+  // float to an integer is a compile error.
   std::string As(const ValueType& type, std::string_view expression,
                  bool casts) const {
     return absl::StrCat(type.name, "(",
@@ -293,7 +294,7 @@ class Reducer {
   }
 
   absl::Status LayOut() {
-    // Nothing shows the tiles of a final result, and one row loads fastest.
+    // A final result does not show the tiling, and one row loads fastest.
     const bool flat =
         op_.has_elements() ||
         (!op_.partial() && op_.block().empty() && op_.threads().empty());
@@ -341,7 +342,7 @@ class Reducer {
         step_.Scratch(v1::DTYPE_INT32, {1 + words}, /*zeroed=*/true).key);
   }
 
-  // Count and Combine launch, and return how many words an element has.
+  // Count and Combine add the launch, and return a result's size in words.
   absl::StatusOr<int64_t> Count(const ValueType& type) {
     const v1::Reduce::Histogram& histogram = op_.histogram();
     const int64_t bins = histogram.bins();
@@ -408,7 +409,7 @@ class Reducer {
   }
 
   // Declares `store_sum`, which reports a sum that does not fit `type`. The
-  // executor only waits for a report if the source leaves room for one.
+  // executor waits for a report only if the source's sum can overflow.
   void DeclareCheckedSum(const ValueType& type) {
     const bool is_signed = type.name == "int";
     const IntegerRange range =
@@ -418,7 +419,7 @@ class Reducer {
                       (format.kind == TexelKind::kUint ||
                        (format.kind == TexelKind::kSint && is_signed)) &&
                       terms_ <= range.most / ((int64_t{1} << format.bits) - 1);
-    // Either way it is one kernel. Nothing is written to the unused address.
+    // Both cases use the same kernel. A safe sum never writes to `check`.
     if (safe) {
       kernel_.Address("check", op_.destination(), op_.destination_offset());
     } else {
@@ -472,8 +473,8 @@ Element made; $2 return made;
     };
     const std::string_view store_result =
         checked ? "store_sum" : "store_member";
-    // With no `load`, only a custom operator that has its own can have floats
-    // here.
+    // Without `op.load`, the value can be a float only if a custom operator has
+    // its own `load`, so the cast is allowed.
     const std::string value = As(type, load_, /*casts=*/op_.load().empty());
     std::string body =
         absl::StrCat("Element total = identity();\nElement made;\n",

@@ -20,15 +20,15 @@ struct Texels {
 
 absl::StatusOr<TextureFormat> FormatOfElements(Dtype dtype);
 
-// Adds the one launch of `op`, and returns how many bytes that writes.
+// Adds the single launch of `op`, and returns how many bytes it writes.
 absl::StatusOr<uint64_t> PlanReduce(const v1::Reduce& op, const Texels& source,
                                     Step& step);
-// The same checks and size, without a device.
+// PlanReduce's checks and size, without a device.
 absl::StatusOr<uint64_t> InferReduce(const v1::Reduce& op,
                                      const Texels& source);
 
 // Refuses a dtype that cannot hold every value of the format, unless a `load`
-// makes others of them.
+// expression converts the values.
 absl::Status CheckReducedDtype(const v1::Reduce& op,
                                const TextureFormat& format);
 

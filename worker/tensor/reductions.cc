@@ -46,7 +46,7 @@ Fold Along(const Tensor& x, const Tensor& output, Fold::Combine combine,
           .adjacent = x.shape[2] == 1};
 }
 
-// One number for each of `x`'s rows along the middle, shaped to broadcast.
+// Scratch for reducing `x`'s middle axis, shaped [before, 1, after].
 Tensor ScratchAcross(Step& step, const Tensor& x) {
   return step.Scratch(Accumulator(x.dtype), {x.shape[0], 1, x.shape[2]});
 }
@@ -98,13 +98,14 @@ Dtype TotalDtype(const Call& call) {
                                                            : dtype);
 }
 
-// A kernel converts its terms to the accumulator, which keeps what a narrower
-// `dtype` would round away.
+// Rounds the terms to a narrow `dtype` first. A kernel converts them straight
+// to the accumulator, which would skip that rounding.
 Tensor TermsIn(Step& step, const Tensor& x, Dtype dtype) {
   return Accumulator(dtype) == dtype ? x : Converted(step, x, dtype);
 }
 
-// NumPy multiplies bytes in uint64, which has one bit more.
+// NumPy multiplies uint8 in uint64. Tensors use int64, so refuse a product that
+// turns negative.
 void CheckProductOfBytes(Call& call, const Tensor& product) {
   if (call.input().dtype != v1::DTYPE_UINT8 || call.Has("dtype")) return;
   RangeCheck{product, {0, INT64_MAX}, "the product does not fit int64"}.Run(

@@ -19,7 +19,7 @@ using KernelSources = absl::flat_hash_map<uint64_t, std::string>;
 // What the steps of one batch share.
 struct Lowering {
   const v1::Device& device;
-  // Gives a key that the session has never used.
+  // Returns a memory key that the session has never used.
   absl::AnyInvocable<uint64_t()> new_key;
   KernelSources kernels;
   size_t launches = 0;
@@ -28,20 +28,21 @@ struct Lowering {
 // Builds what an executor does for one operation, or for several fused ones.
 class Step {
  public:
-  // Both must outlive it.
+  // `lowering` and `step` must outlive this object.
   Step(Lowering& lowering, internal::v1::LoweredStep& step)
       : lowering_(lowering), step_(step) {}
 
   const v1::Device& device() const { return lowering_.device; }
 
-  // Memory that the step frees again, unless it is kept. Its contents are
-  // undefined. If there is no such buffer on this device, Finish says so.
+  // Allocates memory that the step frees at its end, unless Keep is called. The
+  // contents are undefined unless `zeroed`. Finish reports a size that is past
+  // the device's limit.
   Tensor Scratch(Dtype dtype, Shape shape, bool zeroed = false);
   void Keep(const Tensor& tensor);
 
   // Returns the key of an address for a kernel's `report(address, value)`,
-  // which fails the step with `message`. In that, "{}" stands for the value.
-  // The executor has to wait for such a step, so the device idles briefly.
+  // which fails the step with `message`, where "{}" stands for the value. The
+  // executor has to wait for such a step, so the device idles briefly.
   uint64_t AddCheck(std::string_view message);
 
   internal::v1::LoweredLaunch& AddLaunch();

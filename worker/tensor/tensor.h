@@ -29,9 +29,9 @@ struct Tensor {
 
   int rank() const { return static_cast<int>(shape.size()); }
   int64_t elements() const { return Elements(shape); }
-  // Not of strings.
+  // Not for a tensor of strings.
   uint64_t bytes() const { return elements() * TraitsOf(dtype).size; }
-  // The same memory.
+  // A view of the same memory.
   Tensor Reshaped(Shape other) const { return {dtype, std::move(other), key}; }
   // Such as "float32 [2, 3]".
   std::string ToString() const;
@@ -42,7 +42,7 @@ absl::Status InvalidOp(const Parts&... why) {
   return Failure(v1::ERROR_REASON_INVALID_REQUEST, why...);
 }
 
-// No product of a shape's dimensions overflows once it has passed this.
+// If a shape passes, no product of its dimensions overflows.
 absl::Status CheckShape(Dimensions shape);
 // Whether `bytes` are exactly `count` strings.
 absl::Status CheckStrings(std::string_view bytes, int64_t count);
@@ -54,7 +54,7 @@ absl::StatusOr<Shape> Broadcast(Dimensions a, Dimensions b);
 
 // In elements.
 Shape StridesOf(Dimensions shape);
-// Those with which `shape` is read as `target`, to which it broadcasts.
+// The strides that read `shape` as `target`: 0 along the broadcast axes.
 Shape BroadcastStrides(Dimensions shape, Dimensions target);
 
 inline Dimensions Before(const Shape& shape, size_t axis) {

@@ -11,7 +11,7 @@
 namespace farshore::tensor {
 namespace {
 
-// Keeps products of these within a kernel's index.
+// Keeps products of sizes, strides and paddings within a kernel's index type.
 constexpr int64_t kMaxWindowStep = 16384;
 
 absl::StatusOr<Shape> ExplicitPads(const Call& call) {

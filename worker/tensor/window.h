@@ -19,24 +19,25 @@ struct Window {
   // TensorFlow's four.
   static absl::StatusOr<Shape> Pair(const Call& call, std::string_view attr);
 
-  // The positions of the window, with so many channels.
+  // The output's shape: one element for each window position and channel.
   Shape Outputs(int64_t channels) const {
     return {images[0], positions[0], positions[1], channels};
   }
   int64_t taps() const { return size[0] * size[1]; }
 
-  // Gives a kernel `channels`, and what the code of these two needs.
+  // Binds `channels`, and the names that the code of Under and Over uses.
   void Bind(Kernel& kernel) const;
-  // Code that runs `then` with the `pixel` that is under a tap of the window at
-  // a position, unless that is padding. All three count across the batch.
+  // Code that runs `then` with `pixel` set to the pixel under cell `tap` of the
+  // window at `position`, unless that is padding. Positions and pixels are flat
+  // indices across the batch.
   static std::string Under(std::string_view position, std::string_view tap,
                            std::string_view then);
-  // The reverse: with the `position` at which a tap is over a pixel, if any.
+  // The inverse: sets `position` to where `tap` covers `pixel`, if anywhere.
   static std::string Over(std::string_view pixel, std::string_view tap,
                           std::string_view then);
 
   Shape images;
-  // Each for the height and the width.
+  // Each of these is {height, width}.
   Shape size;
   Shape strides;
   Shape dilations;

@@ -15,13 +15,15 @@ namespace {
 
 using internal::v1::TfNode;
 
-// No part is "." or "..", and a zero would end a C string early.
+// No path component may be "." or "..", or contain a NUL, which would end a C
+// string early.
 constexpr const char* kAssetPath =
     R"(assets(?:/(?:[^/.\x00]|\.[^/.\x00]|\.\.[^/\x00])[^/\x00]*)+)";
 
 constexpr std::string_view kGuardOp = "StaticRegexReplace";
 
-// Which input of a well-formed reader is its path: the last that has data.
+// The index of a file reader's path, which is its last data input. Nothing if
+// `node` is not a well-formed reader.
 std::optional<int> PathInputOf(const TfNode& node) {
   const bool fills_table = node.op() == "InitializeTableFromTextFile" ||
                            node.op() == "InitializeTableFromTextFileV2";
@@ -37,7 +39,8 @@ std::optional<int> PathInputOf(const TfNode& node) {
   return path;
 }
 
-// `output` follows a node's name where another takes its result.
+// `output` is the suffix by which other nodes refer to a node's result: empty
+// in a graph, and ":output:0" in a function.
 void AddGuards(google::protobuf::RepeatedPtrField<TfNode>& nodes,
                std::string_view output, const std::filesystem::path& folder) {
   const auto replace = [&](std::string& input, std::string_view pattern,
@@ -55,7 +58,8 @@ void AddGuards(google::protobuf::RepeatedPtrField<TfNode>& nodes,
   const std::string start = (folder / "").native();
   const std::string own_or_nothing =
       absl::StrCat("^(?:(", RE2::QuoteMeta(start), kAssetPath, R"()|\C*)$)");
-  // TensorFlow's error shows this path, which does not exist.
+  // A refused path is replaced by this nonexistent one, so that TensorFlow's
+  // error shows the reason.
   const std::string refusal =
       absl::StrCat(absl::StrReplaceAll(start, {{R"(\)", R"(\\)"}}),
                    "a model may read only its own assets");

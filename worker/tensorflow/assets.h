@@ -1,10 +1,10 @@
 #ifndef FARSHORE_WORKER_TENSORFLOW_ASSETS_H_
 #define FARSHORE_WORKER_TENSORFLOW_ASSETS_H_
 
-// How a model reads its assets, and no other file. An asset's path reaches its
-// reader through variables and tensors that users can set, so no reading of the
-// graph proves where it points. Instead, a guard node is put in front of each
-// reader, and lets only paths in the model's own folder through.
+// Restricts a model to reading its own assets. An asset's path reaches the node
+// that reads it through variables and tensors that users can set, so static
+// analysis cannot prove where it points. Instead, a guard node is inserted
+// before each reader, and passes only paths in the model's own folder.
 
 #include <filesystem>
 #include <string_view>
@@ -21,7 +21,8 @@ inline constexpr std::string_view kAssetGuard = "farshore_asset_guard";
 // Whether a path in a model's folder is below assets/.
 bool IsAssetPath(std::string_view path);
 
-// Those that TensorFlow feeds as it loads `model`. Fails if one lies elsewhere.
+// The assets whose paths TensorFlow feeds as it loads `model`. Fails if one is
+// outside assets/.
 absl::StatusOr<std::vector<internal::v1::TfAsset>> AssetsOf(
     const internal::v1::TfMetaGraph& model);
 

@@ -9,7 +9,7 @@
 
 namespace farshore::model {
 
-// With TensorFlow's numbers.
+// Farshore's dtypes, each with its number in TensorFlow's DataType enum.
 inline constexpr auto kTfDtypes = std::to_array<std::pair<v1::Dtype, int>>({
     {v1::DTYPE_FLOAT32, 1},
     {v1::DTYPE_FLOAT64, 2},

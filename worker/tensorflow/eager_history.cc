@@ -33,7 +33,7 @@ const TfAttr& AttrOf(const TfCall& call, std::string_view name) {
                                             : found->second;
 }
 
-// The same for equal calls, which a map's bytes are not by default.
+// Serialises deterministically. By default, a map's order varies.
 std::string CanonicalBytes(const TfCall& call) {
   std::string bytes;
   {
@@ -53,8 +53,8 @@ std::optional<std::string> LogEntryFor(TfCall& call) {
     if (call.ByteSizeLong() > kMaxLoggedBytes) return std::nullopt;
     return CanonicalBytes(call);
   };
-  // For these two only the first input's shape counts, so it is logged as
-  // zeros.
+  // These two operations advance the generator by the first input's shape
+  // alone, so its data is logged as zeros.
   const std::string& op = call.node().op();
   if (op != "RandomShuffle" && op != "Multinomial") return entry();
   internal::v1::TfValue& input = *call.mutable_inputs(0);

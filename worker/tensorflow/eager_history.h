@@ -14,20 +14,20 @@
 
 namespace farshore::model {
 
-// Tracks the state that single operations leave in a TensorFlow process without
-// a handle to show for it, so that a new process never starts it over silently.
+// Tracks the state that eager operations leave in a TensorFlow process and that
+// no handle refers to, so that a new process never resets it silently.
 //
-// A seeded generator is brought back by replaying its calls, just before its
-// next use. Each call advances it by an amount that follows from that call
-// alone, so only their counts are logged. A mutable table, which making it
-// again would find, is not brought back. Not thread-safe.
+// A seeded generator is restored by replaying its calls just before its next
+// use. How far a call advances the generator depends only on that call, so the
+// log keeps counts and no order. A mutable table, which repeating its creating
+// operation would look up, is not restored. Not thread-safe.
 class EagerHistory {
  public:
   using Outputs = absl::StatusOr<std::vector<HostTensor>>;
   using Executor = absl::FunctionRef<Outputs(internal::v1::TfCall)>;
 
   EagerHistory() = default;
-  // For a new process.
+  // Resumes from `saved`, in a new process.
   explicit EagerHistory(const internal::v1::TfEagerState& saved);
 
   // Passes `call` to `executor`, unless it needs state that is lost.
@@ -54,7 +54,8 @@ class EagerHistory {
 
   std::map<uint64_t, Kernel> kernels_;
   uint64_t logged_bytes_ = 0;
-  // Whether this process, and an earlier one, had kernels that are not tracked.
+  // Whether the session has exceeded the limit of tracked kernels, and whether
+  // an earlier process did, whose untracked state is lost.
   bool has_untracked_ = false;
   bool lost_untracked_ = false;
 };

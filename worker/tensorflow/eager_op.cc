@@ -22,8 +22,8 @@ using internal::v1::TfAttr;
 using internal::v1::TfOperation;
 using tensor::InvalidOp;
 
-// The items of a list, each as a value by itself. Any other value is a list of
-// one, and so are integers that are a shape.
+// Splits a list attribute into scalar attributes. A scalar becomes a list of
+// one, and so does a list of integers if `type` is "shape".
 std::vector<v1::Attr> ItemsOf(const v1::Attr& value, std::string_view type) {
   if (value.has_ints() && type == "shape") return {value};
   std::vector<v1::Attr> items;
@@ -109,7 +109,8 @@ std::optional<int64_t> LengthOf(const TfOperation::Argument& argument,
   return std::nullopt;
 }
 
-// Lists of unknown length share evenly the inputs that the others leave.
+// Infers attributes, such as `T` and `N`, from the inputs. Lists of unknown
+// length divide evenly the inputs that the other arguments leave.
 absl::Status InferFromInputs(const TfOperation& declared,
                              std::span<const v1::Dtype> inputs,
                              TfAttrs& attrs) {

@@ -35,7 +35,7 @@ Effects OwnEffects(const TfNode& node, const Names& random_ops, bool saved) {
   return RE2::FullMatch(op, *kChangesResource) ? kWrites : 0;
 }
 
-// Gives each name's effects to all that use it, directly or not.
+// Propagates each name's effects to its direct and indirect users.
 void Propagate(const Edges& users, EffectsByName& effects) {
   absl::erase_if(effects, [](const auto& entry) { return entry.second == 0; });
   std::vector<std::string_view> pending;
@@ -86,7 +86,7 @@ Effects EffectsOfRandom(const TfNode& node) {
            (!seed->second.has_i() || seed->second.i() != 0);
   };
   if (is_set("seed") || is_set("seed2")) return kAdvancesGenerator;
-  // Even without a seed, it remembers the classes that it has seen.
+  // Even without a seed, this sampler remembers the classes that it has seen.
   const bool learns = node.op() == "LearnedUnigramCandidateSampler";
   return kNondeterministic | (learns ? kAdvancesGenerator : 0);
 }

@@ -25,7 +25,8 @@ inline constexpr Effects kWrites = 4;
 // Reads the clock, or draws unseeded random numbers.
 inline constexpr Effects kNondeterministic = 8;
 
-// Which of the first two kinds of hidden state such a run may change.
+// Returns the hidden state that a run with `effects` may change, as the bits
+// kAdvancesGenerator and kUsesUnsavedResource.
 constexpr Effects HiddenStateChangedBy(Effects effects) {
   return effects &
          (kAdvancesGenerator | (effects & kWrites ? kUsesUnsavedResource : 0));
@@ -34,12 +35,12 @@ constexpr Effects HiddenStateChangedBy(Effects effects) {
 // Whether an operation has a random generator in its kernel.
 bool IsRandom(const internal::v1::TfOperation& operation);
 
-// Of a node whose operation IsRandom.
+// The effects of a node for whose operation IsRandom is true.
 Effects EffectsOfRandom(const internal::v1::TfNode& node);
 
-// For each node of the graph that has any, with those of the nodes that it
-// needs and the functions that they call. It errs on the side of more. The
-// names point into `model`.
+// The effects of each node that has any, including those of the nodes that it
+// depends on and the functions that they call. May overestimate. The names
+// point into `model`.
 absl::flat_hash_map<std::string_view, Effects> EffectsOfNodes(
     const internal::v1::TfMetaGraph& model, const Names& random_ops);
 

@@ -46,15 +46,15 @@ void AddCallees(const Attrs& attrs, std::vector<std::string_view>& callees) {
 // Follows the saver's path through a graph or a function.
 class PathTracer {
  public:
-  // `roots` are the inputs that are that path itself.
+  // `roots` are the input names that hold the saver's path itself.
   PathTracer(const Nodes& nodes, Names roots) : roots_(std::move(roots)) {
     for (const TfNode& node : nodes) {
-      // Which of two nodes with one name TensorFlow would take is unknown.
+      // If two nodes share a name, trust neither: TensorFlow might pick either.
       if (!nodes_.emplace(node.name(), &node).second) nodes_[node.name()] = {};
     }
   }
 
-  // Whether an input starts with the path, and stays in its folder.
+  // Whether an input starts with the saver's path, and stays in its folder.
   bool IsOwn(std::string_view input) const {
     constexpr int kLongestChain = 16;
     for (int step = 0; step < kLongestChain; ++step) {
@@ -70,7 +70,7 @@ class PathTracer {
     return false;
   }
 
-  // For a node that SavesOrRestores.
+  // Whether IsOwn holds for every path of a node that saves or restores.
   bool HasOwnPaths(const TfNode& node) const {
     if (node.inputs_size() < 2) return false;
     if (node.op() != "MergeV2Checkpoints") return IsOwn(node.inputs(0));
@@ -106,7 +106,8 @@ class PathTracer {
            IsHarmless(Source(suffix.inputs(2)));
   }
 
-  // No run of these makes "..".
+  // Whether a node is a constant suffix that cannot form "..", even when joined
+  // to other such suffixes.
   static bool IsHarmless(const TfNode& node) {
     static const LazyRE2 kHarmless = {R"([\w/-]*|\.part)"};
     const auto value = node.attrs().find("value");
@@ -162,7 +163,8 @@ class Auditor {
   }
 
  private:
-  // Only `traced` may be a function that saves or restores, and only once.
+  // Of the functions that save or restore, `node` may name only `traced`, whose
+  // paths the caller checks, and only once.
   absl::Status CheckNode(const TfNode& node, std::string_view traced) const {
     std::vector<std::string_view> callees = CalleesOf(node);
     if (SavesOrRestores(node.op()) || IsGuardedReader(node)) {
@@ -188,7 +190,7 @@ class Auditor {
       }
       (caller.IsOwn(call.inputs(i++)) ? roots : others).insert(argument.name());
     }
-    // A name must stand for one thing.
+    // Refuse a node that shadows an untrusted argument's name.
     for (const TfNode& node : function.nodes()) {
       if (others.contains(node.name())) return Refuse(node, node.op());
     }

@@ -27,15 +27,15 @@ std::vector<std::string_view> CalleesOf(const internal::v1::TfNode& node);
 Edges UsersOf(
     const google::protobuf::RepeatedPtrField<internal::v1::TfNode>& nodes);
 
-// `roots`, and the nodes that running them takes.
+// `roots`, and all the nodes that they depend on.
 Names NeededBy(
     const google::protobuf::RepeatedPtrField<internal::v1::TfNode>& nodes,
     std::vector<std::string_view> roots);
 
-// Checks that neither a graph nor its functions have a `refused` operation,
-// apart from guarded readers of assets, and those of its saver, whose paths
-// must all start with the one that the saver is given. Returns the nodes that
-// depend on that path, which point into `model`.
+// Checks that a graph and its functions have no `refused` operation, with two
+// exceptions: guarded asset readers, and the saver's operations, whose paths
+// must start with the path that the saver is given. Returns the names of the
+// nodes that depend on that path. The names point into `model`.
 absl::StatusOr<Names> AuditGraph(const internal::v1::TfMetaGraph& model,
                                  const Names& refused);
 

@@ -21,14 +21,14 @@ void Host::Free(uint32_t number, StopCheck stopped) {
   NoticeDeath();
   const auto node = models_.extract(number);
   if (!node || !node.mapped().lost().empty()) return;
-  // It fails only if the process dies, which frees the model too.
+  // The call fails only if the process dies, which frees the model too.
   process_.Call(Request::kFree, Message().Add(number), stopped).IgnoreError();
 }
 
 absl::StatusOr<Values> Host::Run(const v1::ModelRun& op, Values inputs,
                                  StopCheck stopped) {
   NoticeDeath();
-  // For all of a session's models together, since a move waits for the replay.
+  // A session's models share one budget, since a move waits for all replays.
   ReplayCost limit = {32 * kMiB, absl::Seconds(30)};
   for (const auto& [other, model] : models_) {
     if (other == op.model()) continue;

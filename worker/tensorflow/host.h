@@ -14,7 +14,7 @@ namespace farshore::model {
 // that have passed their checks. Not thread-safe.
 class Host {
  public:
-  // `finder` must outlive it. TensorFlow's process may take `memory` bytes.
+  // `finder` must outlive the host. `memory` is the process's limit in bytes.
   Host(LibraryFinder& finder, uint64_t memory) : process_(finder, memory) {}
 
   absl::Status Load(const v1::ModelLoad& op, ContentReader read,

@@ -23,7 +23,7 @@ namespace {
 using internal::v1::TfMetaGraph;
 using internal::v1::TfSignature;
 
-// Not a signature, but the place where a model names what prepares it.
+// A pseudo-signature that names the model's initialisation node.
 constexpr std::string_view kInitSignature = "__saved_model_init_op";
 
 template <typename Value>
@@ -107,8 +107,8 @@ std::vector<std::string_view> InitNodesOf(const TfMetaGraph& model) {
   return nodes;
 }
 
-// TensorFlow gives neither an asset's node nor an init node the path of the
-// variables.
+// Refuses a model whose asset or init nodes depend on the saver's path, since
+// TensorFlow does not feed the real path when it runs those.
 absl::Status CheckLoading(const TfMetaGraph& model,
                           const std::vector<internal::v1::TfAsset>& assets,
                           const Names& guarded) {

@@ -6,9 +6,9 @@
 
 namespace farshore::model {
 
-// Reads a SavedModel's graph, checks that it is fit to load, and guards its
-// readers of assets. The file is a user's, and parsing takes many times its
-// size, so a helper process does this.
+// Reads a SavedModel's graph, checks that it is safe to load, and guards its
+// asset readers. Runs in a helper process, since the file is untrusted and
+// parsing takes many times its size in memory.
 absl::StatusOr<internal::v1::Inspection> Inspect(
     const internal::v1::InspectRequest& request);
 

@@ -56,8 +56,8 @@ std::shared_ptr<const Library> LibraryFinder::Find(StopCheck stopped) {
 }
 
 bool IsRefused(const internal::v1::TfOperation& operation) {
-  // TensorFlow marks most operations with outside effects as stateful. Of
-  // those, only the ones known to keep to memory are taken.
+  // TensorFlow marks most operations with outside effects as stateful. Of the
+  // stateful ones, allow only those known to touch nothing but memory.
   static const LazyRE2 kInMemory = {
       "Var(HandleOp|IsInitializedOp|iable(V2|Shape)?)|TemporaryVariable|"
       "(Read|Assign(Add|Sub)?)VariableOp|DestroyResourceOp|DisableCopyOnRead|"
@@ -72,12 +72,12 @@ bool IsRefused(const internal::v1::TfOperation& operation) {
       "StatelessRandomGetAlg|NonDeterministicInts|Timestamp|DeviceIndex|"
       "If|While|Case|StatefulPartitionedCall|Assert|CheckNumerics(V2)?|"
       "Empty|DeepCopy|GuaranteeConst"};
-  // It leaves these unmarked.
+  // These have outside effects, but TensorFlow does not mark them stateful.
   static const LazyRE2 kUnmarked = {
       ".*(File|Dataset|Iterator|TPU|Xla|Mlir|PyFunc|DTensor).*|Reader.*|"
       "Debug.*|Copy(Host)?|(De|En)codeProto.*|ImmutableConst|Abort|"
       "GenerateVocabRemapping|SymbolicGradient"};
-  // It only formats a name, and every saver has it.
+  // This operation only formats a name, and every saver uses it.
   if (operation.name() == "ShardedFilename") return false;
   return operation.stateful() ? !RE2::FullMatch(operation.name(), *kInMemory)
                               : RE2::FullMatch(operation.name(), *kUnmarked);

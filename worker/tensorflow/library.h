@@ -11,19 +11,19 @@
 
 namespace farshore::model {
 
-// What a worker's TensorFlow has, or why there is none.
+// The version and operations of a worker's TensorFlow, or why it has none.
 struct Library {
   v1::TensorFlowInfo info;
   absl::flat_hash_map<std::string, internal::v1::TfOperation> operations;
 
-  // Fails if there is none.
+  // Fails if the worker has no TensorFlow.
   absl::Status Check() const;
 };
 
-// Asks TensorFlow when it is first needed. Thread-safe.
+// Probes TensorFlow, in a helper process, on first use. Thread-safe.
 class LibraryFinder {
  public:
-  // `helpers` must outlive it.
+  // `helpers` must outlive the finder.
   explicit LibraryFinder(const Helpers& helpers) : helpers_(helpers) {}
 
   // Blocks. Only success is remembered, so a library can be installed later.
@@ -37,8 +37,8 @@ class LibraryFinder {
   std::shared_ptr<const Library> found_ ABSL_GUARDED_BY(mu_);
 };
 
-// Whether an operation may reach past its tensors: to files, the network or
-// other code.
+// Whether an operation may have effects beyond its tensors: on files, the
+// network or other code.
 bool IsRefused(const internal::v1::TfOperation& operation);
 
 }  // namespace farshore::model

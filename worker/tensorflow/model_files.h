@@ -26,7 +26,7 @@ using PathFilter = bool (*)(std::string_view);
 bool IsVariablesFile(std::string_view path);
 bool IsModelFile(std::string_view path);
 
-// Checks what follows from the request alone.
+// The checks that need only the request, and not the files' contents.
 absl::Status CheckLoad(const v1::ModelLoad& op);
 
 absl::Status WriteFiles(const v1::ModelLoad& op, PathFilter wanted,
@@ -38,10 +38,12 @@ absl::StatusOr<v1::Content> StoreFile(const Contents& contents,
 absl::Status StoreFiles(const Contents& contents,
                         const std::filesystem::path& folder, PathFilter wanted,
                         std::string_view prefix, v1::ModelLoad& saved);
-// `saved` with the variables that its log of runs starts from.
+// Returns `saved` with its variables replaced by the initial ones, from which
+// its run log is replayed.
 v1::ModelLoad WithInitialVariables(const v1::ModelLoad& saved);
 
-// Users know a model's files by their own paths, and not by `folder`'s.
+// Strips `folder` from the paths in an error, since users know a model's files
+// by their relative paths.
 absl::Status WithoutFolder(const absl::Status& status,
                            const std::filesystem::path& folder);
 

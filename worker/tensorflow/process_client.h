@@ -18,7 +18,7 @@ namespace farshore::model {
 struct Value {
   tensor::Tensor tensor;
   std::string bytes;
-  // Null for a resource that a checkpoint left behind.
+  // Set for a resource, unless it was lost in a checkpoint.
   std::shared_ptr<const Resource> resource;
 };
 using Values = std::vector<Value>;
@@ -27,7 +27,7 @@ using Values = std::vector<Value>;
 // use and again after a crash. It checks nothing. Calls block. Not thread-safe.
 class ProcessClient {
  public:
-  // `finder` must outlive it. The process may take `memory` bytes.
+  // `finder` must outlive the client. The process may use `memory` bytes.
   ProcessClient(LibraryFinder& finder, uint64_t memory)
       : finder_(finder), memory_(memory) {}
 
@@ -45,7 +45,7 @@ class ProcessClient {
   absl::StatusOr<internal::v1::TfValue> ToWire(Value value) const;
   absl::StatusOr<Values> FromWire(std::vector<HostTensor> tensors) const;
 
-  // If the process has died, forgets it and says how. Otherwise empty.
+  // If the process has died, forgets it and returns the cause. Otherwise empty.
   std::string TakeDeath();
   // Ends the process, and removes its files.
   void Clear() {

@@ -25,7 +25,7 @@ uint64_t ChecksumOf(const RunHistory::Outputs& outputs) {
 RunHistory::RunHistory(const internal::v1::Inspection& inspection) {
   const Effects init = inspection.init_effects();
   if ((init & kWrites) && (init & kNondeterministic)) {
-    // Loading it again would give other values.
+    // Its initialisation is random, so a replay would start from other values.
     state_.set_changed(init & kUsesUnsavedResource);
   } else if (inspection.has_hidden_state()) {
     log_.emplace();

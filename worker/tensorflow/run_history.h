@@ -14,16 +14,16 @@
 
 namespace farshore::model {
 
-// What replaying some runs takes.
+// The memory and time that replaying a log of runs takes.
 struct ReplayCost {
   uint64_t bytes = 0;
   absl::Duration time;
 };
 
-// Keeps one model's hidden state (see effects.h) through a checkpoint.
-// TensorFlow can neither export nor set that state, so this logs the runs that
-// led to it from the model's first files, for a replay. Where a replay is not
-// possible, it knows what is lost. Not thread-safe.
+// Preserves one model's hidden state (see effects.h) across a checkpoint.
+// TensorFlow can neither export nor set that state, so this class logs the runs
+// since the model was first loaded, and replays them. If a replay is
+// impossible, it tracks which state is lost. Not thread-safe.
 class RunHistory {
  public:
   using Outputs = absl::StatusOr<std::vector<HostTensor>>;
@@ -37,19 +37,19 @@ class RunHistory {
   Outputs Run(internal::v1::TfRun run, Effects effects, ReplayCost limit,
               Runner runner);
 
-  // Takes over from the history that wrote `saved` and `log`. The model has
-  // just been loaded from the files that `log` starts at. Fails only if
+  // Continues the history that wrote `saved` and `log`. The model must have
+  // just been loaded from the files at which `log` starts. Fails only if
   // TensorFlow's process dies.
   absl::Status Restore(const internal::v1::TfHiddenState& saved,
                        const std::optional<internal::v1::TfRunLog>& log,
                        Runner runner);
-  // The variables were restored once more, after the model prepared itself.
+  // Records that the variables were restored again after the init operation.
   void NoteSecondRestore();
 
   const internal::v1::TfHiddenState& state() const { return state_; }
-  // Whether it has a log, which needs the model's first files.
+  // Whether runs are logged. Their replay needs the model's initial variables.
   bool logs() const { return log_.has_value(); }
-  // Null unless a checkpoint has to keep it.
+  // The log, or null if a checkpoint does not need it.
   const internal::v1::TfRunLog* LogToSave() const;
   ReplayCost cost() const { return cost_; }
 

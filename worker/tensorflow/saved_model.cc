@@ -24,7 +24,7 @@ namespace {
 namespace fs = std::filesystem;
 using tensor::InvalidOp;
 
-// Finds what has that name, or says which names there are.
+// Finds the entry called `name`. The error lists the names that exist.
 template <typename Named>
 absl::StatusOr<const Named*> Lookup(
     const google::protobuf::RepeatedPtrField<Named>& list,
@@ -57,9 +57,9 @@ absl::Status MayTouchFiles(std::string_view name) {
   return InvalidOp(Quoted(name), " is refused, since it may touch files");
 }
 
-// Returns `op` with the graph's names in place of a signature's. TensorFlow
-// does not hold an input to its declared shape, and real models rely on that.
-// So one that differs only sets `suspect`, which may explain a failure.
+// Translates `op`'s signature names into graph names. TensorFlow does not
+// enforce an input's declared shape, and real models rely on that. So a
+// mismatch only sets `suspect`, which is added to the error if the run fails.
 absl::StatusOr<v1::ModelRun> InGraphNames(const v1::ModelInfo& info,
                                           v1::ModelRun op, const Values& inputs,
                                           std::string& suspect) {
@@ -91,7 +91,7 @@ absl::StatusOr<v1::ModelRun> InGraphNames(const v1::ModelInfo& info,
   return op;
 }
 
-// Has yet to say which of the saver's nodes runs.
+// A run that feeds the saver its path. The caller adds the node to run.
 internal::v1::TfRun SaverRun(const internal::v1::TfSaver& saver,
                              const fs::path& folder) {
   const std::string prefix = folder / kVariables;
@@ -144,12 +144,12 @@ absl::Status SavedModel::Load(const v1::ModelLoad& op, ContentReader read,
 absl::Status SavedModel::LoadFromFolder(const v1::ModelLoad& op,
                                         StopCheck stopped) {
   const fs::path& root = folder_->path();
-  // Before the inspection replaces the file.
+  // Open the original file first, since the inspection may replace it.
   ABSL_ASSIGN_OR_RETURN(graph_, OpenFile(root / kGraphFile, O_RDONLY));
   ABSL_ASSIGN_OR_RETURN(
       inspection_,
       InspectInHelper(process_.finder(), root / kGraphFile, op, stopped));
-  // TensorFlow would load it, and fail at every run.
+  // TensorFlow would load such a model, and then fail at every run.
   if (const std::string index = absl::StrCat(kVariables, ".index");
       inspection_.has_variables() && !op.files().contains(index)) {
     return tensor::InvalidOp("it has variables, and no ", index);
@@ -162,13 +162,13 @@ absl::Status SavedModel::LoadFromFolder(const v1::ModelLoad& op,
   if (const absl::Status status =
           process_.Call(Request::kLoad, std::move(request), stopped).status();
       !status.ok()) {
-    // TensorFlow's own words for a damaged file seldom name it.
+    // TensorFlow's error for a damaged file seldom names the file.
     return absl::StrContains(status.message(), "RestoreV2}}")
                ? InContext("the files in variables/ cannot be read", status)
                : status;
   }
   history_ = RunHistory(inspection_);
-  // What is left goes with the folder.
+  // Whatever is not removed here is removed with the folder.
   std::error_code ignored;
   fs::remove(root / kGraphFile, ignored);
   if (!history_.logs()) fs::remove_all(root / "variables", ignored);
@@ -255,7 +255,7 @@ absl::Status SavedModel::Restore(const v1::ModelLoad& saved,
   }
   const v1::ModelLoad initial = log ? WithInitialVariables(saved) : saved;
   ABSL_RETURN_IF_ERROR(Load(initial, read, stopped));
-  // A model prepares itself after its variables are read, and may reset some.
+  // The init operation runs after the variables are read, and may reset some.
   if (log ? log->second_restore()
           : (inspection_.init_effects() & kWrites) != 0) {
     ABSL_RETURN_IF_ERROR(RestoreVariables(initial, read, stopped));
@@ -265,7 +265,7 @@ absl::Status SavedModel::Restore(const v1::ModelLoad& saved,
       history_.Restore(hidden, log, [&](internal::v1::TfRun run) {
         return process_.SendRun(number_, std::move(run), stopped);
       }));
-  // The variables are then exact, whatever became of the replay.
+  // Restoring the snapshot makes the variables exact even if the replay failed.
   return log ? RestoreVariables(saved, read, stopped) : absl::OkStatus();
 }
 

@@ -14,11 +14,11 @@ namespace farshore::model {
 // that have passed their checks. Not thread-safe.
 class SavedModel {
  public:
-  // `process` must outlive it.
+  // `process` must outlive the model.
   SavedModel(ProcessClient& process, uint32_t number)
       : process_(process), number_(number) {}
 
-  // Call one of these two, once.
+  // Call either Load or Restore, once.
   absl::Status Load(const v1::ModelLoad& op, ContentReader read,
                     StopCheck stopped);
   absl::Status Restore(const v1::ModelLoad& saved,
@@ -33,7 +33,7 @@ class SavedModel {
 
   const v1::ModelInfo& info() const { return inspection_.info(); }
   const RunHistory& history() const { return history_; }
-  // If its process has died, how.
+  // How the model's process died, or empty if it has not.
   const std::string& lost() const { return lost_; }
   void MarkLost(const std::string& death) {
     if (lost_.empty()) lost_ = death;
@@ -48,9 +48,9 @@ class SavedModel {
   ProcessClient& process_;
   const uint32_t number_;
   internal::v1::Inspection inspection_;
-  // saved_model.pb as it came, which no longer has a name.
+  // The original saved_model.pb, which is unlinked after loading.
   UniqueFd graph_;
-  // Has its assets, and its first variables if `history_` logs.
+  // Holds the assets, and the initial variables if `history_` logs runs.
   std::optional<TemporaryDirectory> folder_;
   RunHistory history_{inspection_};
   std::string lost_;

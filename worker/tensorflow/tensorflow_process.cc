@@ -32,7 +32,7 @@ absl::StatusOr<std::unique_ptr<TensorFlowProcess>> TensorFlowProcess::Start(
   Subprocess::Options options = helpers.TensorFlow(folder);
   options.descriptors = {nothing.get(), self->log_.get(), self->log_.get(),
                          ends.second.get()};
-  // The log is then only its last words.
+  // Log only fatal errors, so that the log explains a crash.
   options.environment.emplace_back("TF_CPP_MIN_LOG_LEVEL=3");
   ABSL_ASSIGN_OR_RETURN(self->process_, Subprocess::Start(options));
   self->socket_ = std::move(ends.first);
@@ -81,7 +81,7 @@ absl::StatusOr<Message> TensorFlowProcess::Call(Request request,
     return TensorFlowFailure(absl::StatusCode::kAborted,
                              "TensorFlow's process ", death_);
   }
-  // What it has said so far would not explain a later crash.
+  // Discard the log so far, which would not explain a later crash.
   std::ignore = ftruncate(log_.get(), 0);
   lseek(log_.get(), 0, SEEK_SET);
   const auto code = static_cast<absl::StatusCode>(reply->TakeNumber());

@@ -13,11 +13,11 @@
 
 namespace farshore::model {
 
-// Keeps one of a process's resources alive. Any thread may destroy it, and may
-// do so after the process.
+// Keeps a resource in a TensorFlow process alive. Any thread may destroy this
+// object, even after the process has exited.
 class Resource {
  public:
-  // The numbers that a process has yet to hear are dropped.
+  // The resources that were destroyed since the last request to the process.
   struct Dropped {
     absl::Mutex mu;
     std::vector<int64_t> numbers ABSL_GUARDED_BY(mu);
@@ -41,8 +41,8 @@ class Resource {
 // A worker's end of a farshore-tensorflow. Not thread-safe.
 class TensorFlowProcess {
  public:
-  // It is killed if it takes more than `memory` bytes. Its files are in
-  // `folder`.
+  // The process is killed if it uses more than `memory` bytes. It keeps its
+  // files in `folder`.
   static absl::StatusOr<std::unique_ptr<TensorFlowProcess>> Start(
       const Helpers& helpers, uint64_t memory,
       const std::filesystem::path& folder = {});
@@ -52,7 +52,7 @@ class TensorFlowProcess {
   absl::StatusOr<Message> Call(Request request, Message arguments,
                                StopCheck stopped);
 
-  // Empty while it lives. Completes "TensorFlow's process ...".
+  // Empty while the process lives. Completes "TensorFlow's process ...".
   const std::string& death();
 
   std::shared_ptr<const Resource> Adopt(int64_t resource) const {

@@ -17,7 +17,7 @@
 namespace farshore::model {
 namespace {
 
-// Sends bytes that are const, and receives others.
+// Sends `bytes` if Byte is const, and otherwise receives into them.
 template <typename Byte>
 absl::Status Transfer(int socket, std::span<Byte> bytes,
                       Message::Waiting waiting) {

@@ -1,9 +1,9 @@
 #ifndef FARSHORE_WORKER_TENSORFLOW_WIRE_H_
 #define FARSHORE_WORKER_TENSORFLOW_WIRE_H_
 
-// How a worker and a TensorFlow process talk. That process has TensorFlow's own
-// protobuf library, which conflicts with ours, so a message is a list of
-// fields.
+// The wire format between a worker and a TensorFlow process. That process links
+// TensorFlow's own protobuf library, which conflicts with ours, so a message is
+// a plain list of byte strings.
 
 #include <cstdint>
 #include <deque>
@@ -34,7 +34,7 @@ enum class Request : uint8_t {
   kExecute,
 };
 
-// TensorFlow's numbers for the two dtypes that are more than their bytes.
+// TensorFlow's numbers for the two dtypes that are not plain arrays of bytes.
 inline constexpr int kTfString = 7;
 inline constexpr int kTfResource = 20;
 
@@ -42,7 +42,7 @@ struct HostTensor {
   // TensorFlow's number.
   int64_t dtype = 0;
   std::vector<int64_t> shape;
-  // As in the contract.
+  // Laid out as a tensor's content is in the public API.
   std::string bytes;
   // In place of `bytes`, a resource's number in its process.
   int64_t resource = 0;
@@ -65,10 +65,10 @@ class Message {
   }
   void Append(Message rest);
 
-  // These take from the front. Past the end, they give empty values.
+  // These consume the first fields. Past the end, they return empty values.
   std::string TakeBytes();
   int64_t TakeNumber();
-  // No more than there are fields left.
+  // Reads a list's length, clamped to the number of fields left.
   size_t TakeLength();
   HostTensor TakeTensor();
 

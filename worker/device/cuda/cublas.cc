@@ -16,7 +16,7 @@ constexpr int kAllocFailed = 3;
 constexpr int kCompute32 = 68;
 constexpr int kCompute64 = 70;
 constexpr int kDefaultAlgorithm = -1;
-// Or else partial sums of float16 may be rounded to that.
+// Without this mode, cuBLAS may round partial sums to float16.
 constexpr int kFullPrecisionReduction = 16;
 
 absl::Status CheckCublas(int status, std::string_view action) {
@@ -88,7 +88,7 @@ absl::Status Cublas::Multiply(const internal::v1::MatrixProduct& product,
     return &kSingles[value];
   };
   const int type = CublasTypeOf(product.dtype());
-  // Its matrices are column-major, so it is asked for the transposed product.
+  // cuBLAS is column-major, so compute the transposed product, right by left.
   return CheckCublas(
       gemm_(handle_, product.transpose_right(), product.transpose_left(),
             product.columns(), product.rows(), product.depth(), number(1),

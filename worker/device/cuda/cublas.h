@@ -12,10 +12,9 @@ namespace farshore {
 // Matrix products on one stream. It lasts as long as the process.
 class Cublas {
  public:
-  // Such as "cuBLAS 13.1.0", or empty if it is not installed. It makes no
-  // context.
+  // Such as "cuBLAS 13.1.0", or empty if not installed. Creates no context.
   static std::string Version();
-  // The stream's context is the calling thread's.
+  // The stream's context must be current on the calling thread.
   static absl::StatusOr<Cublas> Open(CUstream stream);
 
   absl::Status Multiply(const internal::v1::MatrixProduct& product,
@@ -23,8 +22,8 @@ class Cublas {
                         const Range& result) const;
 
  private:
-  // cublasGemmStridedBatchedEx, with its enums as numbers: its header comes
-  // only with the library, which the build does without.
+  // cublasGemmStridedBatchedEx, with its enums as ints: the build does not
+  // depend on cuBLAS, and so lacks its header.
   using Gemm = int(void* handle, int transpose_a, int transpose_b, int m, int n,
                    int k, const void* alpha, CUdeviceptr a, int a_type, int lda,
                    int64_t a_stride, CUdeviceptr b, int b_type, int ldb,

@@ -54,7 +54,7 @@ class CudaTimer final : public Timer {
   CUevent stop_ = nullptr;
 };
 
-// The context, its streams and the mark last as long as the process, which
+// The context, its streams and the fence last as long as the process, which
 // serves one session.
 class CudaDevice final : public Device {
  public:
@@ -181,7 +181,7 @@ class CudaDevice final : public Device {
   std::unique_ptr<CudaAllocator> allocator_;
   uint64_t* mark_ = nullptr;
   CUdeviceptr mark_address_ = 0;
-  // From its first use, since it takes much memory.
+  // Opened on first use, since it takes much memory.
   std::optional<Cublas> cublas_;
 };
 

@@ -54,7 +54,7 @@ class CudaGraph final : public Graph {
   absl::Status Capture(CUstream capture, std::span<const Work> work,
                        std::span<const v1::GraphOrder> orders) {
     kernels_.resize(work.size());
-    // What has to finish for each step to be done, and for all so far.
+    // The nodes that complete each step, and the nodes that nothing awaits yet.
     std::vector<Nodes> ends(work.size());
     absl::flat_hash_set<CUgraphNode> loose_ends;
     for (size_t step = 0; step < work.size(); ++step) {
@@ -79,7 +79,7 @@ class CudaGraph final : public Graph {
     return absl::OkStatus();
   }
 
-  // Returns the node that it added, or `awaited` if the work is empty.
+  // Returns the node that was added, or `awaited` if the work is empty.
   absl::StatusOr<Nodes> CaptureStep(CUstream capture, size_t step,
                                     const Work& work, Nodes awaited) {
     ABSL_RETURN_IF_ERROR(

@@ -10,7 +10,8 @@
 
 namespace farshore {
 
-// By itself, it stands for memory that the driver owns.
+// The base class owns nothing, and refers to memory that the driver owns, such
+// as a module's variables.
 class CudaBuffer : public Buffer {
  public:
   explicit CudaBuffer(CUdeviceptr address) : address_(address) {}
@@ -27,8 +28,8 @@ class CudaBuffer : public Buffer {
   CUdeviceptr address_;
 };
 
-// Where a device's buffers come from. All work on them is on one stream. It
-// must outlive them.
+// Allocates a device's buffers, and must outlive them. All work on the buffers
+// must be on one stream.
 class CudaAllocator {
  public:
   virtual ~CudaAllocator() = default;
@@ -39,16 +40,16 @@ class CudaAllocator {
   virtual void Trim() = 0;
 };
 
-// It needs no context.
+// Whether NewFixedAllocator works on `device`. Needs no context.
 bool HasFixedAddresses(const CudaDriver& cu, CUdevice device);
 
-// Allocates from a range of addresses that is the same in every executor. The
-// device HasFixedAddresses.
+// Allocates from an address range that is the same in every executor. Requires
+// HasFixedAddresses.
 std::unique_ptr<CudaAllocator> NewFixedAllocator(const CudaDriver& cu,
                                                  CUdevice device,
                                                  CUstream stream);
 
-// Leaves addresses to the driver, for a virtual GPU that has no other way.
+// Lets the driver choose addresses, for a virtual GPU that cannot reserve any.
 std::unique_ptr<CudaAllocator> NewDriverAllocator(const CudaDriver& cu);
 
 }  // namespace farshore

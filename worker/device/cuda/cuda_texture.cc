@@ -74,8 +74,8 @@ class CudaTexture final : public Texture {
   }
 
  private:
-  // The call for two dimensions may refuse a pitch that the driver did not
-  // choose.
+  // Uses the 3D copy, since the 2D one may refuse a pitch that the driver did
+  // not choose.
   absl::Status Move(CUDA_MEMCPY3D copy) const {
     copy.WidthInBytes = copy.srcPitch = copy.dstPitch =
         spec_.width * spec_.format.texel_bytes();

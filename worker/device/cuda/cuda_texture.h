@@ -8,7 +8,7 @@
 
 namespace farshore {
 
-// Its copies go on `stream`.
+// The texture's copies are queued on `stream`.
 absl::StatusOr<std::unique_ptr<Texture>> CreateCudaTexture(
     const CudaDriver& cu, CUstream stream, const TextureSpec& spec);
 

@@ -48,7 +48,7 @@ class CudaProgram final : public Program {
   int max_threads_ = 0;
   // How much dynamic shared memory the driver allows the kernel at present.
   int shared_memory_limit_ = 0;
-  // Found on first use, since that takes a second compilation for PTX.
+  // Found on first use, since listing them compiles PTX a second time.
   std::optional<std::vector<Range>> globals_;
   std::list<CudaBuffer> global_buffers_;
 };

@@ -53,8 +53,8 @@ struct CudaDriver {
   // Makes a device's context the calling thread's.
   absl::StatusOr<CUcontext> OpenContext(int index) const;
 
-  // Turns `result` into a batch's error. It has `reason`, unless it is a lack
-  // of memory or a fault.
+  // Turns `result` into a batch's error with `reason`. Out-of-memory errors and
+  // faults keep their own reasons.
   absl::Status Check(
       CUresult result, std::string_view action,
       v1::ErrorReason reason = v1::ERROR_REASON_DEVICE_FAULT) const {

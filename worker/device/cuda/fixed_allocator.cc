@@ -21,8 +21,8 @@ namespace farshore {
 
 namespace {
 
-// Far from where Linux, the driver and the sanitizers map things. A zone for
-// each Purpose starts here, and the one for host memory follows those.
+// Far from where Linux, the driver and the sanitizers map memory. One zone for
+// each Purpose starts here, followed by a zone for host memory.
 constexpr uint64_t kFirstAddress = 0x2000'0000'0000;
 constexpr uint64_t kZoneBytes = uint64_t{2} << 40;
 constexpr uint64_t kDeviceZones = 3;
@@ -45,8 +45,8 @@ bool ReserveZones(const CudaDriver& cu) {
 }
 
 // Backs ranges of the reserved addresses with device memory. A page stays
-// mapped after its last range, so a range can be given out again while queued
-// work still uses it: the stream keeps the order.
+// mapped after its last range is released, so a range can be reused while
+// queued work still refers to it: the stream orders the two uses.
 class DevicePages {
  public:
   DevicePages(const CudaDriver& cu, CUdevice device)
@@ -70,7 +70,7 @@ class DevicePages {
 
   void Release(uint64_t address, uint64_t size) { Count(address, size, -1); }
 
-  // It keeps the page that a session's next small buffers will take.
+  // Keeps the first page, which a session's next small buffers will use.
   void UnmapUnused() {
     absl::erase_if(ranges_, [&](const auto& entry) {
       const auto& [page, ranges] = entry;
@@ -99,7 +99,7 @@ class DevicePages {
         cu_.Check(cu_.cuMemCreate(&memory, kPageBytes, &properties, 0),
                   "allocating device memory"));
     CUresult result = cu_.cuMemMap(page, kPageBytes, 0, memory, 0);
-    // The mapping holds it from here on.
+    // From here on, the mapping keeps the memory alive.
     cu_.cuMemRelease(memory);
     if (result == CUDA_SUCCESS) {
       const CUmemAccessDesc access{location_,
@@ -159,8 +159,8 @@ class FixedAllocator final : public CudaAllocator {
   }
 
  private:
-  // Its addresses are free at once, and not when the device is done with them,
-  // so that the next buffer's address does not depend on timing.
+  // Frees its addresses on destruction, without waiting for the device, so that
+  // the next buffer's address does not depend on timing.
   class FixedBuffer final : public CudaBuffer {
    public:
     FixedBuffer(FixedAllocator& allocator, uint64_t address, uint64_t size)

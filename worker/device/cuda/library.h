@@ -11,7 +11,7 @@
 
 namespace farshore {
 
-// Loads one of the CUDA toolkit's libraries, for good.
+// Loads one of the CUDA toolkit's libraries, and never unloads it.
 inline absl::StatusOr<void*> LoadCudaLibrary(const char* name) {
   const char* home = std::getenv("CUDA_HOME");
   const std::filesystem::path in_toolkit =

@@ -11,8 +11,8 @@ namespace farshore {
 
 // The names of a module's variables in global memory, which the driver has no
 // call to list. `code` is PTX or a checked cubin, and the driver has loaded it.
-// Variables that start out with an address in them, such as virtual tables, are
-// left out: only the loader can get them right.
+// Variables that are initialised with an address, such as virtual tables, are
+// left out: only the loader can set them correctly.
 absl::StatusOr<std::set<std::string>> WritableGlobals(const CudaDriver& cu,
                                                       const std::string& code);
 

@@ -12,8 +12,8 @@
 
 namespace farshore {
 
-// Turns `result` into a batch's error. It has `reason`, unless it is a lack of
-// memory or a lost device.
+// Turns `result` into a batch's error with `reason`. Out-of-memory errors and a
+// lost device keep their own reasons.
 absl::Status CheckVk(VkResult result, std::string_view action,
                      v1::ErrorReason reason = v1::ERROR_REASON_DEVICE_FAULT);
 
@@ -38,7 +38,7 @@ class VulkanInstance {
 
   VkInstance handle() const { return instance_; }
 
-  // Those with Vulkan 1.3, in a stable order, each once. Never empty.
+  // The devices with Vulkan 1.3, in a stable order, each once. Never empty.
   const std::vector<VkPhysicalDevice>& devices() const { return devices_; }
 
  private:

@@ -39,8 +39,7 @@ class GuardWriter {
     bool declared = false;
     SpirvModule::Words function;
     for (const auto& [op, words] : module_.instructions()) {
-      // Every module has the type void or another of these, after its
-      // decorations.
+      // Decorations must precede the first type, and every module has a type.
       if (!decorated && IsType(op)) Decorate(set, binding);
       decorated |= IsType(op);
       if (op == Op::OpFunction && !std::exchange(declared, true)) Declare();
@@ -61,8 +60,8 @@ class GuardWriter {
  private:
   using Op = spv::Op;
 
-  // Storage buffers have a class of their own from 1.3 on, and an entry point
-  // lists them from 1.4 on.
+  // The StorageBuffer class exists from SPIR-V 1.3 on. From 1.4 on, an entry
+  // point must list the storage buffers that it uses.
   static constexpr uint32_t kVersion13 = 0x10300;
   static constexpr uint32_t kVersion14 = 0x10400;
 

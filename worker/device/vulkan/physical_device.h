@@ -10,7 +10,8 @@
 
 namespace farshore {
 
-// What a Vulkan 1.3 device can do. It holds linked structures, so it stays put.
+// What a Vulkan 1.3 device can do. Not movable, since its members point to each
+// other through pNext.
 class PhysicalDevice {
  public:
   explicit PhysicalDevice(VkPhysicalDevice handle);
@@ -22,7 +23,7 @@ class PhysicalDevice {
     return properties_.properties.limits;
   }
 
-  // All that the device has and compute shaders can use, for vkCreateDevice.
+  // The supported features that compute shaders can use, for vkCreateDevice.
   const VkPhysicalDeviceFeatures2& features() const { return features_; }
   const std::vector<const char*>& extensions() const { return extensions_; }
 

@@ -72,7 +72,7 @@ absl::StatusOr<std::unique_ptr<Program>> VulkanProgram::Load(
   ABSL_RETURN_IF_ERROR(program->CheckFits(context.physical()));
   std::vector<uint32_t> spirv(compiled.code().size() / 4);
   std::memcpy(spirv.data(), compiled.code().data(), 4 * spirv.size());
-  // The kernels of tensors have no long loops.
+  // Tensor kernels, which take addresses, have no long loops and need no guard.
   if (context.physical().cuts_loops() && !compiled.shader().takes_addresses()) {
     program->GuardLoops(spirv, compiled.entry(), progress);
   }

@@ -22,7 +22,7 @@ struct ShaderArguments {
   absl::InlinedVector<const std::string*, 16> scalars;
   // One for each binding of an image or a sampler.
   std::vector<const VulkanTexture*> textures;
-  // What `scalars` has for the buffers that fill no binding.
+  // Storage for the entries of `scalars` that are buffers passed by address.
   std::vector<std::string> addresses;
 };
 
@@ -31,8 +31,8 @@ VkDescriptorType DescriptorTypeOf(const internal::v1::ShaderBinding& binding);
 // A compute pipeline, and what its shader asks of a launch.
 class VulkanProgram final : public Program {
  public:
-  // Refuses a shader that asks more than the device has, before the driver sees
-  // it. `progress` is the queue's, for a loop guard.
+  // Refuses a shader that exceeds the device's limits, before the driver sees
+  // it. `queue_state` is the buffer that a loop guard binds.
   static absl::StatusOr<std::unique_ptr<Program>> Load(
       const VulkanContext& context,
       const internal::v1::CompiledProgram& compiled, const Range& progress);
@@ -71,7 +71,7 @@ class VulkanProgram final : public Program {
   VkDevice device_;
   internal::v1::ShaderInterface shader_;
   v1::KernelSignature signature_;
-  // With a loop guard, what its binding takes. That is the last of `shader_`.
+  // Set if there is a loop guard: the buffer for `shader_`'s last binding.
   std::optional<Range> progress_;
   std::vector<const internal::v1::ShaderImage*> images_;
   std::vector<VkDescriptorSetLayout> set_layouts_;

@@ -110,8 +110,8 @@ absl::Status VulkanQueue::Submit(uint64_t mark) {
                  "submitting work");
 }
 
-// NVIDIA's driver lets a wait for a semaphore go on for ever after a fault. It
-// does tell a fence.
+// After a fault, NVIDIA's driver lets a wait on a semaphore block for ever, but
+// does report the lost device to a wait on a VkFence.
 VkResult VulkanQueue::Probe() {
   const absl::MutexLock lock(submit_mu_);
   const VkResult state = vkWaitForFences(context_.device(), 1, &probe_, VK_TRUE,
@@ -134,8 +134,8 @@ bool VulkanQueue::Reached(uint64_t mark) {
                       .load(std::memory_order_acquire);
   done = std::min(done, LastSoundMark());
   if (done < mark) return false;
-  // A recording is only free once the semaphore says so. A lost device's
-  // semaphore means nothing, and then the written mark alone decides.
+  // A recording is reusable only once the semaphore has signalled. A lost
+  // device's semaphore is meaningless, so then only the fence value counts.
   if (uint64_t signalled = 0;
       vkGetSemaphoreCounterValue(context_.device(), timeline_, &signalled) ==
       VK_SUCCESS) {

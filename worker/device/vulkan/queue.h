@@ -14,15 +14,16 @@
 
 namespace farshore {
 
-// Submits one recording for each mark, and reuses it once the mark is reached.
-// Threading is as for Device.
+// Submits one recording for each fence value, and reuses the recording once
+// that value is reached. Threading is as for Device.
 class VulkanQueue {
  public:
   static absl::StatusOr<std::unique_ptr<VulkanQueue>> Create(
       const VulkanContext& context);
   ~VulkanQueue();
 
-  // The recording that the next mark ends. Blocks while too many are in flight.
+  // The open recording, which the next SignalFence submits. Blocks while too
+  // many are in flight.
   absl::StatusOr<Recording*> Current();
 
   absl::Status Read(const Range& from, char* to);
@@ -54,7 +55,7 @@ class VulkanQueue {
   explicit VulkanQueue(const VulkanContext& context) : context_(context) {}
 
   absl::Status Submit(uint64_t mark);
-  // No later mark counts as reached.
+  // Later fence values never count as reached, since a loop was cut short.
   uint64_t LastSoundMark() const;
   // Asks whether the device is lost.
   VkResult Probe();
@@ -73,7 +74,7 @@ class VulkanQueue {
   std::vector<std::unique_ptr<Recording>> spare_ ABSL_GUARDED_BY(mu_);
   uint64_t submitted_ ABSL_GUARDED_BY(mu_) = 0;
   uint64_t reached_ ABSL_GUARDED_BY(mu_) = 0;
-  // Why marks past `submitted_` will never be.
+  // Set if a submission failed: why no value past `submitted_` will be reached.
   absl::Status broken_ ABSL_GUARDED_BY(mu_);
 };
 

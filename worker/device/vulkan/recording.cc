@@ -139,8 +139,8 @@ void Recording::AddCopy(VkBuffer from, VkBuffer to,
 }
 
 absl::Status Recording::AddFill(const Fill& fill) {
-  // Vulkan fills whole words, so ragged ends are copied. The padding after a
-  // buffer's last byte is filled along, since shaders can read it.
+  // Vulkan fills only whole words, so unaligned ends are copied. A fill with
+  // zeros also covers the padding after the buffer, since shaders can read it.
   const VulkanBuffer& buffer = VulkanBuffer::Of(fill.to);
   if (fill.to.size == 0) return absl::OkStatus();
   const uint64_t start = fill.to.offset;
@@ -272,8 +272,8 @@ absl::Status Recording::AddLaunch(const Launch& launch) {
 absl::StatusOr<VkDescriptorBufferInfo> Recording::DescribeStorage(
     const Range& range) {
   if (range.size == 0) {
-    // Vulkan has no empty binding. This one holds no whole element of most
-    // types.
+    // Vulkan has no empty binding. Bind one byte, which for most types is an
+    // array of length 0.
     ABSL_ASSIGN_OR_RETURN(const Scratch nothing, TakeScratch(1));
     return VkDescriptorBufferInfo{nothing.buffer, nothing.offset, 1};
   }

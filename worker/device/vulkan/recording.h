@@ -14,8 +14,8 @@
 namespace farshore {
 
 // A command buffer, with the descriptors and scratch memory that its commands
-// use. Barriers order each command after all before it on the queue. If adding
-// one fails, the rest stand. Not thread-safe.
+// use. Barriers order each command after all earlier ones on the queue. If
+// adding a command fails, the earlier ones remain valid. Not thread-safe.
 class Recording {
  public:
   enum class Use : uint8_t {
@@ -35,18 +35,17 @@ class Recording {
 
   absl::Status Add(const Work& work);
   absl::Status AddWrite(const Range& to, const char* from);
-  // Returns where the bytes will be, from when this has run until the next
-  // Begin.
+  // Returns where the bytes will be. They are valid from when the recording has
+  // run until the next Begin.
   absl::StatusOr<const char*> AddRead(const Range& from);
   void AddImageCopy(VkBuffer buffer, VkImage image,
                     const VkBufferImageCopy& region, bool into_image);
   void AddCall(const Recording& graph);
   void AddTimestamp(VkQueryPool pool, uint32_t query);
-  // Each goes to the 64-bit word of `to` that has its index.
+  // Copies query i to the i-th 64-bit word of `to`.
   void AddTimestampCopy(VkQueryPool pool, uint32_t first, uint32_t count,
                         const VulkanBuffer& to);
-  // Writes `mark` to the start of `to`, and makes all writes visible to the
-  // host.
+  // Writes `fence_value` at the start of `to`; makes all writes host-visible.
   void AddMark(const VulkanBuffer& to, uint64_t mark);
 
   VkCommandBuffer commands() const { return commands_; }
@@ -59,7 +58,7 @@ class Recording {
     char* data;
   };
 
-  // How many more a descriptor pool has room for.
+  // Numbers of descriptor sets and descriptors: a pool's capacity, or a need.
   struct DescriptorRoom {
     uint32_t sets = 0;
     uint32_t storage = 0;
@@ -90,17 +89,17 @@ class Recording {
   VkCommandBuffer commands_ = VK_NULL_HANDLE;
 
   std::vector<std::unique_ptr<VulkanBuffer>> scratch_;
-  // Of the last block.
+  // The bytes used in the last block.
   uint64_t scratch_used_ = 0;
 
   std::vector<VkDescriptorPool> descriptor_pools_;
   DescriptorRoom first_pool_size_;
-  // Of the last pool.
+  // What the last pool has left.
   DescriptorRoom descriptor_room_;
 
-  // The stages of the command before.
+  // The pipeline stages of the previous command.
   VkPipelineStageFlags previous_ = 0;
-  // A launch like the one before binds nothing again.
+  // Lets a launch skip binding what the previous launch has bound.
   VkPipeline bound_pipeline_ = VK_NULL_HANDLE;
   std::vector<VkDescriptorBufferInfo> bound_buffers_;
 };

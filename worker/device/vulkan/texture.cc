@@ -13,8 +13,8 @@ constexpr VkImageSubresourceRange kWholeImage{
     .aspectMask = VK_IMAGE_ASPECT_COLOR_BIT, .levelCount = 1, .layerCount = 1};
 
 VkFormat VulkanFormatOf(const TextureFormat& format) {
-  // By bits and channels. Each has its unorm 4 before, and its sint and its
-  // float 1 and 2 after.
+  // The UINT formats, by bits and channels. In VkFormat, the matching UNORM,
+  // SINT and SFLOAT formats are at offsets -4, +1 and +2.
   constexpr std::array<std::array<VkFormat, 3>, 3> kUints = {
       {{VK_FORMAT_R8_UINT, VK_FORMAT_R8G8_UINT, VK_FORMAT_R8G8B8A8_UINT},
        {VK_FORMAT_R16_UINT, VK_FORMAT_R16G16_UINT, VK_FORMAT_R16G16B16A16_UINT},

@@ -12,8 +12,8 @@
 
 namespace farshore {
 
-// Hands out timers, each a pair of timestamp queries that is reused afterwards.
-// It must outlive them.
+// Hands out timers, and must outlive them. Each timer is a pair of timestamp
+// queries, which is reused afterwards.
 class VulkanTimers {
  public:
   VulkanTimers(const VulkanContext& context, VulkanQueue& queue)

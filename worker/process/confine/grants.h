@@ -8,11 +8,11 @@
 
 namespace farshore::confine {
 
-// The system's programs and libraries, our own, the toolkit, the drivers, and
-// what the environment says of where these are.
+// The system's programs and libraries, Farshore's own, the CUDA toolkit and the
+// drivers, including the locations that environment variables name.
 std::vector<std::filesystem::path> ToolkitPaths();
 
-// What any helper may open for writing, and with `gpus` what a driver needs.
+// The device files that any helper may write. `gpus` adds those of GPU drivers.
 std::vector<std::filesystem::path> DevicePaths(bool gpus);
 
 }  // namespace farshore::confine

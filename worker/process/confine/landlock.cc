@@ -42,7 +42,7 @@ constexpr uint64_t kRightsOnAFile =
 constexpr uint64_t kBindAndConnectTcp = 0b11;
 constexpr uint64_t kAbstractSocketsAndSignals = 0b11;
 
-// All that this version can deny, apart from ioctl on a device that is granted.
+// All that this Landlock version can deny, except ioctl on a granted device.
 Ruleset DeniedBy(int version) {
   return {.files = (kMoveBetweenFolders - 1) |
                    (version >= 2 ? kMoveBetweenFolders : 0) |
@@ -56,7 +56,8 @@ absl::Status Grant(int ruleset, const std::vector<std::filesystem::path>& paths,
   constexpr int kPathBeneath = 1;
   for (const std::filesystem::path& path : paths) {
     std::error_code error;
-    // A rule is on an inode, and /proc makes new ones for what nobody has open.
+    // A rule applies to an inode, and /proc recreates the inode of a file that
+    // nobody has open. So keep such a file open.
     const bool stays_open = path.native().starts_with("/proc/");
     const PathRule rule{
         std::filesystem::is_directory(path, error) ? rights

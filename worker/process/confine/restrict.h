@@ -1,8 +1,8 @@
 #ifndef FARSHORE_WORKER_PROCESS_CONFINE_RESTRICT_H_
 #define FARSHORE_WORKER_PROCESS_CONFINE_RESTRICT_H_
 
-// What a process does to itself before it runs code that users influence. It
-// holds for its threads to come and across exec, and cannot be undone.
+// The restrictions that a process puts on itself before it runs code that users
+// influence. They cover its future threads, survive exec, and cannot be undone.
 
 #include <filesystem>
 #include <vector>
@@ -12,12 +12,11 @@
 namespace farshore::confine {
 
 struct FileGrants {
-  // Files, and folders with all below them. Those that do not exist are passed
-  // over.
+  // Files, and folders with all their contents. Missing paths are skipped.
   std::vector<std::filesystem::path> readable;
   // These can be written too, but nothing can be made or removed there.
   std::vector<std::filesystem::path> devices;
-  // It may make and remove plain files and folders there.
+  // The process may also create and remove regular files and folders in these.
   std::vector<std::filesystem::path> writable;
 };
 

@@ -23,7 +23,7 @@
 namespace farshore::confine {
 namespace {
 
-// Drivers are closed, and change, so this lists what is denied.
+// A denylist, since drivers are closed source and the calls they need change.
 // clang-format off
 constexpr std::array kDeniedCalls = {
     // Connections.
@@ -39,7 +39,7 @@ constexpr std::array kDeniedCalls = {
     SYS_utime, SYS_utimes, SYS_futimesat, SYS_utimensat, SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr,
     SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr, SYS_open_by_handle_at, SYS_inotify_add_watch,
     SYS_fanotify_init,
-    // A worker reads its helpers' folders, and must not be led elsewhere.
+    // A worker reads its helpers' folders, so they must not plant links there.
     SYS_symlink, SYS_symlinkat, SYS_link, SYS_linkat, SYS_mknod, SYS_mknodat,
     // The machine, in case the worker is root.
     SYS_mount, SYS_umount2, SYS_pivot_root, SYS_chroot, SYS_open_tree, SYS_move_mount, SYS_fsopen, SYS_fspick,
@@ -49,11 +49,11 @@ constexpr std::array kDeniedCalls = {
     SYS_sethostname, SYS_setdomainname, SYS_iopl, SYS_ioperm, SYS_vhangup};
 // clang-format on
 
-// The calls with higher numbers are newer than that list.
+// Calls with higher numbers are newer than kDeniedCalls.
 constexpr int kLastKnownCall = SYS_mount_setattr;
 
-// Compares the bits `mask` of an argument. The kernel ignores an int's upper
-// half.
+// Compares the bits `mask` of an argument. The default mask skips the upper 32
+// bits, which the kernel ignores for an int.
 scmp_arg_cmp Is(unsigned argument, uint32_t value, uint32_t mask = UINT32_MAX) {
   return {argument, SCMP_CMP_MASKED_EQ, mask, value};
 }
@@ -101,8 +101,8 @@ absl::Status AllowKnownCalls() {
   // cannot see.
   filter.Add(SCMP_ACT_ERRNO(ENOSYS), SYS_clone3);
   filter.Add(SCMP_ACT_ALLOW, SYS_clone, {Is(0, CLONE_THREAD, CLONE_THREAD)});
-  // CUDA does not start without a local socket. A datagram would need no
-  // connection.
+  // CUDA does not start without a Unix socket. Datagram sockets stay denied,
+  // since they can send without connect().
   constexpr uint32_t kTypeBits = 0xf;
   for (const int call : {SYS_socket, SYS_socketpair}) {
     for (const uint32_t type : {SOCK_STREAM, SOCK_SEQPACKET}) {
@@ -122,8 +122,8 @@ absl::Status AllowKnownCalls() {
   return filter.Install();
 }
 
-// One filter cannot allow a call for all values of an argument but a few. Where
-// two deny a call, the later one's error counts.
+// A second filter, since one filter cannot allow a call for all but a few
+// values of an argument. If both deny a call, the later filter's error wins.
 absl::Status DenyExceptions() {
   CallFilter filter(SCMP_ACT_ALLOW);
   // These have the kernel send a signal, or type into the worker's terminal.
@@ -146,7 +146,7 @@ absl::Status DenyExceptions() {
 }  // namespace
 
 bool HasSeccomp() {
-  // Only a kernel with filters goes on to read the program.
+  // A kernel with seccomp filters tries to read the null program: EFAULT.
   return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, nullptr) != 0 &&
          errno == EFAULT;
 }

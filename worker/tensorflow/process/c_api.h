@@ -1,8 +1,8 @@
 #ifndef FARSHORE_WORKER_TENSORFLOW_PROCESS_C_API_H_
 #define FARSHORE_WORKER_TENSORFLOW_PROCESS_C_API_H_
 
-// The part of TensorFlow's C API that we call. Its headers come only with the
-// library, which the build does without.
+// The part of TensorFlow's C API that we call. Declared here, since the build
+// does not depend on TensorFlow, and so lacks its headers.
 
 #include <array>
 #include <cstddef>
@@ -94,7 +94,7 @@ struct String {
   X(void, TFE_Execute, Op*, Handle**, int*, Status*)
 
 struct Api {
-  // Loads the library for good.
+  // Loads the library, and never unloads it.
   static absl::StatusOr<Api> Load(const char* path);
 
 #define FARSHORE_DECLARE(result, name, ...) result (*name)(__VA_ARGS__);

@@ -18,7 +18,7 @@ class Runtime {
   explicit Runtime(const tf::Api& api)
       : api_(api), status_(api.TF_NewStatus()) {}
 
-  // Adds to `reply` what follows its status.
+  // Handles one request, and adds the fields that follow the status to `reply`.
   absl::Status Answer(Message& request, Message& reply);
 
  private:
@@ -36,7 +36,7 @@ class Runtime {
                                   const std::string& name) const;
   absl::StatusOr<tf::Context*> Context();
   absl::Status AddInput(tf::Op* op, HostTensor input);
-  // Of the latest call that took `status_`.
+  // The status of the latest TensorFlow call that was passed `status_`.
   absl::Status Outcome() const;
 
   const tf::Api& api_;

@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kTfVariant = 21;
 
-// What a tensor of TensorFlow's borrows, until it calls Delete.
+// The memory behind a TensorFlow tensor, which calls Delete when done with it.
 struct Storage {
   static void Delete(void* /*data*/, size_t /*size*/, void* self) {
     const std::unique_ptr<Storage> storage(static_cast<Storage*>(self));

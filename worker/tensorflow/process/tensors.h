@@ -6,8 +6,8 @@
 
 namespace farshore::model {
 
-// `tensor` is no resource, and has the bytes that its shape asks for. `api`
-// outlives the result.
+// `tensor` must not be a resource, and its bytes must match its shape. `api`
+// must outlive the result.
 tf::Owned<tf::Tensor> ToTensorFlow(const tf::Api& api, HostTensor tensor);
 
 absl::StatusOr<HostTensor> FromTensorFlow(const tf::Api& api,
