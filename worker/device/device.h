@@ -196,11 +196,11 @@ class Device {
   // Submits all queued work, followed by a write of `fence_value` to host
   // memory, which shows what finished even after a fault, when the driver
   // cannot. Fence values count up from 1. If this call fails, Wait says so.
-  virtual void Mark(uint64_t mark) = 0;
+  virtual void SignalFence(uint64_t fence_value) = 0;
   // Never blocks.
-  virtual bool Reached(uint64_t mark) = 0;
+  virtual bool Reached(uint64_t fence_value) = 0;
   // Blocks until `fence_value` is reached, or a fault means it never will be.
-  virtual absl::Status Wait(uint64_t mark) = 0;
+  virtual absl::Status Wait(uint64_t fence_value) = 0;
 
   // Gives pooled memory back to the system. The device is idle.
   virtual void Trim() = 0;

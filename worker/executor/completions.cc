@@ -20,7 +20,7 @@ void Completions::Add(PendingReply pending) {
 bool Completions::Poll() {
   const absl::MutexLock lock(mu_);
   const size_t before = pending_.size();
-  while (!pending_.empty() && device_.Reached(pending_.front().mark)) {
+  while (!pending_.empty() && device_.Reached(pending_.front().fence_value)) {
     SendFirst(absl::OkStatus());
   }
   return pending_.size() < before;
@@ -49,11 +49,12 @@ void Completions::Watch() {
   for (;;) {
     mu_.lock();
     while (!handed_off_) hand_off_.Wait(&mu_);
-    const uint64_t mark = pending_.front().mark;
+    const uint64_t fence_value = pending_.front().fence_value;
     mu_.unlock();
-    const absl::Status state = device_.Wait(mark);
+    const absl::Status state = device_.Wait(fence_value);
     const absl::MutexLock lock(mu_);
-    if (!pending_.empty() && pending_.front().mark == mark) SendFirst(state);
+    if (!pending_.empty() && pending_.front().fence_value == fence_value)
+      SendFirst(state);
   }
 }
 

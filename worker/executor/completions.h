@@ -27,7 +27,7 @@ struct PendingReply {
     std::unique_ptr<v1::OpResult> known;
   };
 
-  uint64_t mark = 0;
+  uint64_t fence_value = 0;
   absl::InlinedVector<Result, 2> results;
   internal::v1::Reply reply;
 };

@@ -76,13 +76,13 @@ class Executor {
   }
 
   PendingReply Run(const internal::v1::Command& command) {
-    PendingReply pending{.mark = timeline_.last_mark()};
+    PendingReply pending{.fence_value = timeline_.last_fence_value()};
     if (command.generation() != failed_generation_) {
       if (landing_.size() < kMaxResultBytes) completions_.AwaitIdle();
       if (completions_.idle()) landing_ = landing_area_;
       timeline_.Collect();
       pending = interpreter_.Run(command, landing_);
-      pending.mark = timeline_.Mark();
+      pending.fence_value = timeline_.SignalFence();
       if (pending.reply.has_error()) failed_generation_ = command.generation();
     }
     pending.reply.set_memory_used(interpreter_.memory_used());

@@ -86,11 +86,11 @@ absl::Status LoweredRunner::Check(const internal::v1::LoweredStep& step) {
                      reinterpret_cast<char*>(&reports_->each.at(i++))));
   }
   // Most such kernels take less time than one sleep of Wait.
-  const uint64_t mark = timeline_.Mark();
+  const uint64_t fence_value = timeline_.SignalFence();
   for (const absl::Time end = MonotonicNow() + absl::Microseconds(100);
-       !device_.Reached(mark) && MonotonicNow() < end;) {
+       !device_.Reached(fence_value) && MonotonicNow() < end;) {
   }
-  ABSL_RETURN_IF_ERROR(device_.Wait(mark));
+  ABSL_RETURN_IF_ERROR(device_.Wait(fence_value));
   for (size_t i = 0; const internal::v1::ValueCheck& check : step.checks()) {
     const Report& report = reports_->each[i++];
     if (report.failed == 0) continue;

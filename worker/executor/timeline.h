@@ -16,8 +16,8 @@ class Timeline {
   explicit Timeline(Device& device) : device_(device) {}
 
   // Submits the queued work, and returns the fence value that follows it.
-  uint64_t Mark();
-  uint64_t last_mark() const { return last_mark_; }
+  uint64_t SignalFence();
+  uint64_t last_fence_value() const { return last_fence_value_; }
 
   // Destroys `resource`, which holds `bytes` of memory, as soon as that is
   // safe.
@@ -31,13 +31,13 @@ class Timeline {
 
  private:
   struct Retired {
-    uint64_t mark;
+    uint64_t fence_value;
     uint64_t bytes;
     std::unique_ptr<Resource> resource;
   };
 
   Device& device_;
-  uint64_t last_mark_ = 0;
+  uint64_t last_fence_value_ = 0;
   std::deque<Retired> retired_;
   uint64_t retired_bytes_ = 0;
 };

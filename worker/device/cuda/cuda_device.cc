@@ -74,11 +74,11 @@ class CudaDevice final : public Device {
                      ? NewFixedAllocator(cu_, device, stream_)
                      : NewDriverAllocator(cu_);
     ABSL_RETURN_IF_ERROR(
-        cu_.Check(cu_.cuMemHostAlloc(reinterpret_cast<void**>(&mark_),
-                                     sizeof *mark_, CU_MEMHOSTALLOC_DEVICEMAP),
+        cu_.Check(cu_.cuMemHostAlloc(reinterpret_cast<void**>(&fence_),
+                                     sizeof *fence_, CU_MEMHOSTALLOC_DEVICEMAP),
                   "allocating host memory"));
-    *mark_ = 0;
-    return cu_.Check(cu_.cuMemHostGetDevicePointer(&mark_address_, mark_, 0),
+    *fence_ = 0;
+    return cu_.Check(cu_.cuMemHostGetDevicePointer(&fence_address_, fence_, 0),
                      "mapping host memory");
   }
 
@@ -141,19 +141,20 @@ class CudaDevice final : public Device {
                      "copying from the device");
   }
 
-  void Mark(uint64_t mark) override {
-    cu_.cuStreamWriteValue64(stream_, mark_address_, mark,
+  void SignalFence(uint64_t fence_value) override {
+    cu_.cuStreamWriteValue64(stream_, fence_address_, fence_value,
                              CU_STREAM_WRITE_VALUE_DEFAULT);
   }
 
-  bool Reached(uint64_t mark) override {
-    return std::atomic_ref(*mark_).load(std::memory_order_acquire) >= mark;
+  bool Reached(uint64_t fence_value) override {
+    return std::atomic_ref(*fence_).load(std::memory_order_acquire) >=
+           fence_value;
   }
 
-  absl::Status Wait(uint64_t mark) override {
+  absl::Status Wait(uint64_t fence_value) override {
     cu_.cuCtxSetCurrent(context_);
     const absl::Time start = MonotonicNow();
-    while (!Reached(mark)) {
+    while (!Reached(fence_value)) {
       // Oversleeping costs at most a small share of the time that the work
       // took.
       const absl::Duration waited = MonotonicNow() - start;
@@ -162,7 +163,7 @@ class CudaDevice final : public Device {
       // Asking the driver contends with launches, so leave it for long waits.
       if (waited < absl::Milliseconds(5)) continue;
       const CUresult state = cu_.cuStreamQuery(stream_);
-      if (state == CUDA_ERROR_NOT_READY || Reached(mark)) continue;
+      if (state == CUDA_ERROR_NOT_READY || Reached(fence_value)) continue;
       return Failure(v1::ERROR_REASON_DEVICE_FAULT,
                      state == CUDA_SUCCESS
                          ? "the device dropped queued work"
@@ -179,8 +180,8 @@ class CudaDevice final : public Device {
   CUstream stream_ = nullptr;
   CUstream capture_ = nullptr;
   std::unique_ptr<CudaAllocator> allocator_;
-  uint64_t* mark_ = nullptr;
-  CUdeviceptr mark_address_ = 0;
+  uint64_t* fence_ = nullptr;
+  CUdeviceptr fence_address_ = 0;
   // Opened on first use, since it takes much memory.
   std::optional<Cublas> cublas_;
 };

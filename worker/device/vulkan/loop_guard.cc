@@ -46,7 +46,7 @@ class GuardWriter {
       std::vector<uint32_t> operands(words.begin(), words.end());
       if (op == Op::OpEntryPoint && words[1] == entry_ &&
           version_ >= kVersion14) {
-        operands.push_back(progress_);
+        operands.push_back(queue_state_);
       } else if (op == Op::OpFunction && words[1] == entry_) {
         function = words;
         operands[1] = shader_;
@@ -90,8 +90,8 @@ class GuardWriter {
 
   void Decorate(uint32_t set, uint32_t binding) {
     using spv::Decoration;
-    Emit(Op::OpDecorate, progress_, Decoration::DescriptorSet, set);
-    Emit(Op::OpDecorate, progress_, Decoration::Binding, binding);
+    Emit(Op::OpDecorate, queue_state_, Decoration::DescriptorSet, set);
+    Emit(Op::OpDecorate, queue_state_, Decoration::Binding, binding);
     Emit(Op::OpDecorate, block_,
          version_ >= kVersion13 ? Decoration::Block : Decoration::BufferBlock);
     for (uint32_t word = 0; word < 4; ++word) {
@@ -109,19 +109,19 @@ class GuardWriter {
     const uint32_t block_pointer = NewId();
     Emit(Op::OpTypePointer, block_pointer, storage, block_);
     Emit(Op::OpTypePointer, word_pointer_, storage, uint_);
-    Emit(Op::OpVariable, block_pointer, progress_, storage);
+    Emit(Op::OpVariable, block_pointer, queue_state_, storage);
     for (uint32_t n = 0; n < 4; ++n)
       numbers_.push_back(Value(Op::OpConstant, uint_, n));
   }
 
   uint32_t FieldAt(size_t offset) {
-    return Value(Op::OpAccessChain, word_pointer_, progress_,
+    return Value(Op::OpAccessChain, word_pointer_, queue_state_,
                  numbers_[offset / 4]);
   }
 
   //   shader();
   //   for (round = 0; round < guard_rounds; ++round) {}
-  //   if (round < 2) last_sound_mark = min(last_sound_mark, mark);
+  //   if (round < 2) last_valid = min(last_valid, fence_value);
   void AddGuard(uint32_t void_type, uint32_t function_type) {
     const uint32_t start = NewId(), head = NewId(), step = NewId(),
                    after = NewId(), report = NewId(), end = NewId(),
@@ -130,8 +130,8 @@ class GuardWriter {
          function_type);
     Emit(Op::OpLabel, start);
     Value(Op::OpFunctionCall, void_type, shader_);
-    const uint32_t rounds = Value(
-        Op::OpLoad, uint_, FieldAt(offsetof(QueueProgress, guard_rounds)));
+    const uint32_t rounds =
+        Value(Op::OpLoad, uint_, FieldAt(offsetof(QueueState, guard_rounds)));
     Emit(Op::OpBranch, head);
 
     Emit(Op::OpLabel, head);
@@ -150,12 +150,14 @@ class GuardWriter {
     Emit(Op::OpSelectionMerge, end, spv::SelectionControlMask::MaskNone);
     Emit(Op::OpBranchConditional, cut_short, report, end);
     Emit(Op::OpLabel, report);
-    const uint32_t field = FieldAt(offsetof(QueueProgress, last_sound_mark));
-    const uint32_t sound = Value(Op::OpLoad, uint_, field);
-    const uint32_t mark =
-        Value(Op::OpLoad, uint_, FieldAt(offsetof(QueueProgress, mark)));
-    const uint32_t first = Value(Op::OpULessThan, bool_, mark, sound);
-    Emit(Op::OpStore, field, Value(Op::OpSelect, uint_, first, mark, sound));
+    const uint32_t field = FieldAt(offsetof(QueueState, last_valid));
+    const uint32_t last_valid = Value(Op::OpLoad, uint_, field);
+    const uint32_t fence_value =
+        Value(Op::OpLoad, uint_, FieldAt(offsetof(QueueState, fence_value)));
+    const uint32_t first =
+        Value(Op::OpULessThan, bool_, fence_value, last_valid);
+    Emit(Op::OpStore, field,
+         Value(Op::OpSelect, uint_, first, fence_value, last_valid));
     Emit(Op::OpBranch, end);
     Emit(Op::OpLabel, end);
     Emit(Op::OpReturn);
@@ -166,7 +168,7 @@ class GuardWriter {
   const uint32_t version_;
   std::vector<uint32_t> out_;
   const uint32_t shader_ = NewId();
-  const uint32_t progress_ = NewId();
+  const uint32_t queue_state_ = NewId();
   const uint32_t block_ = NewId();
   const uint32_t word_pointer_ = NewId();
   uint32_t entry_ = 0;

@@ -15,13 +15,13 @@
 namespace farshore {
 
 // What the device writes to host memory. A guarded shader binds it.
-struct QueueProgress {
+struct QueueState {
   // The latest fence value that was reached.
-  uint64_t mark = 0;
+  uint64_t fence_value = 0;
   // In memory, so that the compiler cannot unroll the guard's loop.
   uint32_t guard_rounds = 2;
   // The last fence value that was reached before any loop was cut short.
-  uint32_t last_sound_mark = UINT32_MAX;
+  uint32_t last_valid = UINT32_MAX;
 };
 
 // Adds the guard to a valid module's entry point. The QueueState is bound at

@@ -67,14 +67,14 @@ VkDescriptorType DescriptorTypeOf(const ShaderBinding& binding) {
 
 absl::StatusOr<std::unique_ptr<Program>> VulkanProgram::Load(
     const VulkanContext& context, const internal::v1::CompiledProgram& compiled,
-    const Range& progress) {
+    const Range& queue_state) {
   auto program = std::make_unique<VulkanProgram>(context.device(), compiled);
   ABSL_RETURN_IF_ERROR(program->CheckFits(context.physical()));
   std::vector<uint32_t> spirv(compiled.code().size() / 4);
   std::memcpy(spirv.data(), compiled.code().data(), 4 * spirv.size());
   // Tensor kernels, which take addresses, have no long loops and need no guard.
   if (context.physical().cuts_loops() && !compiled.shader().takes_addresses()) {
-    program->GuardLoops(spirv, compiled.entry(), progress);
+    program->GuardLoops(spirv, compiled.entry(), queue_state);
   }
   ABSL_RETURN_IF_ERROR(program->CreateLayout());
   ABSL_RETURN_IF_ERROR(program->CreatePipeline(spirv, compiled.entry()));
@@ -83,7 +83,7 @@ absl::StatusOr<std::unique_ptr<Program>> VulkanProgram::Load(
 
 void VulkanProgram::GuardLoops(std::vector<uint32_t>& spirv,
                                const std::string& entry,
-                               const Range& progress) {
+                               const Range& queue_state) {
   ShaderBinding next;
   if (!shader_.bindings().empty()) {
     next.set_set(shader_.bindings().rbegin()->set());
@@ -92,7 +92,7 @@ void VulkanProgram::GuardLoops(std::vector<uint32_t>& spirv,
   if (auto guarded = WithLoopGuard(spirv, entry, next.set(), next.binding())) {
     spirv = *std::move(guarded);
     *shader_.add_bindings() = next;
-    progress_ = progress;
+    queue_state_ = queue_state;
   }
 }
 
@@ -263,7 +263,7 @@ absl::Status VulkanProgram::Match(const Launch& launch,
           reinterpret_cast<const char*>(&address), sizeof address));
     }
   }
-  if (progress_) arguments.buffers.push_back(&*progress_);
+  if (queue_state_) arguments.buffers.push_back(&*queue_state_);
   return absl::OkStatus();
 }
 

@@ -35,7 +35,7 @@ class VulkanProgram final : public Program {
   // it. `queue_state` is the buffer that a loop guard binds.
   static absl::StatusOr<std::unique_ptr<Program>> Load(
       const VulkanContext& context,
-      const internal::v1::CompiledProgram& compiled, const Range& progress);
+      const internal::v1::CompiledProgram& compiled, const Range& queue_state);
 
   VulkanProgram(VkDevice device, const internal::v1::CompiledProgram& compiled);
   ~VulkanProgram() override;
@@ -51,7 +51,7 @@ class VulkanProgram final : public Program {
     return set_layouts_;
   }
   uint32_t storage_count() const {
-    return signature_.bindings() + (progress_ ? 1 : 0);
+    return signature_.bindings() + (queue_state_ ? 1 : 0);
   }
   uint32_t image_count() const { return images_.size(); }
   uint32_t uniform_count() const {
@@ -64,7 +64,7 @@ class VulkanProgram final : public Program {
                              ShaderArguments& arguments) const;
   absl::Status CreateLayout();
   void GuardLoops(std::vector<uint32_t>& spirv, const std::string& entry,
-                  const Range& progress);
+                  const Range& queue_state);
   absl::Status CreatePipeline(std::span<const uint32_t> spirv,
                               const std::string& entry);
 
@@ -72,7 +72,7 @@ class VulkanProgram final : public Program {
   internal::v1::ShaderInterface shader_;
   v1::KernelSignature signature_;
   // Set if there is a loop guard: the buffer for `shader_`'s last binding.
-  std::optional<Range> progress_;
+  std::optional<Range> queue_state_;
   std::vector<const internal::v1::ShaderImage*> images_;
   std::vector<VkDescriptorSetLayout> set_layouts_;
   VkPipelineLayout layout_ = VK_NULL_HANDLE;

@@ -34,9 +34,9 @@ absl::StatusOr<std::unique_ptr<VulkanQueue>> VulkanQueue::Create(
       CheckVk(vkCreateFence(context.device(), &fence, nullptr, &self->probe_),
               "creating a fence"));
   ABSL_ASSIGN_OR_RETURN(
-      self->mark_,
-      VulkanBuffer::Create(context, sizeof(QueueProgress), MemoryKind::kHost));
-  new (self->mark_->mapped()) QueueProgress();
+      self->state_buffer_,
+      VulkanBuffer::Create(context, sizeof(QueueState), MemoryKind::kHost));
+  new (self->state_buffer_->mapped()) QueueState();
   return self;
 }
 
@@ -52,7 +52,8 @@ absl::StatusOr<Recording*> VulkanQueue::Current() {
   {
     const absl::MutexLock lock(mu_);
     ABSL_RETURN_IF_ERROR(broken_);
-    if (in_flight_.size() >= kMaxInFlight) oldest = in_flight_.front().mark;
+    if (in_flight_.size() >= kMaxInFlight)
+      oldest = in_flight_.front().fence_value;
   }
   ABSL_RETURN_IF_ERROR(Wait(oldest));
 
@@ -77,12 +78,12 @@ absl::Status VulkanQueue::Read(const Range& from, char* to) {
   return absl::OkStatus();
 }
 
-void VulkanQueue::Mark(uint64_t mark) {
-  const absl::Status status = Submit(mark);
-  current_.mark = mark;
+void VulkanQueue::SignalFence(uint64_t fence_value) {
+  const absl::Status status = Submit(fence_value);
+  current_.fence_value = fence_value;
   const absl::MutexLock lock(mu_);
   if (status.ok()) {
-    submitted_ = mark;
+    submitted_ = fence_value;
     in_flight_.push_back(std::move(current_));
   } else {
     broken_ = Failure(v1::ERROR_REASON_DEVICE_FAULT, status.message());
@@ -90,15 +91,15 @@ void VulkanQueue::Mark(uint64_t mark) {
   current_ = {};
 }
 
-absl::Status VulkanQueue::Submit(uint64_t mark) {
+absl::Status VulkanQueue::Submit(uint64_t fence_value) {
   ABSL_ASSIGN_OR_RETURN(Recording * recording, Current());
-  recording->AddMark(*mark_, mark);
+  recording->AddFenceWrite(*state_buffer_, fence_value);
   ABSL_RETURN_IF_ERROR(recording->End());
   VkCommandBuffer commands = recording->commands();
   const VkTimelineSemaphoreSubmitInfo signal{
       .sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
       .signalSemaphoreValueCount = 1,
-      .pSignalSemaphoreValues = &mark};
+      .pSignalSemaphoreValues = &fence_value};
   const VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                           .pNext = &signal,
                           .commandBufferCount = 1,
@@ -121,19 +122,20 @@ VkResult VulkanQueue::Probe() {
   return vkQueueSubmit(context_.queue(), 0, nullptr, probe_);
 }
 
-uint64_t VulkanQueue::LastSoundMark() const {
-  auto* progress = reinterpret_cast<QueueProgress*>(mark_->mapped());
-  const uint32_t mark = std::atomic_ref(progress->last_sound_mark).load();
-  return mark == UINT32_MAX ? UINT64_MAX : mark;
+uint64_t VulkanQueue::LastValidFenceValue() const {
+  auto* queue_state = reinterpret_cast<QueueState*>(state_buffer_->mapped());
+  const uint32_t value = std::atomic_ref(queue_state->last_valid).load();
+  return value == UINT32_MAX ? UINT64_MAX : value;
 }
 
-bool VulkanQueue::Reached(uint64_t mark) {
+bool VulkanQueue::Reached(uint64_t fence_value) {
   const absl::MutexLock lock(mu_);
-  if (reached_ >= mark) return true;
-  uint64_t done = std::atomic_ref(*reinterpret_cast<uint64_t*>(mark_->mapped()))
-                      .load(std::memory_order_acquire);
-  done = std::min(done, LastSoundMark());
-  if (done < mark) return false;
+  if (reached_ >= fence_value) return true;
+  uint64_t done =
+      std::atomic_ref(*reinterpret_cast<uint64_t*>(state_buffer_->mapped()))
+          .load(std::memory_order_acquire);
+  done = std::min(done, LastValidFenceValue());
+  if (done < fence_value) return false;
   // A recording is reusable only once the semaphore has signalled. A lost
   // device's semaphore is meaningless, so then only the fence value counts.
   if (uint64_t signalled = 0;
@@ -141,32 +143,32 @@ bool VulkanQueue::Reached(uint64_t mark) {
       VK_SUCCESS) {
     done = std::min(done, signalled);
   }
-  for (; !in_flight_.empty() && in_flight_.front().mark <= done;
+  for (; !in_flight_.empty() && in_flight_.front().fence_value <= done;
        in_flight_.pop_front()) {
     Submission& submission = in_flight_.front();
     for (const PendingRead& read : submission.reads) {
       std::copy_n(read.from, read.size, read.to);
     }
     spare_.push_back(std::move(submission.recording));
-    reached_ = submission.mark;
+    reached_ = submission.fence_value;
   }
-  return reached_ >= mark;
+  return reached_ >= fence_value;
 }
 
-absl::Status VulkanQueue::Wait(uint64_t mark) {
-  if (Reached(mark)) return absl::OkStatus();
-  if (const absl::MutexLock lock(mu_); mark > submitted_) return broken_;
+absl::Status VulkanQueue::Wait(uint64_t fence_value) {
+  if (Reached(fence_value)) return absl::OkStatus();
+  if (const absl::MutexLock lock(mu_); fence_value > submitted_) return broken_;
   const VkSemaphoreWaitInfo info{.sType = VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
                                  .semaphoreCount = 1,
                                  .pSemaphores = &timeline_,
-                                 .pValues = &mark};
+                                 .pValues = &fence_value};
   VkResult result = VK_SUCCESS;
   while ((result = vkWaitSemaphores(context_.device(), &info,
                                     kProbePeriodNanoseconds)) == VK_TIMEOUT &&
          (result = Probe()) == VK_SUCCESS) {
   }
-  if (Reached(mark)) return absl::OkStatus();
-  if (mark > LastSoundMark()) {
+  if (Reached(fence_value)) return absl::OkStatus();
+  if (fence_value > LastValidFenceValue()) {
     return Failure(
         v1::ERROR_REASON_DEVICE_FAULT,
         "a kernel's loops took over 65,535 rounds in one thread, and "

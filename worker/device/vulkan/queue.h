@@ -27,13 +27,13 @@ class VulkanQueue {
   absl::StatusOr<Recording*> Current();
 
   absl::Status Read(const Range& from, char* to);
-  void Mark(uint64_t mark);
-  bool Reached(uint64_t mark);
-  absl::Status Wait(uint64_t mark);
+  void SignalFence(uint64_t fence_value);
+  bool Reached(uint64_t fence_value);
+  absl::Status Wait(uint64_t fence_value);
 
-  // Holds a QueueProgress.
-  Range progress() const {
-    return {.buffer = mark_.get(), .size = mark_->size()};
+  // Holds a QueueState.
+  Range state_range() const {
+    return {.buffer = state_buffer_.get(), .size = state_buffer_->size()};
   }
 
   // Frees the recordings that wait to be reused.
@@ -47,22 +47,22 @@ class VulkanQueue {
   };
 
   struct Submission {
-    uint64_t mark = 0;
+    uint64_t fence_value = 0;
     std::unique_ptr<Recording> recording;
     std::vector<PendingRead> reads;
   };
 
   explicit VulkanQueue(const VulkanContext& context) : context_(context) {}
 
-  absl::Status Submit(uint64_t mark);
+  absl::Status Submit(uint64_t fence_value);
   // Later fence values never count as reached, since a loop was cut short.
-  uint64_t LastSoundMark() const;
+  uint64_t LastValidFenceValue() const;
   // Asks whether the device is lost.
   VkResult Probe();
 
   const VulkanContext& context_;
   VkSemaphore timeline_ = VK_NULL_HANDLE;
-  std::unique_ptr<VulkanBuffer> mark_;
+  std::unique_ptr<VulkanBuffer> state_buffer_;
   Submission current_;
 
   // Guards the queue and the probe.

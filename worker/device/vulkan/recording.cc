@@ -211,9 +211,10 @@ void Recording::AddTimestampCopy(VkQueryPool pool, uint32_t first,
                             VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
 }
 
-void Recording::AddMark(const VulkanBuffer& to, uint64_t mark) {
+void Recording::AddFenceWrite(const VulkanBuffer& to, uint64_t fence_value) {
   Barrier(kTransfer);
-  vkCmdUpdateBuffer(commands_, to.handle(), 0, sizeof mark, &mark);
+  vkCmdUpdateBuffer(commands_, to.handle(), 0, sizeof fence_value,
+                    &fence_value);
   const VkMemoryBarrier barrier{.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
                                 .srcAccessMask = VK_ACCESS_TRANSFER_WRITE_BIT,
                                 .dstAccessMask = VK_ACCESS_HOST_READ_BIT};

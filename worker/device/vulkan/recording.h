@@ -46,7 +46,7 @@ class Recording {
   void AddTimestampCopy(VkQueryPool pool, uint32_t first, uint32_t count,
                         const VulkanBuffer& to);
   // Writes `fence_value` at the start of `to`; makes all writes host-visible.
-  void AddMark(const VulkanBuffer& to, uint64_t mark);
+  void AddFenceWrite(const VulkanBuffer& to, uint64_t fence_value);
 
   VkCommandBuffer commands() const { return commands_; }
 

@@ -45,7 +45,7 @@ class VulkanDevice final : public Device {
 
   absl::StatusOr<std::unique_ptr<Program>> Load(
       const internal::v1::CompiledProgram& program) override {
-    return VulkanProgram::Load(*context_, program, queue_->progress());
+    return VulkanProgram::Load(*context_, program, queue_->state_range());
   }
 
   absl::StatusOr<std::unique_ptr<Graph>> Record(
@@ -87,9 +87,15 @@ class VulkanDevice final : public Device {
   absl::Status Read(const Range& from, char* to) override {
     return queue_->Read(from, to);
   }
-  void Mark(uint64_t mark) override { queue_->Mark(mark); }
-  bool Reached(uint64_t mark) override { return queue_->Reached(mark); }
-  absl::Status Wait(uint64_t mark) override { return queue_->Wait(mark); }
+  void SignalFence(uint64_t fence_value) override {
+    queue_->SignalFence(fence_value);
+  }
+  bool Reached(uint64_t fence_value) override {
+    return queue_->Reached(fence_value);
+  }
+  absl::Status Wait(uint64_t fence_value) override {
+    return queue_->Wait(fence_value);
+  }
   void Trim() override { queue_->Trim(); }
 
  private:
