@@ -22,7 +22,7 @@ namespace {
 // How late a timeout may be noticed.
 constexpr absl::Duration kSupervisionPeriod = absl::Milliseconds(50);
 // The period while nothing runs, since each wake-up costs an idle worker CPU.
-constexpr absl::Duration kCalmPeriod = absl::Milliseconds(500);
+constexpr absl::Duration kIdlePeriod = absl::Milliseconds(500);
 // A busy session polls on two cores. Half are left for the rest of the machine.
 constexpr int kCoresPerPollingSession = 4;
 
@@ -60,11 +60,12 @@ absl::StatusOr<std::unique_ptr<Worker>> Worker::Create(
     device.info.set_worker(settings.id);
     device.info.mutable_labels()->insert(settings.labels.begin(),
                                          settings.labels.end());
-    DeviceGate& gate =
-        worker->gates_.try_emplace(device.info.uuid(), settings.exclusive_limit)
+    DeviceLock& device_lock =
+        worker->device_locks_
+            .try_emplace(device.info.uuid(), settings.exclusive_limit)
             .first->second;
     worker->slots_
-        .emplace_back(std::move(device), gate, worker->helpers_,
+        .emplace_back(std::move(device), device_lock, worker->helpers_,
                       settings.warm_executors)
         .pool.Refill();
   }
@@ -118,15 +119,15 @@ absl::Status Worker::StartSession(const internal::v1::SessionSpec& spec,
     const absl::MutexLock lock(mu_, absl::Condition(&settled));
     starting_.insert(id);
   }
-  absl::Status started = StartCopy(*slot, spec, checkpoint);
+  absl::Status started = StartReplica(*slot, spec, checkpoint);
   const absl::MutexLock lock(mu_);
   starting_.erase(id);
   return started;
 }
 
-absl::Status Worker::StartCopy(DeviceSlot& slot,
-                               const internal::v1::SessionSpec& spec,
-                               const internal::v1::Checkpoint* checkpoint) {
+absl::Status Worker::StartReplica(DeviceSlot& slot,
+                                  const internal::v1::SessionSpec& spec,
+                                  const internal::v1::Checkpoint* checkpoint) {
   const std::string& id = spec.session_id();
   if (const auto earlier = FindSession(id)) {
     if (earlier->spec().epoch() == spec.epoch()) return absl::OkStatus();
@@ -144,13 +145,13 @@ absl::Status Worker::StartCopy(DeviceSlot& slot,
     session = sessions_[id] = std::make_shared<WorkerSession>(
         SessionOptions{.spec = spec,
                        .device = slot.device.info,
-                       .gate = slot.gate,
+                       .device_lock = slot.device_lock,
                        .activity = slot.activity,
                        .resources = resources_,
                        .host_memory = options_.executor_memory,
                        .clear_memory = options_.clear_memory,
                        .on_released = on_change_,
-                       .on_woken = [this] { supervisor_.Poke(); }},
+                       .on_wake = [this] { supervisor_.Poke(); }},
         std::move(executor));
   }
   supervisor_.Poke();
@@ -165,9 +166,10 @@ absl::Status Worker::StartCopy(DeviceSlot& slot,
 }
 
 std::shared_ptr<WorkerSession> Worker::FindCopy(
-    const internal::v1::ReplicaId& copy) {
-  std::shared_ptr<WorkerSession> session = FindSession(copy.session_id());
-  return session && session->spec().epoch() == copy.epoch() ? session : nullptr;
+    const internal::v1::ReplicaId& replica) {
+  std::shared_ptr<WorkerSession> session = FindSession(replica.session_id());
+  return session && session->spec().epoch() == replica.epoch() ? session
+                                                               : nullptr;
 }
 
 std::shared_ptr<WorkerSession> Worker::FindSession(const std::string& id) {
@@ -179,7 +181,7 @@ std::shared_ptr<WorkerSession> Worker::FindSession(const std::string& id) {
   return it == ended_.end() ? nullptr : it->second;
 }
 
-std::vector<std::shared_ptr<WorkerSession>> Worker::Unreported() {
+std::vector<std::shared_ptr<WorkerSession>> Worker::TrackedSessions() {
   const absl::ReaderMutexLock lock(mu_);
   std::vector<std::shared_ptr<WorkerSession>> sessions;
   sessions.reserve(sessions_.size());
@@ -192,7 +194,7 @@ void Worker::CloseAll() {
     const absl::MutexLock lock(mu_);
     closed_ = true;
   }
-  const auto sessions = Unreported();
+  const auto sessions = TrackedSessions();
   for (const auto& session : sessions) session->Close("its worker shut down");
   for (const auto& session : sessions) session->AwaitReleased();
 }
@@ -207,7 +209,7 @@ bool Worker::HasSessions() {
 
 std::vector<std::string> Worker::IrreplaceableSessions() {
   std::vector<std::string> ids;
-  for (const auto& session : Unreported()) {
+  for (const auto& session : TrackedSessions()) {
     const v1::Session state = session->Describe();
     if (state.end_reason().empty() && !state.recoverable() &&
         session->spec().job_id().empty()) {
@@ -218,7 +220,7 @@ std::vector<std::string> Worker::IrreplaceableSessions() {
 }
 
 std::vector<std::string> Worker::ClosedRecoverableSessions() {
-  std::vector<std::shared_ptr<WorkerSession>> sessions = Unreported();
+  std::vector<std::shared_ptr<WorkerSession>> sessions = TrackedSessions();
   {
     const absl::ReaderMutexLock lock(mu_);
     for (const auto& [id, session] : ended_) sessions.push_back(session);
@@ -235,7 +237,8 @@ std::vector<std::string> Worker::ClosedRecoverableSessions() {
 
 std::vector<internal::v1::SessionSpec> Worker::Sessions() {
   std::vector<internal::v1::SessionSpec> specs;
-  for (const auto& session : Unreported()) specs.push_back(session->spec());
+  for (const auto& session : TrackedSessions())
+    specs.push_back(session->spec());
   return specs;
 }
 
@@ -246,7 +249,7 @@ internal::v1::HeartbeatRequest Worker::Report() {
   for (DeviceSlot& slot : slots_) {
     (*report.mutable_activity())[slot.device.info.id()] = slot.activity.Read();
   }
-  for (const auto& session : Unreported()) {
+  for (const auto& session : TrackedSessions()) {
     *report.add_sessions() = session->Describe(/*only_if_released=*/true);
     if (const uint64_t move = session->frozen_for(); move != 0) {
       internal::v1::Freeze& freeze = *report.add_frozen();
@@ -266,7 +269,7 @@ void Worker::Reported(const internal::v1::HeartbeatRequest& report,
     discard.end_reason().empty() ? session->Retire()
                                  : session->Close(discard.end_reason());
   }
-  for (const auto& session : Unreported()) session->NoteSchedulerAnswer();
+  for (const auto& session : TrackedSessions()) session->NoteSchedulerAnswer();
   for (const internal::v1::Freeze& freeze : answer.thaw()) {
     if (const auto session = FindCopy(freeze.replica())) {
       session->Thaw(freeze.move());
@@ -287,7 +290,7 @@ void Worker::Reported(const internal::v1::HeartbeatRequest& report,
 
 void Worker::Supervise() {
   const absl::Time now = MonotonicNow();
-  const auto sessions = Unreported();
+  const auto sessions = TrackedSessions();
   const auto busy = std::ranges::count_if(sessions, [&](const auto& session) {
     return now - session->last_active() < 2 * kSupervisionPeriod;
   });
@@ -296,10 +299,11 @@ void Worker::Supervise() {
   for (const auto& session : sessions) {
     session->Supervise(now, PollingAllowed() && busy <= kMaxPolling);
   }
-  bool calm = true;
-  for (const auto& session : sessions) calm &= session->Doze(now - kCalmPeriod);
-  for (DeviceSlot& slot : slots_) calm &= slot.pool.Refill();
-  supervisor_.SetPeriod(calm ? kCalmPeriod : kSupervisionPeriod);
+  bool idle = true;
+  for (const auto& session : sessions)
+    idle &= session->EnterIdle(now - kIdlePeriod);
+  for (DeviceSlot& slot : slots_) idle &= slot.pool.Refill();
+  supervisor_.SetPeriod(idle ? kIdlePeriod : kSupervisionPeriod);
   exports_.DropExpired(now);
 
   const absl::MutexLock lock(mu_);

@@ -75,7 +75,8 @@ class Worker {
   std::shared_ptr<WorkerSession> FindSession(const std::string& id);
 
   // Finds a replica. Null unless the worker has the session at that epoch.
-  std::shared_ptr<WorkerSession> FindCopy(const internal::v1::ReplicaId& copy);
+  std::shared_ptr<WorkerSession> FindCopy(
+      const internal::v1::ReplicaId& replica);
   // Ends all sessions, and starts no more.
   void CloseAll();
 
@@ -95,14 +96,14 @@ class Worker {
 
  private:
   struct DeviceSlot {
-    DeviceSlot(LocalDevice local, DeviceGate& its_gate, const Helpers& helpers,
+    DeviceSlot(LocalDevice local, DeviceLock& lock, const Helpers& helpers,
                size_t warm)
         : device(std::move(local)),
-          gate(its_gate),
-          pool(helpers, device, gate, warm) {}
+          device_lock(lock),
+          pool(helpers, device, device_lock, warm) {}
 
     const LocalDevice device;
-    DeviceGate& gate;
+    DeviceLock& device_lock;
     ActivityMeter activity;
     ExecutorPool pool;
   };
@@ -111,10 +112,10 @@ class Worker {
          std::function<void()> on_change,
          const internal::v1::CompilerInfo& compilers);
 
-  std::vector<std::shared_ptr<WorkerSession>> Unreported();
-  absl::Status StartCopy(DeviceSlot& slot,
-                         const internal::v1::SessionSpec& spec,
-                         const internal::v1::Checkpoint* checkpoint);
+  std::vector<std::shared_ptr<WorkerSession>> TrackedSessions();
+  absl::Status StartReplica(DeviceSlot& slot,
+                            const internal::v1::SessionSpec& spec,
+                            const internal::v1::Checkpoint* checkpoint);
   void Supervise();
 
   const Options options_;
@@ -129,7 +130,7 @@ class Worker {
   model::LibraryFinder tensorflow_;
   const WorkerResources resources_;
   // Keyed by uuid, since one GPU may be both a CUDA and a Vulkan device.
-  std::map<std::string, DeviceGate> gates_;
+  std::map<std::string, DeviceLock> device_locks_;
   std::list<DeviceSlot> slots_;
 
   absl::Mutex mu_;

@@ -36,13 +36,13 @@ class Executor {
   absl::Status Prepare() {
     ABSL_RETURN_IF_ERROR(
         device_.Pin({shared_.slots[0].data(), sizeof shared_.slots}));
-    ABSL_RETURN_IF_ERROR(device_.Pin(landing_area_));
+    ABSL_RETURN_IF_ERROR(device_.Pin(readback_area_));
     // The first use of a queue or a pool is slow; spare the session that.
     ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> buffer,
                           device_.Allocate({.size = 4}));
     const Range range{.buffer = buffer.get(), .size = 4};
     ABSL_RETURN_IF_ERROR(device_.Run(Fill{.to = range}));
-    ABSL_RETURN_IF_ERROR(device_.Read(range, landing_area_.data()));
+    ABSL_RETURN_IF_ERROR(device_.Read(range, readback_area_.data()));
     timeline_.Retire(std::move(buffer));
     return timeline_.Reclaim();
   }
@@ -78,10 +78,10 @@ class Executor {
   PendingReply Run(const internal::v1::Command& command) {
     PendingReply pending{.fence_value = timeline_.last_fence_value()};
     if (command.generation() != failed_generation_) {
-      if (landing_.size() < kMaxResultBytes) completions_.AwaitIdle();
-      if (completions_.idle()) landing_ = landing_area_;
+      if (readback_.size() < kMaxResultBytes) completions_.AwaitIdle();
+      if (completions_.idle()) readback_ = readback_area_;
       timeline_.Collect();
-      pending = interpreter_.Run(command, landing_);
+      pending = interpreter_.Run(command, readback_);
       pending.fence_value = timeline_.SignalFence();
       if (pending.reply.has_error()) failed_generation_ = command.generation();
     }
@@ -90,7 +90,7 @@ class Executor {
   }
 
   // The pages are not resident until they are pinned or used.
-  static std::span<char> NewLandingArea() {
+  static std::span<char> NewReadbackArea() {
     constexpr size_t kBytes = 2 * kMaxMessageBytes;
     void* area = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -105,8 +105,8 @@ class Executor {
   Completions completions_;
   Interpreter interpreter_;
   // The host memory for inline reads, and the part that no pending reply uses.
-  const std::span<char> landing_area_ = NewLandingArea();
-  std::span<char> landing_ = landing_area_;
+  const std::span<char> readback_area_ = NewReadbackArea();
+  std::span<char> readback_ = readback_area_;
   std::optional<uint64_t> failed_generation_;
 };
 

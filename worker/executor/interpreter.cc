@@ -16,7 +16,7 @@ constexpr uint64_t kCacheFillerBytes = 256 * kMiB;
 }  // namespace
 
 PendingReply Interpreter::Run(const internal::v1::Command& command,
-                              std::span<char>& landing) {
+                              std::span<char>& readback) {
   if (command.generation() != generation_) {
     generation_ = command.generation();
     lowered_.Abandon();
@@ -34,8 +34,8 @@ PendingReply Interpreter::Run(const internal::v1::Command& command,
     PendingReply::Result result{.op = index};
     status =
         step != command.lowered().end() && std::cmp_equal(step->op(), index)
-            ? RunLowered(*step++, result, landing)
-            : RunOp(op, result, landing);
+            ? RunLowered(*step++, result, readback)
+            : RunOp(op, result, readback);
     if (!status.ok()) break;
     if (result.timer || result.known || op.has_copy_out() ||
         op.has_timer_stop()) {
@@ -122,7 +122,7 @@ absl::Status Interpreter::CopyOut(const internal::v1::StagedCopy& copy) {
 }
 
 absl::Status Interpreter::RunOp(const v1::Op& op, PendingReply::Result& result,
-                                std::span<char>& landing) {
+                                std::span<char>& readback) {
   switch (op.kind_case()) {
     case v1::Op::KIND_NOT_SET:
       break;
@@ -144,7 +144,7 @@ absl::Status Interpreter::RunOp(const v1::Op& op, PendingReply::Result& result,
       return ReadInline(
           objects_.ToRange(op.copy_out().buffer(), op.copy_out().offset(),
                            SizeIn(op.copy_out())),
-          result, landing);
+          result, readback);
     case v1::Op::kTimerStart: {
       ABSL_ASSIGN_OR_RETURN(timers_[op.timer_start().timer()],
                             device_.StartTimer());
@@ -205,7 +205,7 @@ absl::Status Interpreter::RunOp(const v1::Op& op, PendingReply::Result& result,
 
 absl::Status Interpreter::RunLowered(const internal::v1::LoweredStep& step,
                                      PendingReply::Result& result,
-                                     std::span<char>& landing) {
+                                     std::span<char>& readback) {
   return lowered_.Run(step, [&] {
     if (!step.has_result()) return absl::OkStatus();
     result.known = std::make_unique<v1::OpResult>(step.result());
@@ -219,7 +219,7 @@ absl::Status Interpreter::RunLowered(const internal::v1::LoweredStep& step,
     if (!step.has_read()) return absl::OkStatus();
     return ReadInline(
         objects_.ToRange(step.read().key(), 0, step.read().size()), result,
-        landing);
+        readback);
   });
 }
 
@@ -238,9 +238,9 @@ absl::Status Interpreter::RunLaunch(const v1::Op& op,
 
 absl::Status Interpreter::ReadInline(const Range& from,
                                      PendingReply::Result& result,
-                                     std::span<char>& landing) {
-  const std::span<char> to = landing.first(from.size);
-  landing = landing.subspan((from.size + 15) / 16 * 16);
+                                     std::span<char>& readback) {
+  const std::span<char> to = readback.first(from.size);
+  readback = readback.subspan((from.size + 15) / 16 * 16);
   result.data = AsText(to);
   return device_.Read(from, to.data());
 }

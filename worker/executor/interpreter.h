@@ -31,19 +31,19 @@ class Interpreter {
   // Inline reads go to the front of `readback`, which is advanced past them. It
   // must be pinned, and hold at least kMaxResultBytes.
   PendingReply Run(const internal::v1::Command& command,
-                   std::span<char>& landing);
+                   std::span<char>& readback);
 
   uint64_t memory_used() const { return objects_.memory_used(); }
 
  private:
   absl::Status RunOp(const v1::Op& op, PendingReply::Result& result,
-                     std::span<char>& landing);
+                     std::span<char>& readback);
   absl::Status RunLowered(const internal::v1::LoweredStep& step,
                           PendingReply::Result& result,
-                          std::span<char>& landing);
+                          std::span<char>& readback);
   absl::Status RunLaunch(const v1::Op& op, PendingReply::Result& result);
   absl::Status ReadInline(const Range& from, PendingReply::Result& result,
-                          std::span<char>& landing);
+                          std::span<char>& readback);
   absl::Status RunStep(const internal::v1::Command& command);
   std::unique_ptr<v1::OpResult> ResultOfLoad(
       const internal::v1::LoadProgram& load) const;

@@ -15,7 +15,7 @@ constexpr absl::Duration kRefillDelay = absl::Milliseconds(50);
 constexpr absl::Duration kRetryDelay = absl::Seconds(5);
 // Bounds the hold on the device lock, so that a hung driver cannot block
 // exclusive batches and the batches queued behind them.
-constexpr absl::Duration kLongestPass = absl::Seconds(2);
+constexpr absl::Duration kLongestHold = absl::Seconds(2);
 
 }  // namespace
 
@@ -24,7 +24,7 @@ absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorPool::Take() {
   while (std::optional<Started> warm = TakeWarm()) {
     if (AwaitReady(*warm).ok()) return std::move(warm->executor);
   }
-  Started cold{gate_.EnterForContext(), MonotonicNow() + kLongestPass};
+  Started cold{device_lock_.AcquireForContext(), MonotonicNow() + kLongestHold};
   ABSL_ASSIGN_OR_RETURN(cold.executor,
                         ExecutorProcess::Start(helpers_, device_));
   ABSL_RETURN_IF_ERROR(AwaitReady(cold));
@@ -32,10 +32,10 @@ absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorPool::Take() {
 }
 
 absl::Status ExecutorPool::AwaitReady(Started& started) {
-  if (started.pass) {
-    started.executor->WaitWhileOpening(started.pass_expiry - MonotonicNow());
+  if (started.hold) {
+    started.executor->WaitWhileOpening(started.hold_expiry - MonotonicNow());
   }
-  started.pass.reset();
+  started.hold.reset();
   return started.executor->AwaitReady();
 }
 
@@ -53,17 +53,17 @@ bool ExecutorPool::Refill() {
   bool all_paused = true;
   for (Started& warm : started_) {
     const bool paused = warm.executor->PauseIfReady();
-    if (paused || MonotonicNow() > warm.pass_expiry) warm.pass.reset();
+    if (paused || MonotonicNow() > warm.hold_expiry) warm.hold.reset();
     all_paused &= paused;
   }
   if (started_.size() >= warm_) return all_paused;
   if (MonotonicNow() < next_refill_) return false;
-  DeviceGate::Pass pass = gate_.TryEnter();
-  if (!pass) return false;
+  DeviceLock::Hold hold = device_lock_.TryAcquire();
+  if (!hold) return false;
   if (auto executor = ExecutorProcess::Start(helpers_, device_);
       executor.ok()) {
     started_.push_back(
-        {std::move(pass), MonotonicNow() + kLongestPass, *std::move(executor)});
+        {std::move(hold), MonotonicNow() + kLongestHold, *std::move(executor)});
   } else {
     ABSL_LOG(WARNING) << "no warm executor: " << executor.status().message();
     next_refill_ = MonotonicNow() + kRetryDelay;

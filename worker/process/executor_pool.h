@@ -8,7 +8,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "worker/process/executor_process.h"
-#include "worker/session/device_gate.h"
+#include "worker/session/device_lock.h"
 
 namespace farshore {
 
@@ -19,8 +19,11 @@ class ExecutorPool {
  public:
   // `helpers`, `device` and `gate` must outlive the pool.
   ExecutorPool(const Helpers& helpers, const LocalDevice& device,
-               DeviceGate& gate, size_t warm)
-      : helpers_(helpers), device_(device), gate_(gate), warm_(warm) {}
+               DeviceLock& device_lock, size_t warm)
+      : helpers_(helpers),
+        device_(device),
+        device_lock_(device_lock),
+        warm_(warm) {}
 
   // Blocks until an executor has the device open.
   absl::StatusOr<std::unique_ptr<ExecutorProcess>> Take();
@@ -33,8 +36,8 @@ class ExecutorPool {
  private:
   struct Started {
     // Held until the executor has created its context.
-    DeviceGate::Pass pass;
-    absl::Time pass_expiry;
+    DeviceLock::Hold hold;
+    absl::Time hold_expiry;
     std::unique_ptr<ExecutorProcess> executor;
   };
 
@@ -43,7 +46,7 @@ class ExecutorPool {
 
   const Helpers& helpers_;
   const LocalDevice& device_;
-  DeviceGate& gate_;
+  DeviceLock& device_lock_;
   const size_t warm_;
   absl::Mutex mu_;
   std::deque<Started> started_ ABSL_GUARDED_BY(mu_);

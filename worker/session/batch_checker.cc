@@ -35,13 +35,14 @@ bool IsMacroName(std::string_view name) {
 class BatchChecker {
  public:
   BatchChecker(const v1::SubmitRequest& batch, const BatchContext& context,
-               HandleTable& handles, const Verdict& before, Finding finding)
+               HandleTable& handles, const Verdict& before,
+               RuntimeResult runtime)
       : batch_(batch),
         context_(context),
         handles_(handles),
         work_(context.device, handles),
-        tensors_(context.device, handles, context.library, finding.count),
-        answer_(finding.answer),
+        tensors_(context.device, handles, context.library, runtime.count),
+        answer_(runtime.answer),
         at_{context.serial, before.end},
         verdict_{.first = before.end,
                  .last_bulk = before.last_bulk,
@@ -429,9 +430,9 @@ Verdict CheckBatch(const v1::SubmitRequest& batch, const BatchContext& context,
 
 Verdict CheckRest(const v1::SubmitRequest& batch, const BatchContext& context,
                   HandleTable& handles, const Verdict& before,
-                  Finding finding) {
+                  RuntimeResult runtime) {
   const auto check = [&](int end) {
-    return BatchChecker(batch, context, handles, before, finding).RunUpTo(end);
+    return BatchChecker(batch, context, handles, before, runtime).RunUpTo(end);
   };
   Verdict whole = check(batch.ops_size());
   if (!whole.refusal) return whole;

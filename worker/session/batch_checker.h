@@ -51,7 +51,7 @@ Verdict CheckBatch(const v1::SubmitRequest& batch, const BatchContext& context,
 
 // The run-time result that a paused check needs: either a data-dependent size,
 // or TensorFlow's answer.
-struct Finding {
+struct RuntimeResult {
   std::optional<int64_t> count;
   const HostAnswer* answer = nullptr;
 };
@@ -59,7 +59,8 @@ struct Finding {
 // Resumes a paused check. Part of the batch has already run, so an invalid
 // operation sets `stop` instead of refusing the whole batch.
 Verdict CheckRest(const v1::SubmitRequest& batch, const BatchContext& context,
-                  HandleTable& handles, const Verdict& before, Finding finding);
+                  HandleTable& handles, const Verdict& before,
+                  RuntimeResult runtime);
 
 }  // namespace farshore
 

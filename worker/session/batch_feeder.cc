@@ -359,19 +359,19 @@ class PartFeeder {
       const std::optional<uint64_t> key = verdict.lowered.count_key;
       if (key) ABSL_RETURN_IF_ERROR(AddLowered());
       ABSL_RETURN_IF_ERROR(Flush());
-      Finding finding;
+      RuntimeResult runtime;
       if (key) {
-        ABSL_ASSIGN_OR_RETURN(finding.count, CurrentOp().ReadCount(*key));
+        ABSL_ASSIGN_OR_RETURN(runtime.count, CurrentOp().ReadCount(*key));
       } else if (verdict.host_call) {
         const v1::Op& op = request_.ops(next_);
         absl::StatusOr<HostAnswer> answer =
             CurrentOp().CallHost(op, *verdict.host_call);
         ABSL_RETURN_IF_ERROR(InContext(ContextOfCall(op), answer.status()));
-        finding.answer = &answer_.emplace(*std::move(answer));
+        runtime.answer = &answer_.emplace(*std::move(answer));
       } else {
         return absl::OkStatus();
       }
-      if (!batch_.check_rest(finding)) return absl::CancelledError();
+      if (!batch_.check_rest(runtime)) return absl::CancelledError();
     }
   }
 

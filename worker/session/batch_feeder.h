@@ -47,7 +47,7 @@ struct BatchFeeder {
   // Feed moves the lowered steps out, and replaces it through `check_rest`.
   Verdict& verdict;
   // Replaces `verdict` by CheckRest's. False if the batch has stopped.
-  absl::FunctionRef<bool(Finding)> check_rest;
+  absl::FunctionRef<bool(RuntimeResult)> check_rest;
   CommandSink& sink;
   ResultSink add_result;
   // Pins the session to this worker, for the given reason.

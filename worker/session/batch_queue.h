@@ -14,7 +14,7 @@
 #include "worker/session/batch_checker.h"
 #include "worker/session/batch_history.h"
 #include "worker/session/bulk_copies.h"
-#include "worker/session/device_gate.h"
+#include "worker/session/device_lock.h"
 
 namespace farshore {
 
@@ -51,8 +51,8 @@ struct QueuedBatch {
   std::optional<Verdict> verdict;
   uint64_t generation = 0;
   // An exclusive batch holds the device only while it has commands in flight.
-  DeviceGate::Claim claim;
-  DeviceGate::Pass exclusive;
+  DeviceLock::Claim claim;
+  DeviceLock::Hold exclusive;
   int commands_in_flight = 0;
   // No more commands will be sent.
   bool fed = false;

@@ -40,12 +40,12 @@ class BatchRunner::Sink final : public CommandSink {
       : runner_(runner), batch_(std::move(batch)) {}
 
   absl::Status Send(internal::v1::Command command, Done done) override {
-    ABSL_ASSIGN_OR_RETURN(DeviceGate::Pass pass,
+    ABSL_ASSIGN_OR_RETURN(DeviceLock::Hold hold,
                           runner_.AdmitCommand(*batch_, command));
     command.set_generation(batch_->generation);
     if (runner_.executor_->Send(
             command,
-            runner_.HandlerFor(batch_, std::move(pass), std::move(done)))) {
+            runner_.HandlerFor(batch_, std::move(hold), std::move(done)))) {
       return absl::OkStatus();
     }
     // The command still counts as in flight, so the batch is answered only once
@@ -97,7 +97,7 @@ BatchRunner::State BatchRunner::state() {
   state.last_active = queue_.last_active();
   if (const QueuedBatch* first = queue_.first()) {
     state.has_batches = true;
-    state.holding_device = options_.gate.HeldFor(first->claim);
+    state.holding_device = options_.device_lock.HeldFor(first->claim);
   }
   return state;
 }
@@ -113,7 +113,7 @@ absl::Status BatchRunner::Submit(v1::SubmitRequest request, ReplyCallback done,
   ABSL_RETURN_IF_ERROR(
       queue_.Submit(std::move(request), std::move(done), ended_, outbox));
   Advance(outbox);
-  if (std::exchange(dozing_, false)) options_.on_woken();
+  if (std::exchange(idle_, false)) options_.on_wake();
   return absl::OkStatus();
 }
 
@@ -152,7 +152,7 @@ absl::Status BatchRunner::RunTask(
         },
         ended_);
     Advance(outbox);
-    if (std::exchange(dozing_, false)) options_.on_woken();
+    if (std::exchange(idle_, false)) options_.on_wake();
   }
   const SharedReply done = reply.get();
   if (!done->has_error()) return absl::OkStatus();
@@ -203,7 +203,7 @@ void BatchRunner::Advance(Outbox& outbox) {
     if (!ended_.ok() || (first->fed && first->commands_in_flight == 0)) {
       if (first->claim.revoked && !first->failure) {
         first->failure =
-            Revoked(first->request, options_.gate.exclusive_limit());
+            Revoked(first->request, options_.device_lock.exclusive_limit());
       }
       queue_.AnswerFirst(outbox);
       continue;
@@ -239,13 +239,13 @@ bool BatchRunner::Check(QueuedBatch& batch, const BatchContents& contents) {
 }
 
 bool BatchRunner::TrySendWhole(const BatchPtr& batch) {
-  DeviceGate::Pass pass = options_.gate.TryEnter();
-  if (!pass) return false;
+  DeviceLock::Hold hold = options_.device_lock.TryAcquire();
+  if (!hold) return false;
   internal::v1::Command command;
   command.set_generation(batch->generation);
   command.mutable_ops()->Swap(batch->request.mutable_ops());
   if (executor_->TrySend(command,
-                         HandlerFor(batch, std::move(pass), nullptr))) {
+                         HandlerFor(batch, std::move(hold), nullptr))) {
     ++batch->commands_in_flight;
     return true;
   }
@@ -276,7 +276,7 @@ void BatchRunner::RunFeeder() {
     queue_.Shrink();
   }
   {
-    const DeviceGate::Pass pass = options_.gate.EnterForContext();
+    const DeviceLock::Hold hold = options_.device_lock.AcquireForContext();
     executor.reset();
   }
   models_.Clear();
@@ -314,11 +314,11 @@ std::optional<v1::BatchError> BatchRunner::Feed(const BatchPtr& batch) {
     const absl::MutexLock lock(mu_);
     if (!batch->stopped) *batch->response.add_results() = std::move(result);
   };
-  const auto check_rest = [&](Finding finding) {
+  const auto check_rest = [&](RuntimeResult runtime) {
     const absl::MutexLock lock(mu_);
     if (batch->stopped) return false;
     *batch->verdict = CheckRest(batch->request, ContextOf(*batch, contents),
-                                queue_.handles(), *batch->verdict, finding);
+                                queue_.handles(), *batch->verdict, runtime);
     return true;
   };
   const auto pin = [&](std::string reason) {
@@ -342,35 +342,35 @@ std::optional<v1::BatchError> BatchRunner::Feed(const BatchPtr& batch) {
       .Feed(batch->request);
 }
 
-absl::StatusOr<DeviceGate::Pass> BatchRunner::AdmitCommand(
+absl::StatusOr<DeviceLock::Hold> BatchRunner::AdmitCommand(
     QueuedBatch& batch, const internal::v1::Command& command) {
   const absl::MutexLock lock(mu_);
   // Copies and loads are not timed, so they need not have the device alone.
   const bool alone = batch.request.exclusive() && !command.ops().empty() &&
                      !batch.claim.revoked;
-  absl::StatusOr<DeviceGate::Pass> pass = DeviceGate::Pass();
+  absl::StatusOr<DeviceLock::Hold> hold = DeviceLock::Hold();
   if (!batch.exclusive) {
-    ++waiting_at_gate_;
+    ++awaiting_device_;
     mu_.unlock();
-    pass = options_.gate.Enter(alone ? &batch.claim : nullptr,
-                               [&] { return batch.stopped.load(); });
+    hold = options_.device_lock.Acquire(alone ? &batch.claim : nullptr,
+                                        [&] { return batch.stopped.load(); });
     mu_.lock();
-    --waiting_at_gate_;
+    --awaiting_device_;
   }
-  if (!pass.ok() || batch.stopped) {
+  if (!hold.ok() || batch.stopped) {
     return absl::CancelledError("the batch has stopped");
   }
   ++batch.commands_in_flight;
-  if (alone && *pass) batch.exclusive.swap(*pass);
-  return pass;
+  if (alone && *hold) batch.exclusive.swap(*hold);
+  return hold;
 }
 
 ExecutorProcess::ReplyHandler BatchRunner::HandlerFor(BatchPtr batch,
-                                                      DeviceGate::Pass pass,
+                                                      DeviceLock::Hold hold,
                                                       CommandSink::Done done) {
-  return [this, batch = std::move(batch), pass = std::move(pass),
+  return [this, batch = std::move(batch), hold = std::move(hold),
           done = std::move(done)](internal::v1::Reply* reply) mutable {
-    pass.reset();
+    hold.reset();
     const bool ran = OnReply(*batch, reply);
     if (done) done(ran);
   };
@@ -455,10 +455,10 @@ void BatchRunner::AwaitReleased() {
   absl::call_once(joined_, [this] { feeder_.join(); });
 }
 
-bool BatchRunner::Doze(absl::Time idle_since) {
+bool BatchRunner::EnterIdle(absl::Time idle_since) {
   const absl::MutexLock lock(mu_);
-  dozing_ = !queue_.first() && queue_.last_active() < idle_since;
-  return dozing_;
+  idle_ = !queue_.first() && queue_.last_active() < idle_since;
+  return idle_;
 }
 
 void BatchRunner::Supervise(absl::Time now, bool polling) {
@@ -468,7 +468,7 @@ void BatchRunner::Supervise(absl::Time now, bool polling) {
   executor_->staging().memory().polling = polling;
   const absl::Duration elapsed = now - std::exchange(last_supervised_, now);
   if (const QueuedBatch* first = queue_.first();
-      first && waiting_at_gate_ > 0 && first->commands_in_flight == 0) {
+      first && awaiting_device_ > 0 && first->commands_in_flight == 0) {
     // A wait for another session's exclusive batch does not count.
     queue_.deadline() += elapsed;
   } else if (first && now > queue_.deadline()) {

@@ -22,7 +22,7 @@ struct SessionOptions {
   internal::v1::SessionSpec spec;
   // These four outlive the session.
   const v1::Device& device;
-  DeviceGate& gate;
+  DeviceLock& device_lock;
   ActivityMeter& activity;
   const WorkerResources& resources;
   // The executor's budget of host memory, not counting a CPU driver's buffers.
@@ -32,8 +32,8 @@ struct SessionOptions {
   bool clear_memory = false;
   // Called once the session has ended and its executor is gone.
   std::function<void()> on_released;
-  // Called, with a lock held, for the first batch after Doze.
-  std::function<void()> on_woken;
+  // Called, with a lock held, for the first batch after EnterIdle.
+  std::function<void()> on_wake;
 };
 
 // Runs one session's batches on its executor, until the session ends.
@@ -84,7 +84,7 @@ class BatchRunner {
   void Supervise(absl::Time now, bool polling);
   // True if the session has been idle since `idle_since`. Its next batch then
   // calls `on_wake`.
-  bool Doze(absl::Time idle_since);
+  bool EnterIdle(absl::Time idle_since);
   // See WorkerSession for these two.
   void Close(std::string_view why, Outbox& outbox);
   void AwaitReleased();
@@ -116,11 +116,11 @@ class BatchRunner {
       ABSL_LOCKS_EXCLUDED(mu_);
   // Waits for the device lock, and counts the command as in flight. Returns
   // null if the batch's exclusive hold covers the command.
-  absl::StatusOr<DeviceGate::Pass> AdmitCommand(
+  absl::StatusOr<DeviceLock::Hold> AdmitCommand(
       QueuedBatch& batch, const internal::v1::Command& command)
       ABSL_LOCKS_EXCLUDED(mu_);
   ExecutorProcess::ReplyHandler HandlerFor(BatchPtr batch,
-                                           DeviceGate::Pass pass,
+                                           DeviceLock::Hold hold,
                                            CommandSink::Done done);
   // Returns whether the command ran.
   bool OnReply(QueuedBatch& batch, internal::v1::Reply* reply)
@@ -149,10 +149,10 @@ class BatchRunner {
   State state_ ABSL_GUARDED_BY(mu_);
   // OK while the session lives, and afterwards the error that batches get.
   absl::Status ended_ ABSL_GUARDED_BY(mu_);
-  int waiting_at_gate_ ABSL_GUARDED_BY(mu_) = 0;
+  int awaiting_device_ ABSL_GUARDED_BY(mu_) = 0;
   absl::Time last_supervised_ ABSL_GUARDED_BY(mu_) = MonotonicNow();
   absl::Time last_memory_check_ ABSL_GUARDED_BY(mu_) = MonotonicNow();
-  bool dozing_ ABSL_GUARDED_BY(mu_) = false;
+  bool idle_ ABSL_GUARDED_BY(mu_) = false;
 
   // Waiting on a Condition would slow every unlock.
   absl::CondVar feeder_has_work_;

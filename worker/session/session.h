@@ -62,7 +62,9 @@ class WorkerSession final : public BatchSink {
   void Supervise(absl::Time now, bool polling);
   // True if the session has been idle since `idle_since`. Until its next batch,
   // it needs Supervise only for its lease.
-  bool Doze(absl::Time idle_since) { return runner_.Doze(idle_since); }
+  bool EnterIdle(absl::Time idle_since) {
+    return runner_.EnterIdle(idle_since);
+  }
   absl::Time last_active() { return runner_.state().last_active; }
   // Nothing while the session lives.
   std::optional<absl::Time> released_at() {

@@ -196,7 +196,7 @@ v1::TensorAbilities AbilitiesOf(const v1::Device& device) {
 
 absl::StatusOr<std::vector<Tensor>> InferOutputs(const v1::TensorOp& op,
                                                  std::vector<Tensor> inputs) {
-  const v1::Device& device = AmpleDevice();
+  const v1::Device& device = UnlimitedDevice();
   Lowering lowering{device, [] { return 0; }};
   internal::v1::LoweredStep unused;
   Step step(lowering, unused);

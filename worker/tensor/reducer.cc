@@ -550,7 +550,7 @@ absl::StatusOr<TextureFormat> FormatOfElements(Dtype dtype) {
 
 absl::StatusOr<uint64_t> InferReduce(const v1::Reduce& op,
                                      const Texels& source) {
-  Lowering lowering{AmpleDevice(), [] { return 0; }};
+  Lowering lowering{UnlimitedDevice(), [] { return 0; }};
   internal::v1::LoweredStep unused;
   Step step(lowering, unused);
   return PlanReduce(op, source, step);

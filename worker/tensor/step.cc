@@ -64,7 +64,7 @@ absl::Status Step::Finish() const {
                  kMaxTensorLaunches, " launches; split it");
 }
 
-const v1::Device& AmpleDevice() {
+const v1::Device& UnlimitedDevice() {
   static const absl::NoDestructor<v1::Device> kDevice([] {
     v1::Device device;
     device.set_api(v1::API_VULKAN);

@@ -58,7 +58,7 @@ class Step {
 };
 
 // For planning without a device: it has every dtype, and room for anything.
-const v1::Device& AmpleDevice();
+const v1::Device& UnlimitedDevice();
 
 // Whether `device` can hold such a tensor.
 absl::Status CheckTensor(const v1::Device& device, Dtype dtype,

@@ -135,10 +135,10 @@ class Auditor {
   absl::Status Run(std::string_view path) const {
     for (const TfFunction& function : graph_.library().functions()) {
       // An optimiser may call such a function in place of another.
-      const bool stands_in = function.attrs().contains("api_implements");
+      const bool substitutable = function.attrs().contains("api_implements");
       for (const TfNode& node : function.nodes()) {
         ABSL_RETURN_IF_ERROR(CheckNode(node, ""));
-        if (stands_in && SavesOrRestores(node.op())) {
+        if (substitutable && SavesOrRestores(node.op())) {
           return Refuse(node, node.op());
         }
       }

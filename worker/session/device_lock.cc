@@ -1,4 +1,4 @@
-#include "worker/session/device_gate.h"
+#include "worker/session/device_lock.h"
 
 #include <algorithm>
 #include <optional>
@@ -9,26 +9,26 @@
 
 namespace farshore {
 
-void DeviceGate::Leave::operator()(DeviceGate* gate) const {
-  const absl::MutexLock lock(gate->mu_);
-  --gate->inside_;
-  if (gate->claim_ == claim) gate->claim_ = nullptr;
+void DeviceLock::Release::operator()(DeviceLock* device_lock) const {
+  const absl::MutexLock lock(device_lock->mu_);
+  --device_lock->holders_;
+  if (device_lock->claim_ == claim) device_lock->claim_ = nullptr;
 }
 
-DeviceGate::Pass DeviceGate::TryEnter() {
+DeviceLock::Hold DeviceLock::TryAcquire() {
   const absl::MutexLock lock(mu_);
   return claim_ || !waiting_.empty() ? nullptr : Admit(nullptr);
 }
 
-absl::StatusOr<DeviceGate::Pass> DeviceGate::Enter(Claim* claim,
-                                                   StopCheck stopped) {
+absl::StatusOr<DeviceLock::Hold> DeviceLock::Acquire(Claim* claim,
+                                                     StopCheck stopped) {
   const absl::MutexLock lock(mu_);
   ABSL_RETURN_IF_ERROR(AwaitTurn(exclusive_limit_, stopped));
   if (!claim) return Admit(nullptr);
   claim_ = claim;
   claimed_at_ = MonotonicNow();
   const auto decided = [&]() ABSL_SHARED_LOCKS_REQUIRED(mu_) {
-    return inside_ == 0 || claim_ != claim;
+    return holders_ == 0 || claim_ != claim;
   };
   absl::Status waited = AwaitUnlessStopped(mu_, decided, stopped);
   if (waited.ok()) return Admit(claim);
@@ -36,7 +36,7 @@ absl::StatusOr<DeviceGate::Pass> DeviceGate::Enter(Claim* claim,
   return waited;
 }
 
-DeviceGate::Pass DeviceGate::EnterForContext() {
+DeviceLock::Hold DeviceLock::AcquireForContext() {
   const absl::Time deadline = MonotonicNow() + absl::Seconds(1);
   const absl::MutexLock lock(mu_);
   const absl::Status waited = AwaitTurn(
@@ -44,13 +44,13 @@ DeviceGate::Pass DeviceGate::EnterForContext() {
   return waited.ok() ? Admit(nullptr) : nullptr;
 }
 
-std::optional<absl::Duration> DeviceGate::HeldFor(const Claim& claim) {
+std::optional<absl::Duration> DeviceLock::HeldFor(const Claim& claim) {
   const absl::MutexLock lock(mu_);
   if (claim_ != &claim) return std::nullopt;
   return MonotonicNow() - claimed_at_;
 }
 
-absl::Status DeviceGate::AwaitTurn(absl::Duration patience, StopCheck stopped) {
+absl::Status DeviceLock::AwaitTurn(absl::Duration patience, StopCheck stopped) {
   const auto place = waiting_.insert(waiting_.end(), MonotonicNow());
   const auto my_turn = [&]() ABSL_SHARED_LOCKS_REQUIRED(mu_) {
     return place == waiting_.begin() && !claim_;
@@ -67,9 +67,9 @@ absl::Status DeviceGate::AwaitTurn(absl::Duration patience, StopCheck stopped) {
   return waited;
 }
 
-DeviceGate::Pass DeviceGate::Admit(const Claim* claim) {
-  ++inside_;
-  return {this, Leave{claim}};
+DeviceLock::Hold DeviceLock::Admit(const Claim* claim) {
+  ++holders_;
+  return {this, Release{claim}};
 }
 
 }  // namespace farshore

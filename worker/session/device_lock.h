@@ -1,5 +1,5 @@
-#ifndef FARSHORE_WORKER_SESSION_DEVICE_GATE_H_
-#define FARSHORE_WORKER_SESSION_DEVICE_GATE_H_
+#ifndef FARSHORE_WORKER_SESSION_DEVICE_LOCK_H_
+#define FARSHORE_WORKER_SESSION_DEVICE_LOCK_H_
 
 #include <atomic>
 #include <list>
@@ -17,7 +17,7 @@ namespace farshore {
 
 // A reader-writer lock on one GPU: sessions share the GPU, or one batch has it
 // alone. Waiters are served in order of arrival. Thread-safe.
-class DeviceGate {
+class DeviceLock {
  public:
   // A batch's request for exclusive access. Once first in line, it keeps others
   // out: while their work drains, and then while its own work runs.
@@ -27,27 +27,27 @@ class DeviceGate {
     std::atomic<bool> revoked = false;
   };
 
-  struct Leave {
-    void operator()(DeviceGate* gate) const;
+  struct Release {
+    void operator()(DeviceLock* device_lock) const;
     const Claim* claim;
   };
   // Held for as long as the work is on the device. Must not outlive the lock.
-  using Pass = std::unique_ptr<DeviceGate, Leave>;
+  using Hold = std::unique_ptr<DeviceLock, Release>;
 
-  explicit DeviceGate(absl::Duration exclusive_limit)
+  explicit DeviceLock(absl::Duration exclusive_limit)
       : exclusive_limit_(exclusive_limit) {}
 
   absl::Duration exclusive_limit() const { return exclusive_limit_; }
 
   // Shared access, or null if that would mean waiting.
-  Pass TryEnter();
+  Hold TryAcquire();
   // Exclusive access if `claim` is given, which must outlive the hold, and
   // otherwise shared access. Fails only if `stopped()`.
-  absl::StatusOr<Pass> Enter(Claim* claim, StopCheck stopped);
+  absl::StatusOr<Hold> Acquire(Claim* claim, StopCheck stopped);
   // Shared access for making or destroying a context, which would preempt the
   // kernels of an exclusive batch. Null after a second, since opens and closes
   // have deadlines.
-  Pass EnterForContext();
+  Hold AcquireForContext();
 
   // How long `claim` has kept others out. Nothing if it is not in force.
   std::optional<absl::Duration> HeldFor(const Claim& claim);
@@ -57,11 +57,11 @@ class DeviceGate {
   // claim that keeps the caller waiting for longer than `patience`.
   absl::Status AwaitTurn(absl::Duration patience, StopCheck stopped)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
-  Pass Admit(const Claim* claim) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  Hold Admit(const Claim* claim) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
 
   const absl::Duration exclusive_limit_;
   absl::Mutex mu_;
-  int inside_ ABSL_GUARDED_BY(mu_) = 0;
+  int holders_ ABSL_GUARDED_BY(mu_) = 0;
   // The claim in force, if any, and when it took effect.
   Claim* claim_ ABSL_GUARDED_BY(mu_) = nullptr;
   absl::Time claimed_at_ ABSL_GUARDED_BY(mu_);
@@ -71,4 +71,4 @@ class DeviceGate {
 
 }  // namespace farshore
 
-#endif  // FARSHORE_WORKER_SESSION_DEVICE_GATE_H_
+#endif  // FARSHORE_WORKER_SESSION_DEVICE_LOCK_H_
