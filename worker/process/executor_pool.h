@@ -17,7 +17,7 @@ namespace farshore {
 // session. Each serves one session. Thread-safe.
 class ExecutorPool {
  public:
-  // `helpers`, `device` and `gate` must outlive the pool.
+  // `helpers`, `device` and `device_lock` must outlive the pool.
   ExecutorPool(const Helpers& helpers, const LocalDevice& device,
                DeviceLock& device_lock, size_t warm)
       : helpers_(helpers),

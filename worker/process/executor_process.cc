@@ -24,7 +24,7 @@ constexpr absl::Duration kStartTimeout = absl::Minutes(2);
 absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
     const Helpers& helpers, const LocalDevice& device) {
   ABSL_ASSIGN_OR_RETURN(const UniqueFd memory, MemoryFile());
-  // Sealed, since shrinking it would crash the worker.
+  // Sealed, since an executor that shrank the file would crash the worker.
   if (ftruncate(memory.get(), sizeof(SharedMemory)) != 0 ||
       fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0) {
     return absl::ErrnoToStatus(errno, "cannot make shared memory");
@@ -131,7 +131,7 @@ bool ExecutorProcess::SendLocked(const internal::v1::Command& command,
     if (dead_) return false;
     handlers_.push_back(std::move(on_reply));
   }
-  // If this fails, the reply thread learns of the death and tells the handler.
+  // On failure, the reply thread sees the exit and calls the handler.
   if (!commands_.Write(command)) Kill();
   return true;
 }

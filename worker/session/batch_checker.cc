@@ -271,7 +271,7 @@ class BatchChecker {
     }
     ABSL_ASSIGN_OR_RETURN(const Region region,
                           work_.Resolve(op.buffer(), op.offset(), SizeIn(op)));
-    // Capped, so that no sum wraps.
+    // Cap the size, so that the running total cannot overflow.
     return AddResult(kSmallResultBytes + std::min(region.size, UINT64_MAX / 2));
   }
 

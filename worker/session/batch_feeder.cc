@@ -304,7 +304,7 @@ class OpFeeder {
   }
 
   absl::Status Import(const v1::BufferImport& op) const {
-    // A batch that is about to be skipped must not use the ticket up.
+    // A batch that has already failed must not consume the ticket.
     ABSL_RETURN_IF_ERROR(AwaitEarlierOps());
     const WorkerResources& resources = batch_.resources;
     const StagedRange range = RangeOf(op);

@@ -44,7 +44,7 @@ struct BatchFeeder {
   const BatchContents& contents;
   LoadedKernels& kernels;
   model::Host& models;
-  // Feed moves the lowered steps out, and replaces it through `check_rest`.
+  // Feed moves the lowered steps out of it, and `check_rest` replaces it.
   Verdict& verdict;
   // Replaces `verdict` by CheckRest's. False if the batch has stopped.
   absl::FunctionRef<bool(RuntimeResult)> check_rest;

@@ -34,8 +34,7 @@ std::shared_ptr<HeldTensor> FusionPlanner::Add(
 }
 
 void FusionPlanner::ChangeReferences(uint64_t key, bool last) {
-  // Even a change that frees nothing joins a run, which takes effect whole or
-  // not at all.
+  // Even a retain joins a run, since a run's step takes effect atomically.
   const Run& run = OpenRun();
   if (!last) return;
   if (const auto made = outputs_.find(key); made != outputs_.end()) {

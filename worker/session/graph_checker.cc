@@ -37,7 +37,7 @@ absl::Status CheckStep(const WorkChecker& work, const v1::Op& op,
                           work.CheckCopy(op.buffer_copy()));
     return absl::OkStatus();
   }
-  // TensorChecker checks these.
+  // TensorChecker checks reductions.
   if (op.has_reduce()) return absl::OkStatus();
   if (!op.has_program_exec()) {
     return Invalid(

@@ -60,11 +60,9 @@ class WorkerSession final : public BatchSink {
   // Enforces the lease, and what BatchRunner::Supervise does. Call it often,
   // from one thread.
   void Supervise(absl::Time now, bool polling);
-  // True if the session has been idle since `idle_since`. Until its next batch,
+  // True if the session has been idle since `since`. Until its next batch,
   // it needs Supervise only for its lease.
-  bool EnterIdle(absl::Time idle_since) {
-    return runner_.EnterIdle(idle_since);
-  }
+  bool EnterIdle(absl::Time since) { return runner_.EnterIdle(since); }
   absl::Time last_active() { return runner_.state().last_active; }
   // Nothing while the session lives.
   std::optional<absl::Time> released_at() {

@@ -14,7 +14,7 @@ namespace farshore {
 
 namespace {
 
-// More than there are cores, since most threads wait for the network or a disk.
+// Most of these threads wait for the network or the store's disk.
 constexpr size_t kChunksAtOnce = 24;
 
 }  // namespace

@@ -101,7 +101,7 @@ absl::StatusOr<std::string> ArgumentSlot::EncodeNumber(
 
 absl::StatusOr<std::string> ArgumentSlot::Encode(const v1::Arg& arg) const {
   if (arg.has_texture()) {
-    // CUDA takes a handle of 64 bits.
+    // A CUDA kernel takes a texture as a 64-bit handle.
     if (!parameter_ ||
         (parameter_->takes_buffer() && parameter_->buffer_dtypes().empty())) {
       return "";

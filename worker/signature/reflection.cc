@@ -52,8 +52,8 @@ class Reflector {
       return absl::InvalidArgumentError(
           "the program's workgroups have no threads");
     }
-    // Other entry points may use a binding for something else, so this one's
-    // variables go first.
+    // Other entry points may use a binding for something else, so add the
+    // variables that this entry point uses first.
     const auto used = module_.UsedBy(*entry_id_);
     for (const bool in_use : {true, false}) {
       for (const Words variable : variables_) {
@@ -171,7 +171,7 @@ class Reflector {
                        "the program has more than one block of push constants")
                  : absl::OkStatus();
     }
-    // The size is capped, so it would not cover the members.
+    // Sizes saturate at kHuge, so the block would be too small for its members.
     if (type.size == SpirvModule::kHuge) {
       return absl::InvalidArgumentError(
           "the program's push constants take 4 GiB or more");

@@ -79,7 +79,7 @@ void AcceptAsCuda(const CudaType& type, v1::KernelParameter& parameter) {
   } else {
     ListCompatible(type.dtype, *parameter.mutable_scalar_dtypes());
   }
-  // An integer or a struct of that size may be there to hold an address.
+  // An 8-byte integer or struct may be meant to hold an address.
   parameter.set_takes_buffer(address_sized &&
                              (!number || (type.scalar && number->integral())));
 }

@@ -111,7 +111,7 @@ std::string_view ExpressionPrelude(v1::Api api) {
 }
 
 std::string Portable(v1::Api api, std::string_view expression) {
-  // The line break ends a comment.
+  // The line break ends any trailing comment in the user's expression.
   return absl::StrCat(
       "(", kExpressionDialects[IndexOf(api)].rewrite(expression), "\n)");
 }

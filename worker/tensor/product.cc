@@ -197,7 +197,7 @@ void Product::Run(Step& step) const {
                      std::min(shape[1], shape[2]) > 64 &&
                      tiles_of(128) >= kBusyGroups;
   const int tile = large ? 128 : 64;
-  // A long depth is split to fill the device, or to keep loops short.
+  // Split a long inner dimension, to fill the device or to keep loops short.
   int64_t span = std::max<int64_t>(
       512,
       CeilDiv(depth, std::max<int64_t>(2 * kBusyGroups / tiles_of(tile), 1)));

@@ -128,7 +128,7 @@ absl::Status PlanMean(Call& call) {
   const Dtype dtype = Floating(given);
   ABSL_ASSIGN_OR_RETURN(const Reduction r, PrepareReduction(call, dtype));
   Step& step = call.step();
-  // Large integers that cancel would leave nothing of small ones in float32.
+  // Avoid float32 for integers: large ones that cancel would swamp the rest.
   if (given == dtype || given == v1::DTYPE_INT64) {
     const bool wide = given != dtype && HasFeature(call.device(), "float64");
     Average(step, Along(r.input, r.output, kAdd,

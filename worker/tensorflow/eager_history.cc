@@ -22,7 +22,7 @@ namespace {
 using internal::v1::TfAttr;
 using internal::v1::TfCall;
 
-// The first two keep the state small enough for a row of the catalog.
+// The first two limits keep the state small enough for a row of the catalog.
 constexpr size_t kMaxKernels = 16384;
 constexpr uint64_t kMaxLoggedBytes = kMiB;
 constexpr absl::Duration kMaxReplayTime = absl::Seconds(10);
@@ -78,7 +78,7 @@ absl::Status Replay(const std::map<std::string, uint64_t>& calls,
       input.mutable_data()->append(input.zeros(), '\0');
     }
     for (uint64_t i = 0; i < times; ++i) {
-      // What failed before fails again. Only the process's death matters.
+      // A failed call fails again. Only the process's death matters.
       absl::Status status = executor(call).status();
       if (absl::IsAborted(status)) return status;
     }

@@ -79,7 +79,7 @@ bool IsRandom(const internal::v1::TfOperation& operation) {
 }
 
 Effects EffectsOfRandom(const TfNode& node) {
-  // A function's placeholder may stand for any seed.
+  // In a function, a seed may be a placeholder, which counts as set.
   const auto is_set = [&](std::string_view name) {
     const auto seed = node.attrs().find(name);
     return seed != node.attrs().end() &&

@@ -15,7 +15,7 @@ namespace farshore::model {
 inline constexpr std::string_view kGraphFile = "saved_model.pb";
 // What the names of the variables' files start with.
 inline constexpr std::string_view kVariables = "variables/variables";
-// These two are only in checkpoints. See TfRunLog.
+// Only checkpoints have the run log and the initial variables. See TfRunLog.
 inline constexpr std::string_view kRunLogFile = "runs";
 inline constexpr std::string_view kInitialFolder = "initial/";
 

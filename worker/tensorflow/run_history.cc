@@ -12,7 +12,7 @@ namespace {
 // Beside its own bytes, what a logged run takes in memory.
 constexpr uint64_t kRunOverheadBytes = 256;
 
-// A run that failed is replayed too, since it may have got part of the way.
+// 0 for a failed run, which is replayed too, since it may have had effects.
 uint64_t ChecksumOf(const RunHistory::Outputs& outputs) {
   if (!outputs.ok()) return 0;
   Checksum sum;

@@ -199,7 +199,7 @@ absl::StatusOr<Values> SavedModel::Run(const v1::ModelRun& op, Values inputs,
   }
   Effects effects = 0;
   for (const v1::NamedTensor& output : named.outputs()) {
-    // A C string ends at its first zero.
+    // Check the name as TensorFlow's C API will see it: up to the first NUL.
     const std::string name(output.name(), 0, output.name().find('\0'));
     if (std::ranges::binary_search(inspection_.guarded_nodes(), NodeIn(name),
                                    std::less<std::string_view>())) {

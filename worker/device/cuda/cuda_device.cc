@@ -155,8 +155,7 @@ class CudaDevice final : public Device {
     cu_.cuCtxSetCurrent(context_);
     const absl::Time start = MonotonicNow();
     while (!Reached(fence_value)) {
-      // Oversleeping costs at most a small share of the time that the work
-      // took.
+      // Sleeping for 1/32 of the time waited so far bounds the added latency.
       const absl::Duration waited = MonotonicNow() - start;
       absl::SleepFor(std::clamp(waited / 32, absl::Microseconds(20),
                                 absl::Milliseconds(1)));

@@ -93,7 +93,7 @@ class CudaTexture final : public Texture {
   CUstream stream_;
   const TextureSpec spec_;
   CUarray array_ = nullptr;
-  // Or a CUsurfObject, which is the same type.
+  // A writable texture has a CUsurfObject instead, which is the same type.
   CUtexObject object_ = 0;
 };
 

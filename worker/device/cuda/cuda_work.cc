@@ -75,7 +75,7 @@ absl::StatusOr<std::unique_ptr<Program>> CudaProgram::Load(
                              compiled.entry().c_str()),
       absl::StrCat("the program has no entry point ", Quoted(compiled.entry())),
       v1::ERROR_REASON_COMPILE_FAILED));
-  // The driver would put this off until the first launch, which may be timed.
+  // Load at once, or the first launch, which may be timed, would pay for it.
   ABSL_RETURN_IF_ERROR(cu.Check(cu.cuFuncLoad(program->function_),
                                 "loading the kernel",
                                 v1::ERROR_REASON_COMPILE_FAILED));

@@ -153,7 +153,7 @@ class FixedAllocator final : public CudaAllocator {
   }
 
   void Trim() override {
-    // The driver unmaps only what it has seen the stream finish with.
+    // The driver unmaps a page only once it has seen the stream finish with it.
     cu_.cuStreamSynchronize(stream_);
     pages_.UnmapUnused();
   }

@@ -24,7 +24,7 @@ class GuardWriter {
               spv::ExecutionModel::GLCompute) {
         entry_ = words[1];
       }
-      // A module may declare each of these only once.
+      // A module may declare each scalar type only once, so reuse the module's.
       if (op == Op::OpTypeBool) bool_ = words[0];
       if (op == Op::OpTypeInt && words[1] == 32 && words[2] == 0)
         uint_ = words[0];

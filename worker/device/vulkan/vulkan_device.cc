@@ -87,15 +87,9 @@ class VulkanDevice final : public Device {
   absl::Status Read(const Range& from, char* to) override {
     return queue_->Read(from, to);
   }
-  void SignalFence(uint64_t fence_value) override {
-    queue_->SignalFence(fence_value);
-  }
-  bool Reached(uint64_t fence_value) override {
-    return queue_->Reached(fence_value);
-  }
-  absl::Status Wait(uint64_t fence_value) override {
-    return queue_->Wait(fence_value);
-  }
+  void SignalFence(uint64_t value) override { queue_->SignalFence(value); }
+  bool Reached(uint64_t value) override { return queue_->Reached(value); }
+  absl::Status Wait(uint64_t value) override { return queue_->Wait(value); }
   void Trim() override { queue_->Trim(); }
 
  private:

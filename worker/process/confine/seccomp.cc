@@ -65,7 +65,7 @@ class CallFilter {
       : filter_(seccomp_init(otherwise), seccomp_release) {
     Note(seccomp_attr_set(filter_.get(), SCMP_FLTATR_ACT_BADARCH,
                           SCMP_ACT_ERRNO(ENOSYS)));
-    // A binary tree, in place of a list.
+    // Compile the rules to a binary tree instead of a linear list.
     Note(seccomp_attr_set(filter_.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2));
   }
 
@@ -95,7 +95,7 @@ class CallFilter {
 
 absl::Status AllowKnownCalls() {
   CallFilter filter(SCMP_ACT_ERRNO(EPERM));
-  // CUDA looks for a daemon, and this is how it learns that there is none.
+  // CUDA looks for a daemon, and ENOENT tells it that there is none.
   filter.Add(SCMP_ACT_ERRNO(ENOENT), SYS_connect);
   // Threads only. The C library falls back from clone3, whose flags a filter
   // cannot see.
@@ -126,7 +126,7 @@ absl::Status AllowKnownCalls() {
 // values of an argument. If both deny a call, the later filter's error wins.
 absl::Status DenyExceptions() {
   CallFilter filter(SCMP_ACT_ALLOW);
-  // These have the kernel send a signal, or type into the worker's terminal.
+  // These would make the kernel signal a process, or type into a terminal.
   for (const uint32_t command : {F_SETOWN, F_SETOWN_EX}) {
     filter.Add(SCMP_ACT_ERRNO(EPERM), SYS_fcntl, {Is(1, command)});
   }
