@@ -4,7 +4,6 @@
 #include <cstring>
 #include <optional>
 #include <string_view>
-#include <vector>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"

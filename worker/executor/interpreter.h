@@ -1,7 +1,6 @@
 #ifndef FARSHORE_WORKER_EXECUTOR_INTERPRETER_H_
 #define FARSHORE_WORKER_EXECUTOR_INTERPRETER_H_
 
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>

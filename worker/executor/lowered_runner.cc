@@ -1,6 +1,5 @@
 #include "worker/executor/lowered_runner.h"
 
-#include <array>
 #include <utility>
 
 #include "absl/status/status_macros.h"

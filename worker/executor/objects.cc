@@ -1,7 +1,6 @@
 #include "worker/executor/objects.h"
 
 #include <algorithm>
-#include <cstring>
 #include <string>
 
 #include "absl/container/flat_hash_set.h"

@@ -1,6 +1,5 @@
 #include "worker/executor/recorded_graph.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "absl/memory/memory.h"

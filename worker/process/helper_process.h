@@ -1,7 +1,6 @@
 #ifndef FARSHORE_WORKER_PROCESS_HELPER_PROCESS_H_
 #define FARSHORE_WORKER_PROCESS_HELPER_PROCESS_H_
 
-#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <memory>
 #include <utility>
-#include <vector>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"

@@ -1,7 +1,6 @@
 #include "worker/session/batch_history.h"
 
 #include <algorithm>
-#include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"

@@ -2,7 +2,6 @@
 #define FARSHORE_WORKER_SESSION_GRAPH_CHECKER_H_
 
 #include <array>
-#include <cstddef>
 #include <cstdint>
 #include <vector>
 

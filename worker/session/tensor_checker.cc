@@ -5,7 +5,6 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "common/names.h"
 #include "common/text.h"
 #include "protocol/limits.h"
 #include "protocol/op_fields.h"

@@ -1,7 +1,6 @@
 // Convolutions and their gradients.
 
 #include <array>
-#include <utility>
 
 #include "absl/status/status_macros.h"
 #include "worker/tensor/patterns.h"

@@ -4,9 +4,7 @@
 #include <array>
 
 #include "absl/algorithm/container.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 #include "protocol/errors.h"
 
 namespace farshore::tensor {

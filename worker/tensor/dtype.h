@@ -2,7 +2,6 @@
 #define FARSHORE_WORKER_TENSOR_DTYPE_H_
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>

@@ -1,7 +1,5 @@
 #include "worker/tensor/fusion.h"
 
-#include <utility>
-
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"

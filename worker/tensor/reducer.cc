@@ -1,7 +1,6 @@
 #include "worker/tensor/reducer.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <string>
 #include <vector>

@@ -1,6 +1,5 @@
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "worker/tensor/patterns.h"
 
 namespace farshore::tensor {

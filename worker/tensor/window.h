@@ -1,7 +1,6 @@
 #ifndef FARSHORE_WORKER_TENSOR_WINDOW_H_
 #define FARSHORE_WORKER_TENSOR_WINDOW_H_
 
-#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>

@@ -1,7 +1,6 @@
 #ifndef FARSHORE_WORKER_DEVICE_CUDA_CUDA_MEMORY_H_
 #define FARSHORE_WORKER_DEVICE_CUDA_CUDA_MEMORY_H_
 
-#include <cstdint>
 #include <memory>
 
 #include "absl/status/statusor.h"
