@@ -7,8 +7,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "worker/compile/compile.h"
-#include "worker/compile/spirv_rules.h"
 #include "worker/signature/reflection.h"
+#include "worker/signature/spirv_module.h"
 
 namespace farshore {
 

@@ -84,6 +84,12 @@ class SpirvModule {
   absl::node_hash_map<uint32_t, Definition> ids_;
 };
 
+// The one rule of Vulkan's that naga's output breaks: it gives a type in
+// workgroup memory the offsets and strides that it would have in a buffer.
+// Drivers ignore them there.
+inline constexpr std::string_view kWorkgroupLayoutRule =
+    "VUID-StandaloneSpirv-None-10684";
+
 }  // namespace farshore
 
 #endif  // FARSHORE_WORKER_SIGNATURE_SPIRV_MODULE_H_

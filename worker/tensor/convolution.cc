@@ -4,7 +4,6 @@
 
 #include "absl/status/status_macros.h"
 #include "worker/tensor/patterns.h"
-#include "worker/tensor/product.h"
 #include "worker/tensor/window.h"
 
 namespace farshore::tensor {

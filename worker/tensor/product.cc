@@ -1,5 +1,3 @@
-#include "worker/tensor/product.h"
-
 #include <algorithm>
 #include <array>
 

@@ -11,9 +11,7 @@
 #include "protocol/limits.h"
 #include "worker/device/backends.h"
 #include "worker/device/cuda/cublas.h"
-#include "worker/device/cuda/cuda_graph.h"
 #include "worker/device/cuda/cuda_memory.h"
-#include "worker/device/cuda/cuda_texture.h"
 #include "worker/device/cuda/cuda_work.h"
 
 namespace farshore {

@@ -1,5 +1,3 @@
-#include "worker/device/cuda/cuda_graph.h"
-
 #include <cstdint>
 #include <vector>
 

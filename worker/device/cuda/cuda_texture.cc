@@ -1,5 +1,3 @@
-#include "worker/device/cuda/cuda_texture.h"
-
 #include <array>
 #include <string>
 

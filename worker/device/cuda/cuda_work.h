@@ -7,6 +7,7 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -54,6 +55,16 @@ class CudaProgram final : public Program {
 };
 
 absl::Status Enqueue(const CudaDriver& cu, CUstream stream, const Work& work);
+
+// Captures `work` on the idle stream `capture`, as a graph that runs on
+// `stream`.
+absl::StatusOr<std::unique_ptr<Graph>> RecordCudaGraph(
+    const CudaDriver& cu, CUstream capture, CUstream stream,
+    std::span<const Work> work, std::span<const v1::GraphOrder> orders);
+
+// The texture's copies are queued on `stream`.
+absl::StatusOr<std::unique_ptr<Texture>> CreateCudaTexture(
+    const CudaDriver& cu, CUstream stream, const TextureSpec& spec);
 
 }  // namespace farshore
 

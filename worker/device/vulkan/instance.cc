@@ -14,8 +14,8 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
 #include "protocol/errors.h"
-#include "worker/compile/spirv_rules.h"
 #include "worker/device/vulkan/physical_device.h"
+#include "worker/signature/spirv_module.h"
 
 namespace farshore {
 namespace {
