@@ -17,9 +17,12 @@
 #include "protocol/requests.h"
 #include "worker/session/exports.h"
 #include "worker/session/graph_checker.h"
+#include "worker/tensor/tensor.h"
 
 namespace farshore {
 namespace {
+
+using tensor::InvalidOp;
 
 // Upper bounds on what a result takes in a reply, apart from its data.
 constexpr uint64_t kSmallResultBytes = 32;
@@ -159,7 +162,7 @@ class BatchChecker {
       case v1::Op::kModelFree:
         return CheckHandles(op.model_free(), description);
     }
-    return Failure(v1::ERROR_REASON_INVALID_REQUEST, "the operation is empty");
+    return InvalidOp("the operation is empty");
   }
 
   // For an operation whose only effect is to create or free handles.
@@ -241,16 +244,15 @@ class BatchChecker {
     ABSL_RETURN_IF_ERROR(CheckKnown(op));
     if (op.bulk() != 0) {
       if (op.has_content()) {
-        return Failure(v1::ERROR_REASON_INVALID_REQUEST,
-                       "a copy has content or a bulk id, not both");
+        return InvalidOp("a copy has content or a bulk id, not both");
       }
       ABSL_RETURN_IF_ERROR(UseBulkId(op.bulk()));
       return CheckTransfer(op.buffer(), op.offset(), SizeIn(op));
     }
     ABSL_ASSIGN_OR_RETURN(const uint64_t size, SizeOf(op.content()));
     if (op.has_size() && op.size() != size) {
-      return Failure(v1::ERROR_REASON_INVALID_REQUEST, "size is ", op.size(),
-                     ", and the content has ", size, " bytes");
+      return InvalidOp("size is ", op.size(), ", and the content has ", size,
+                       " bytes");
     }
     return IsBlob(op.content())
                ? CheckTransfer(op.buffer(), op.offset(), size)
@@ -260,8 +262,7 @@ class BatchChecker {
   absl::Status Check(const v1::CopyOut& op) {
     ABSL_RETURN_IF_ERROR(CheckKnown(op));
     if (op.to_blob() && op.bulk() != 0) {
-      return Failure(v1::ERROR_REASON_INVALID_REQUEST,
-                     "a copy has to_blob or a bulk id, not both");
+      return InvalidOp("a copy has to_blob or a bulk id, not both");
     }
     if (op.to_blob() || op.bulk() != 0) {
       ABSL_RETURN_IF_ERROR(op.to_blob() ? AddResult(kNamedResultBytes)
@@ -293,8 +294,7 @@ class BatchChecker {
               ? !IsMacroName(name)
               : name.empty() ||
                     name.find_first_of("= \n") != std::string::npos) {
-        return Failure(v1::ERROR_REASON_INVALID_REQUEST, Quoted(name),
-                       " is not a macro's name");
+        return InvalidOp(Quoted(name), " is not a macro's name");
       }
     }
     ABSL_RETURN_IF_ERROR(
@@ -308,26 +308,24 @@ class BatchChecker {
       const auto name = [](std::string* out, int language) {
         *out += NameOf(static_cast<v1::Language>(language));
       };
-      return Failure(v1::ERROR_REASON_INVALID_REQUEST, "this device takes ",
-                     absl::StrJoin(device.languages(), ", ", name), ", not ",
-                     NameOf(op.language()));
+      return InvalidOp("this device takes ",
+                       absl::StrJoin(device.languages(), ", ", name), ", not ",
+                       NameOf(op.language()));
     }
     if (op.entry().empty() && BackendOf(op.language()).default_entry.empty()) {
-      return Failure(v1::ERROR_REASON_INVALID_REQUEST,
-                     "entry must name the kernel");
+      return InvalidOp("entry must name the kernel");
     }
     if (op.language() == v1::LANGUAGE_WGSL ||
         op.language() == v1::LANGUAGE_SPIRV) {
       if (op.options().empty() && op.headers().empty()) return absl::OkStatus();
-      return Failure(v1::ERROR_REASON_INVALID_REQUEST, NameOf(op.language()),
-                     " takes no options or headers");
+      return InvalidOp(NameOf(op.language()), " takes no options or headers");
     }
     const bool is_source =
         op.language() == BackendOf(op.language()).source_language();
     if (!is_source && !(op.options().empty() && op.defines().empty() &&
                         op.headers().empty())) {
-      return Failure(v1::ERROR_REASON_INVALID_REQUEST, NameOf(op.language()),
-                     " takes no options, defines or headers");
+      return InvalidOp(NameOf(op.language()),
+                       " takes no options, defines or headers");
     }
     return absl::OkStatus();
   }
@@ -370,8 +368,7 @@ class BatchChecker {
   absl::StatusOr<uint64_t> SizeOf(const v1::Content& content) const {
     ABSL_RETURN_IF_ERROR(CheckKnown(content));
     if (content.source_case() == v1::Content::SOURCE_NOT_SET) {
-      return Failure(v1::ERROR_REASON_INVALID_REQUEST,
-                     "content needs one of data, text, digest and manifest");
+      return InvalidOp("content needs one of data, text, digest and manifest");
     }
     return context_.contents.SizeOf(content);
   }
@@ -387,13 +384,11 @@ class BatchChecker {
 
   absl::Status UseBulkId(uint64_t id) {
     if (batch_.sequence() == 0) {
-      return Failure(v1::ERROR_REASON_INVALID_REQUEST,
-                     "a bulk copy needs a batch with a sequence number");
+      return InvalidOp("a bulk copy needs a batch with a sequence number");
     }
     if (id <= verdict_.last_bulk) {
-      return Failure(v1::ERROR_REASON_INVALID_REQUEST, "bulk id ", id,
-                     " is used up; the next must be above ",
-                     verdict_.last_bulk);
+      return InvalidOp("bulk id ", id, " is used up; the next must be above ",
+                       verdict_.last_bulk);
     }
     verdict_.last_bulk = id;
     return absl::OkStatus();

@@ -9,19 +9,16 @@
 #include "protocol/errors.h"
 #include "protocol/limits.h"
 #include "protocol/op_fields.h"
+#include "worker/tensor/tensor.h"
 
 namespace farshore {
 namespace {
 
+using tensor::InvalidOp;
 using ParameterKind = GraphShape::Kind;
 using Transfers = absl::flat_hash_map<uint32_t, GraphShape::Transfer>;
 // The fields that parameters are bound to, as (op, field, argument index).
 using Places = absl::flat_hash_set<std::tuple<uint32_t, int, uint32_t>>;
-
-template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return Failure(v1::ERROR_REASON_INVALID_REQUEST, parts...);
-}
 
 absl::Status CheckStep(const WorkChecker& work, const v1::Op& op,
                        uint32_t index, Transfers& transfers) {
@@ -40,14 +37,14 @@ absl::Status CheckStep(const WorkChecker& work, const v1::Op& op,
   // TensorChecker checks reductions.
   if (op.has_reduce()) return absl::OkStatus();
   if (!op.has_program_exec()) {
-    return Invalid(
+    return InvalidOp(
         "a graph holds only fills, device copies, launches and reductions");
   }
   if (std::ranges::any_of(op.program_exec().args(), &v1::Arg::has_texture)) {
-    return Invalid("a graph's launch takes a texture only as its buffer");
+    return InvalidOp("a graph's launch takes a texture only as its buffer");
   }
   if (op.program_exec().timed() || op.program_exec().flush_cache()) {
-    return Invalid("timed and flush_cache belong on the graph's run");
+    return InvalidOp("timed and flush_cache belong on the graph's run");
   }
   return work.CheckLaunch(op.program_exec());
 }
@@ -57,13 +54,13 @@ absl::StatusOr<GraphShape::Parameter> ParameterFor(
     const v1::GraphRecord& record, const v1::GraphSlot& slot) {
   ABSL_RETURN_IF_ERROR(CheckKnown(slot));
   if (std::cmp_greater_equal(slot.op(), record.ops_size())) {
-    return Invalid("the graph has no op ", slot.op());
+    return InvalidOp("the graph has no op ", slot.op());
   }
   const v1::Op& op = record.ops(static_cast<int>(slot.op()));
   if (!op.has_program_exec()) {
     if (op.has_reduce() || !slot.has_arg() ||
         slot.arg() > (op.has_buffer_copy() ? 1 : 0)) {
-      return Invalid("op ", slot.op(), " has no such field");
+      return InvalidOp("op ", slot.op(), " has no such field");
     }
     return GraphShape::Parameter{.moves = {{slot.op(), slot.arg()}}};
   }
@@ -74,7 +71,7 @@ absl::StatusOr<GraphShape::Parameter> ParameterFor(
   }
   if (!slot.has_arg() ||
       std::cmp_greater_equal(slot.arg(), op.program_exec().args_size())) {
-    return Invalid("op ", slot.op(), " has no such field");
+    return InvalidOp("op ", slot.op(), " has no such field");
   }
   const v1::Arg& arg = op.program_exec().args(static_cast<int>(slot.arg()));
   return GraphShape::Parameter{.kind = arg.has_buffer()
@@ -92,14 +89,14 @@ absl::StatusOr<GraphShape::Parameter> CheckParameter(
     ABSL_ASSIGN_OR_RETURN(const GraphShape::Parameter one,
                           ParameterFor(record, slot));
     if (!taken.emplace(slot.op(), slot.field_case(), slot.arg()).second) {
-      return Invalid("a field of op ", slot.op(), " is named twice");
+      return InvalidOp("a field of op ", slot.op(), " is named twice");
     }
     if (!all) all = {.kind = one.kind};
-    if (one.kind != all->kind) return Invalid("its slots differ in kind");
+    if (one.kind != all->kind) return InvalidOp("its slots differ in kind");
     all->feeds_launch |= one.feeds_launch;
     all->moves.insert(all->moves.end(), one.moves.begin(), one.moves.end());
   }
-  if (!all) return Invalid("it has no slots");
+  if (!all) return InvalidOp("it has no slots");
   return *std::move(all);
 }
 
@@ -109,13 +106,13 @@ absl::Status CheckOrders(const v1::GraphRecord& record) {
     ABSL_RETURN_IF_ERROR(CheckKnown(order));
     if (order.op() < least ||
         std::cmp_greater_equal(order.op(), record.ops_size())) {
-      return Invalid(
+      return InvalidOp(
           "orders must name the graph's ops in rising order, and has ",
           order.op());
     }
     for (const uint32_t earlier : order.after()) {
       if (earlier >= order.op())
-        return Invalid("op ", order.op(), " cannot run after op ", earlier);
+        return InvalidOp("op ", order.op(), " cannot run after op ", earlier);
     }
     least = order.op() + 1;
   }
@@ -130,16 +127,16 @@ absl::Status CheckValue(const WorkChecker& work, const GraphShape& shape,
   if (parameter.kind == ParameterKind::kGroups ||
       parameter.kind == ParameterKind::kThreads) {
     const auto sizes = SizesOf(value);
-    if (!sizes) return Invalid("it takes sizes, not an arg");
+    if (!sizes) return InvalidOp("it takes sizes, not an arg");
     return parameter.kind == ParameterKind::kGroups ? work.CheckGroups(*sizes)
                                                     : work.CheckThreads(*sizes);
   }
   const v1::Arg& arg = value.arg();
   if (!value.sizes().empty() || arg.has_texture() ||
       arg.has_buffer() != (parameter.kind == ParameterKind::kBuffer)) {
-    return Invalid("it takes ", parameter.kind == ParameterKind::kBuffer
-                                    ? "a buffer"
-                                    : "a scalar");
+    return InvalidOp("it takes ", parameter.kind == ParameterKind::kBuffer
+                                      ? "a buffer"
+                                      : "a scalar");
   }
   ABSL_RETURN_IF_ERROR(parameter.feeds_launch ? work.CheckArg(arg)
                                               : CheckKnown(arg));
@@ -194,10 +191,10 @@ absl::Status CheckGraphRun(const WorkChecker& work, const GraphShape& shape,
   absl::flat_hash_set<uint32_t> given;
   for (const v1::GraphValue& value : run.values()) {
     if (value.parameter() >= shape.parameters.size()) {
-      return Invalid("the graph has no parameter ", value.parameter());
+      return InvalidOp("the graph has no parameter ", value.parameter());
     }
     if (!given.insert(value.parameter()).second) {
-      return Invalid("parameter ", value.parameter(), " has two values");
+      return InvalidOp("parameter ", value.parameter(), " has two values");
     }
     if (absl::Status status = CheckValue(work, shape, value, moved);
         !status.ok()) {

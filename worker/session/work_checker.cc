@@ -10,15 +10,18 @@
 #include "protocol/limits.h"
 #include "protocol/op_fields.h"
 #include "protocol/version.h"
+#include "worker/tensor/tensor.h"
 
 namespace farshore {
 namespace {
 
+using tensor::InvalidOp;
+
 absl::Status CheckSizes(std::string_view field, WorkChecker::Sizes sizes,
                         WorkChecker::Sizes limits) {
   if (sizes.size() > 3) {
-    return Failure(v1::ERROR_REASON_INVALID_REQUEST, field, " has ",
-                   sizes.size(), " dimensions, and may have 3");
+    return InvalidOp(field, " has ", sizes.size(),
+                     " dimensions, and may have 3");
   }
   for (size_t i = 0; i < sizes.size(); ++i) {
     if (sizes[i] <= limits[i]) continue;
@@ -32,9 +35,8 @@ absl::Status CheckSizes(std::string_view field, WorkChecker::Sizes sizes,
 }  // namespace
 
 absl::Status UnknownField(const google::protobuf::Message& message) {
-  return Failure(
-      v1::ERROR_REASON_INVALID_REQUEST, message.GetDescriptor()->name(),
-      " has the unknown field ",
+  return InvalidOp(
+      message.GetDescriptor()->name(), " has the unknown field ",
       message.GetReflection()->GetUnknownFields(message).field(0).number(),
       "; this server is Farshore ", Version());
 }
@@ -63,8 +65,8 @@ absl::StatusOr<Region> WorkChecker::CheckFill(
   ABSL_RETURN_IF_ERROR(CheckKnown(fill));
   const uint32_t pattern_size = PatternSize(fill);
   if (pattern_size == 3 || pattern_size > 4) {
-    return Failure(v1::ERROR_REASON_INVALID_REQUEST,
-                   "a fill's pattern has 1, 2 or 4 bytes, not ", pattern_size);
+    return InvalidOp("a fill's pattern has 1, 2 or 4 bytes, not ",
+                     pattern_size);
   }
   ABSL_ASSIGN_OR_RETURN(const Region region,
                         Resolve(fill.buffer(), fill.offset(), SizeIn(fill)));
@@ -77,10 +79,9 @@ absl::Status WorkChecker::CheckFillAlignment(const Region& region,
   if (region.offset % pattern_size == 0 && region.size % pattern_size == 0) {
     return absl::OkStatus();
   }
-  return Failure(v1::ERROR_REASON_INVALID_REQUEST, "a fill of ", region.size,
-                 " bytes at ", region.offset,
-                 " in its allocation is not in multiples of its pattern's ",
-                 pattern_size);
+  return InvalidOp("a fill of ", region.size, " bytes at ", region.offset,
+                   " in its allocation is not in multiples of its pattern's ",
+                   pattern_size);
 }
 
 absl::StatusOr<std::array<Region, 2>> WorkChecker::CheckCopy(
@@ -101,9 +102,8 @@ absl::Status WorkChecker::CheckDisjoint(const Region& a, const Region& b) {
       b.offset + b.size <= a.offset) {
     return absl::OkStatus();
   }
-  return Failure(v1::ERROR_REASON_INVALID_REQUEST,
-                 "the copy's ranges overlap: ", a.size, " bytes at ", a.offset,
-                 " and at ", b.offset, " in one allocation");
+  return InvalidOp("the copy's ranges overlap: ", a.size, " bytes at ",
+                   a.offset, " and at ", b.offset, " in one allocation");
 }
 
 absl::Status WorkChecker::CheckWhole(const Region& region,
@@ -111,9 +111,8 @@ absl::Status WorkChecker::CheckWhole(const Region& region,
   if (region.offset % element_size == 0 && region.size % element_size == 0) {
     return absl::OkStatus();
   }
-  return Failure(v1::ERROR_REASON_INVALID_REQUEST, "a range of ", region.size,
-                 " bytes at ", region.offset,
-                 " in its allocation is not in multiples of ", element_size);
+  return InvalidOp("a range of ", region.size, " bytes at ", region.offset,
+                   " in its allocation is not in multiples of ", element_size);
 }
 
 absl::StatusOr<TextureFormat> WorkChecker::CheckTexture(
@@ -122,9 +121,8 @@ absl::StatusOr<TextureFormat> WorkChecker::CheckTexture(
   const std::optional<TextureFormat> format =
       TextureFormat::Parse(texture.format());
   if (!format) {
-    return Failure(v1::ERROR_REASON_INVALID_REQUEST,
-                   "there is no texture format ", Quoted(texture.format()),
-                   "; some are r32float, rgba8unorm and rg16uint");
+    return InvalidOp("there is no texture format ", Quoted(texture.format()),
+                     "; some are r32float, rgba8unorm and rg16uint");
   }
   const auto [least, most] = std::minmax({texture.width(), texture.height()});
   if (least == 0 || most > kMaxTextureSide) {
@@ -148,8 +146,7 @@ absl::Status WorkChecker::CheckLaunch(const v1::ProgramExec& launch) const {
   const v1::DeviceLimits& limits = device_.limits();
   if (launch.shared_memory() > 0 &&
       !BackendOf(device_.api()).has_dynamic_shared_memory) {
-    return Failure(v1::ERROR_REASON_INVALID_REQUEST,
-                   "shared_memory is for CUDA; a shader declares its own");
+    return InvalidOp("shared_memory is for CUDA; a shader declares its own");
   }
   if (launch.shared_memory() > limits.max_shared_memory()) {
     return Failure(v1::ERROR_REASON_LIMIT_EXCEEDED, "shared_memory is ",
@@ -174,26 +171,23 @@ absl::Status WorkChecker::CheckLaunch(const v1::ProgramExec& launch) const {
 absl::Status WorkChecker::CheckArg(const v1::Arg& arg) const {
   ABSL_RETURN_IF_ERROR(CheckKnown(arg));
   if (arg.value_case() == v1::Arg::VALUE_NOT_SET) {
-    return Failure(v1::ERROR_REASON_INVALID_REQUEST, "it has no value");
+    return InvalidOp("it has no value");
   }
   if (arg.has_texture()) {
     ABSL_RETURN_IF_ERROR(CheckKnown(arg.texture()));
     ABSL_ASSIGN_OR_RETURN(const TextureFormat format,
                           CheckTexture(arg.texture().texture()));
     if (arg.texture().linear() && format.loads() != "float") {
-      return Failure(v1::ERROR_REASON_INVALID_REQUEST,
-                     "a texture of integers cannot be sampled linearly");
+      return InvalidOp("a texture of integers cannot be sampled linearly");
     }
   }
   if (arg.dtype() != v1::DTYPE_UNSPECIFIED && !arg.has_buffer() &&
       !arg.has_raw()) {
-    return Failure(v1::ERROR_REASON_INVALID_REQUEST,
-                   "only a buffer or a raw has a dtype");
+    return InvalidOp("only a buffer or a raw has a dtype");
   }
   if (!arg.has_buffer()) {
     if (arg.offset() == 0 && !arg.has_size()) return absl::OkStatus();
-    return Failure(v1::ERROR_REASON_INVALID_REQUEST,
-                   "only a buffer has an offset or a size");
+    return InvalidOp("only a buffer has an offset or a size");
   }
   ABSL_ASSIGN_OR_RETURN(const Region region, Resolve(arg));
   const v1::DeviceLimits& limits = device_.limits();
@@ -221,7 +215,7 @@ absl::Status WorkChecker::CheckThreads(Sizes threads) const {
   uint64_t total = 1;
   for (uint32_t size : threads) total *= size;
   if (total == 0) {
-    return Failure(v1::ERROR_REASON_INVALID_REQUEST, "threads has a 0");
+    return InvalidOp("threads has a 0");
   }
   if (total > device_.limits().max_threads_per_group()) {
     return Failure(v1::ERROR_REASON_LIMIT_EXCEEDED, "threads comes to ", total,
