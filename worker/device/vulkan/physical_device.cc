@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <glslang/SPIRV/spirv.hpp11>
+#include <map>
 #include <string_view>
 #include <utility>
 
@@ -67,96 +68,78 @@ bool PhysicalDevice::Supports(uint32_t capability) const {
   const auto subgroups = [&](VkSubgroupFeatureFlags flag) {
     return (properties11_.subgroupSupportedOperations & flag) != 0;
   };
+  const VkPhysicalDeviceFeatures& core = features_.features;
   const VkPhysicalDeviceVulkan12Properties& floats = properties12_;
-  switch (static_cast<Capability>(capability)) {
-    case Capability::Matrix:
-    case Capability::Shader:
-    case Capability::DeviceGroup:
-    case Capability::ImageQuery:
-    case Capability::StorageImageExtendedFormats:
-      return true;
-    case Capability::ImageGatherExtended:
-      return features_.features.shaderImageGatherExtended;
-    case Capability::StorageImageReadWithoutFormat:
-      return features_.features.shaderStorageImageReadWithoutFormat;
-    case Capability::StorageImageWriteWithoutFormat:
-      return features_.features.shaderStorageImageWriteWithoutFormat;
-    case Capability::Float16:
-      return features12_.shaderFloat16;
-    case Capability::Float64:
-      return features_.features.shaderFloat64;
-    case Capability::Int8:
-      return features12_.shaderInt8;
-    case Capability::Int16:
-      return features_.features.shaderInt16;
-    case Capability::Int64:
-      return features_.features.shaderInt64;
-    case Capability::Int64Atomics:
-      return features12_.shaderBufferInt64Atomics;
-    case Capability::AtomicFloat32AddEXT:
-      return atomic_float_.shaderBufferFloat32AtomicAdd;
-    case Capability::AtomicFloat64AddEXT:
-      return atomic_float_.shaderBufferFloat64AtomicAdd;
-    case Capability::StorageBuffer8BitAccess:
-      return features12_.storageBuffer8BitAccess;
-    case Capability::UniformAndStorageBuffer8BitAccess:
-      return features12_.uniformAndStorageBuffer8BitAccess;
-    case Capability::StoragePushConstant8:
-      return features12_.storagePushConstant8;
-    case Capability::StorageBuffer16BitAccess:
-      return features11_.storageBuffer16BitAccess;
-    case Capability::UniformAndStorageBuffer16BitAccess:
-      return features11_.uniformAndStorageBuffer16BitAccess;
-    case Capability::StoragePushConstant16:
-      return features11_.storagePushConstant16;
-    case Capability::VariablePointers:
-      return features11_.variablePointers;
-    case Capability::VariablePointersStorageBuffer:
-      return features11_.variablePointersStorageBuffer;
-    case Capability::PhysicalStorageBufferAddresses:
-      return features12_.bufferDeviceAddress;
-    case Capability::VulkanMemoryModel:
-      return features12_.vulkanMemoryModel;
-    case Capability::VulkanMemoryModelDeviceScope:
-      return features12_.vulkanMemoryModelDeviceScope;
-    case Capability::DotProduct:
-    case Capability::DotProductInputAll:
-    case Capability::DotProductInput4x8Bit:
-    case Capability::DotProductInput4x8BitPacked:
-      return features13_.shaderIntegerDotProduct;
-    case Capability::DenormPreserve:
-      return floats.shaderDenormPreserveFloat32;
-    case Capability::DenormFlushToZero:
-      return floats.shaderDenormFlushToZeroFloat32;
-    case Capability::SignedZeroInfNanPreserve:
-      return floats.shaderSignedZeroInfNanPreserveFloat32;
-    case Capability::RoundingModeRTE:
-      return floats.shaderRoundingModeRTEFloat32;
-    case Capability::RoundingModeRTZ:
-      return floats.shaderRoundingModeRTZFloat32;
-    case Capability::GroupNonUniform:
-      return subgroups(VK_SUBGROUP_FEATURE_BASIC_BIT);
-    case Capability::GroupNonUniformVote:
-      return subgroups(VK_SUBGROUP_FEATURE_VOTE_BIT);
-    case Capability::GroupNonUniformArithmetic:
-      return subgroups(VK_SUBGROUP_FEATURE_ARITHMETIC_BIT);
-    case Capability::GroupNonUniformBallot:
-      return subgroups(VK_SUBGROUP_FEATURE_BALLOT_BIT);
-    case Capability::GroupNonUniformShuffle:
-      return subgroups(VK_SUBGROUP_FEATURE_SHUFFLE_BIT);
-    case Capability::GroupNonUniformShuffleRelative:
-      return subgroups(VK_SUBGROUP_FEATURE_SHUFFLE_RELATIVE_BIT);
-    case Capability::GroupNonUniformClustered:
-      return subgroups(VK_SUBGROUP_FEATURE_CLUSTERED_BIT);
-    case Capability::GroupNonUniformQuad:
-      return subgroups(VK_SUBGROUP_FEATURE_QUAD_BIT);
-    case Capability::CooperativeMatrixKHR:
-      return matrix_.cooperativeMatrix;
-    case Capability::ShaderClockKHR:
-      return clock_.shaderSubgroupClock;
-    default:
-      return false;
-  }
+  const VkBool32 dot_product = features13_.shaderIntegerDotProduct;
+  const std::map<Capability, VkBool32> supported = {
+      {Capability::Matrix, VK_TRUE},
+      {Capability::Shader, VK_TRUE},
+      {Capability::DeviceGroup, VK_TRUE},
+      {Capability::ImageQuery, VK_TRUE},
+      {Capability::StorageImageExtendedFormats, VK_TRUE},
+      {Capability::ImageGatherExtended, core.shaderImageGatherExtended},
+      {Capability::StorageImageReadWithoutFormat,
+       core.shaderStorageImageReadWithoutFormat},
+      {Capability::StorageImageWriteWithoutFormat,
+       core.shaderStorageImageWriteWithoutFormat},
+      {Capability::Float16, features12_.shaderFloat16},
+      {Capability::Float64, core.shaderFloat64},
+      {Capability::Int8, features12_.shaderInt8},
+      {Capability::Int16, core.shaderInt16},
+      {Capability::Int64, core.shaderInt64},
+      {Capability::Int64Atomics, features12_.shaderBufferInt64Atomics},
+      {Capability::AtomicFloat32AddEXT,
+       atomic_float_.shaderBufferFloat32AtomicAdd},
+      {Capability::AtomicFloat64AddEXT,
+       atomic_float_.shaderBufferFloat64AtomicAdd},
+      {Capability::StorageBuffer8BitAccess,
+       features12_.storageBuffer8BitAccess},
+      {Capability::UniformAndStorageBuffer8BitAccess,
+       features12_.uniformAndStorageBuffer8BitAccess},
+      {Capability::StoragePushConstant8, features12_.storagePushConstant8},
+      {Capability::StorageBuffer16BitAccess,
+       features11_.storageBuffer16BitAccess},
+      {Capability::UniformAndStorageBuffer16BitAccess,
+       features11_.uniformAndStorageBuffer16BitAccess},
+      {Capability::StoragePushConstant16, features11_.storagePushConstant16},
+      {Capability::VariablePointers, features11_.variablePointers},
+      {Capability::VariablePointersStorageBuffer,
+       features11_.variablePointersStorageBuffer},
+      {Capability::PhysicalStorageBufferAddresses,
+       features12_.bufferDeviceAddress},
+      {Capability::VulkanMemoryModel, features12_.vulkanMemoryModel},
+      {Capability::VulkanMemoryModelDeviceScope,
+       features12_.vulkanMemoryModelDeviceScope},
+      {Capability::DotProduct, dot_product},
+      {Capability::DotProductInputAll, dot_product},
+      {Capability::DotProductInput4x8Bit, dot_product},
+      {Capability::DotProductInput4x8BitPacked, dot_product},
+      {Capability::DenormPreserve, floats.shaderDenormPreserveFloat32},
+      {Capability::DenormFlushToZero, floats.shaderDenormFlushToZeroFloat32},
+      {Capability::SignedZeroInfNanPreserve,
+       floats.shaderSignedZeroInfNanPreserveFloat32},
+      {Capability::RoundingModeRTE, floats.shaderRoundingModeRTEFloat32},
+      {Capability::RoundingModeRTZ, floats.shaderRoundingModeRTZFloat32},
+      {Capability::GroupNonUniform, subgroups(VK_SUBGROUP_FEATURE_BASIC_BIT)},
+      {Capability::GroupNonUniformVote,
+       subgroups(VK_SUBGROUP_FEATURE_VOTE_BIT)},
+      {Capability::GroupNonUniformArithmetic,
+       subgroups(VK_SUBGROUP_FEATURE_ARITHMETIC_BIT)},
+      {Capability::GroupNonUniformBallot,
+       subgroups(VK_SUBGROUP_FEATURE_BALLOT_BIT)},
+      {Capability::GroupNonUniformShuffle,
+       subgroups(VK_SUBGROUP_FEATURE_SHUFFLE_BIT)},
+      {Capability::GroupNonUniformShuffleRelative,
+       subgroups(VK_SUBGROUP_FEATURE_SHUFFLE_RELATIVE_BIT)},
+      {Capability::GroupNonUniformClustered,
+       subgroups(VK_SUBGROUP_FEATURE_CLUSTERED_BIT)},
+      {Capability::GroupNonUniformQuad,
+       subgroups(VK_SUBGROUP_FEATURE_QUAD_BIT)},
+      {Capability::CooperativeMatrixKHR, matrix_.cooperativeMatrix},
+      {Capability::ShaderClockKHR, clock_.shaderSubgroupClock},
+  };
+  const auto found = supported.find(static_cast<Capability>(capability));
+  return found != supported.end() && found->second != VK_FALSE;
 }
 
 v1::Device PhysicalDevice::Describe() const {
