@@ -65,9 +65,9 @@ absl::Status Interpreter::RunStep(const internal::v1::Command& command) {
       return objects_.Load(command.load_program().program(),
                            command.load_program().compiled());
     case internal::v1::Command::kCopyIn:
-      return CopyIn(command.copy_in());
+      return CopyStaged(command.copy_in(), /*to_device=*/true);
     case internal::v1::Command::kCopyOut:
-      return CopyOut(command.copy_out());
+      return CopyStaged(command.copy_out(), /*to_device=*/false);
     case internal::v1::Command::kRestore:
       ABSL_RETURN_IF_ERROR(
           Rebuild(command.restore(), device_, timeline_, objects_, graphs_));
@@ -93,32 +93,22 @@ std::unique_ptr<v1::OpResult> Interpreter::ResultOfLoad(
   return result;
 }
 
-absl::Status Interpreter::CopyIn(const internal::v1::StagedCopy& copy) {
-  const char* slot = shared_.slots[copy.slot()].data();
-  if (copy.space() == internal::v1::SPACE_UNSPECIFIED || !image_) {
-    return device_.Write(
-        objects_.ToRange(copy.buffer(), copy.offset(), copy.size()), slot);
-  }
-  return image_->ForMemory(copy.offset(), copy.size(),
-                           [&](const Range& range, uint64_t at) {
-                             return device_.Write(range, slot + at);
-                           });
-}
-
-absl::Status Interpreter::CopyOut(const internal::v1::StagedCopy& copy) {
+absl::Status Interpreter::CopyStaged(const internal::v1::StagedCopy& copy,
+                                     bool to_device) {
   char* slot = shared_.slots[copy.slot()].data();
+  const auto transfer = [&](const Range& range, uint64_t at) {
+    return to_device ? device_.Write(range, slot + at)
+                     : device_.Read(range, slot + at);
+  };
   if (copy.space() == internal::v1::SPACE_UNSPECIFIED || !image_) {
-    return device_.Read(
-        objects_.ToRange(copy.buffer(), copy.offset(), copy.size()), slot);
+    return transfer(objects_.ToRange(copy.buffer(), copy.offset(), copy.size()),
+                    0);
   }
-  if (copy.space() == internal::v1::SPACE_OBJECTS) {
+  if (!to_device && copy.space() == internal::v1::SPACE_OBJECTS) {
     image_->objects().copy(slot, copy.size(), copy.offset());
     return absl::OkStatus();
   }
-  return image_->ForMemory(copy.offset(), copy.size(),
-                           [&](const Range& range, uint64_t at) {
-                             return device_.Read(range, slot + at);
-                           });
+  return image_->ForMemory(copy.offset(), copy.size(), transfer);
 }
 
 absl::Status Interpreter::RunOp(const v1::Op& op, PendingReply::Result& result,

@@ -46,8 +46,7 @@ class Interpreter {
   absl::Status RunStep(const internal::v1::Command& command);
   std::unique_ptr<v1::OpResult> ResultOfLoad(
       const internal::v1::LoadProgram& load) const;
-  absl::Status CopyIn(const internal::v1::StagedCopy& copy);
-  absl::Status CopyOut(const internal::v1::StagedCopy& copy);
+  absl::Status CopyStaged(const internal::v1::StagedCopy& copy, bool to_device);
   absl::Status RunGraph(const v1::GraphRun& run, PendingReply::Result& result);
   // `op` says whether to time `work`, and whether to flush the cache first.
   template <typename TimedOp>

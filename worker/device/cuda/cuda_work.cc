@@ -3,7 +3,6 @@
 #include <array>
 #include <cstdint>
 
-#include "absl/functional/overload.h"
 #include "absl/status/status_macros.h"
 #include "common/text.h"
 #include "protocol/errors.h"
@@ -13,7 +12,7 @@
 namespace farshore {
 namespace {
 
-absl::Status EnqueueFill(const CudaDriver& cu, CUstream stream,
+absl::Status EnqueueStep(const CudaDriver& cu, CUstream stream,
                          const Fill& fill) {
   if (fill.to.size == 0) return absl::OkStatus();
   const CUdeviceptr to = CudaBuffer::AddressOf(fill.to);
@@ -26,7 +25,7 @@ absl::Status EnqueueFill(const CudaDriver& cu, CUstream stream,
                   "filling a buffer");
 }
 
-absl::Status EnqueueCopy(const CudaDriver& cu, CUstream stream,
+absl::Status EnqueueStep(const CudaDriver& cu, CUstream stream,
                          const Copy& copy) {
   if (copy.to.size == 0) return absl::OkStatus();
   return cu.Check(
@@ -35,8 +34,8 @@ absl::Status EnqueueCopy(const CudaDriver& cu, CUstream stream,
       "copying a buffer");
 }
 
-absl::Status EnqueueLaunch(const CudaDriver& cu, CUstream stream,
-                           const Launch& launch) {
+absl::Status EnqueueStep(const CudaDriver& cu, CUstream stream,
+                         const Launch& launch) {
   KernelCall call;
   ABSL_RETURN_IF_ERROR(CudaProgram::Prepare(launch, call));
   if (launch.empty()) return absl::OkStatus();
@@ -165,13 +164,7 @@ absl::Status CudaProgram::Prepare(const Launch& launch, KernelCall& call) {
 
 absl::Status Enqueue(const CudaDriver& cu, CUstream stream, const Work& work) {
   return std::visit(
-      absl::Overload{
-          [&](const Fill& fill) { return EnqueueFill(cu, stream, fill); },
-          [&](const Copy& copy) { return EnqueueCopy(cu, stream, copy); },
-          [&](const Launch& launch) {
-            return EnqueueLaunch(cu, stream, launch);
-          }},
-      work);
+      [&](const auto& step) { return EnqueueStep(cu, stream, step); }, work);
 }
 
 }  // namespace farshore
