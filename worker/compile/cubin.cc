@@ -1,7 +1,5 @@
 #include <elf.h>
 
-#include <cstring>
-
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -31,9 +29,7 @@ absl::StatusOr<std::vector<Entry>> ReadTable(std::string_view file,
       !Inside(file, offset, count * entry_size)) {
     return Damaged(absl::StrCat("its ", what, " is cut off"));
   }
-  std::vector<Entry> table(count);
-  std::memcpy(table.data(), file.data() + offset, count * entry_size);
-  return table;
+  return ElfEntries<Entry>(file, offset, count);
 }
 
 // Shared and local memory have sections with a size but no contents.

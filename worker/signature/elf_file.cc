@@ -7,21 +7,11 @@
 
 namespace farshore {
 
-template <typename Entry>
-std::vector<Entry> ElfFile::Entries(uint64_t offset, uint64_t count,
-                                    uint64_t stride) const {
-  std::vector<Entry> entries(count);
-  for (uint64_t i = 0; i < count; ++i) {
-    bytes_.copy(reinterpret_cast<char*>(&entries[i]), sizeof(Entry),
-                offset + (i * stride));
-  }
-  return entries;
-}
-
 ElfFile::ElfFile(std::string_view bytes)
     : bytes_(bytes),
-      header_(Entries<Elf64_Ehdr>(0, 1)[0]),
-      sections_(Entries<Elf64_Shdr>(header_.e_shoff, header_.e_shnum)) {}
+      header_(ElfEntries<Elf64_Ehdr>(bytes_, 0, 1)[0]),
+      sections_(
+          ElfEntries<Elf64_Shdr>(bytes_, header_.e_shoff, header_.e_shnum)) {}
 
 std::string_view ElfFile::Text(uint32_t strings, uint32_t at) const {
   return &bytes_[sections_[strings].sh_offset + at];
@@ -42,8 +32,8 @@ std::vector<ElfFile::Symbol> ElfFile::Symbols() const {
     if (absl::StrContains(SectionName(section.sh_info), "debug")) continue;
     const size_t stride =
         section.sh_type == SHT_REL ? sizeof(Elf64_Rel) : sizeof(Elf64_Rela);
-    for (const auto& entry : Entries<Elf64_Rel>(
-             section.sh_offset, section.sh_size / stride, stride)) {
+    for (const auto& entry : ElfEntries<Elf64_Rel>(
+             bytes_, section.sh_offset, section.sh_size / stride, stride)) {
       places.emplace(section.sh_info, entry.r_offset);
       // Relocations in code are only call targets and return addresses.
       if (!SectionName(section.sh_info).starts_with(".text")) {
@@ -56,8 +46,8 @@ std::vector<ElfFile::Symbol> ElfFile::Symbols() const {
   for (const Elf64_Shdr& table : sections_) {
     if (table.sh_type != SHT_SYMTAB) continue;
     for (uint64_t index = 0;
-         const auto& entry : Entries<Elf64_Sym>(
-             table.sh_offset, table.sh_size / sizeof(Elf64_Sym))) {
+         const auto& entry : ElfEntries<Elf64_Sym>(
+             bytes_, table.sh_offset, table.sh_size / sizeof(Elf64_Sym))) {
       const std::string_view section = SectionName(entry.st_shndx);
       symbols.push_back(
           {.name = Text(table.sh_link, entry.st_name),

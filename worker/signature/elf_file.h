@@ -29,9 +29,6 @@ class ElfFile {
   std::vector<Symbol> Symbols() const;
 
  private:
-  template <typename Entry>
-  std::vector<Entry> Entries(uint64_t offset, uint64_t count,
-                             uint64_t stride = sizeof(Entry)) const;
   std::string_view Text(uint32_t strings, uint32_t at) const;
   std::string_view SectionName(uint32_t index) const;
 
@@ -39,6 +36,18 @@ class ElfFile {
   Elf64_Ehdr header_;
   std::vector<Elf64_Shdr> sections_;
 };
+
+// Copies a table out of `file`, which the caller has checked to contain it.
+template <typename Entry>
+std::vector<Entry> ElfEntries(std::string_view file, uint64_t offset,
+                              uint64_t count, uint64_t stride = sizeof(Entry)) {
+  std::vector<Entry> entries(count);
+  for (uint64_t i = 0; i < count; ++i) {
+    file.copy(reinterpret_cast<char*>(&entries[i]), sizeof(Entry),
+              offset + (i * stride));
+  }
+  return entries;
+}
 
 }  // namespace farshore
 
