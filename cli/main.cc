@@ -15,7 +15,7 @@
 #include "cli/flags/subcommands.h"
 #include "common/names.h"
 #include "protocol/version.h"
-#include "rpc/rpc.h"
+#include "services/rpc.h"
 
 namespace farshore::cli {
 

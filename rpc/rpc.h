@@ -1,7 +1,6 @@
 #ifndef FARSHORE_RPC_RPC_H_
 #define FARSHORE_RPC_RPC_H_
 
-#include <cstdlib>
 #include <memory>
 #include <string>
 #include <utility>
@@ -22,16 +21,6 @@ namespace farshore {
 
 // The metadata that carries a session's or a worker's secret.
 inline constexpr char kCredentialKey[] = "farshore-credential";
-
-// Turns off gRPC's event engine, which hands each message between threads, so
-// that the thread that waits for a message also reads it. This only affects
-// speed. Call it from main, before starting threads or using gRPC. It sets
-// GRPC_EXPERIMENTS for the whole process, so Farshore's libraries never call
-// it.
-inline void ConfigureGrpc() {
-  setenv("GRPC_EXPERIMENTS", "-event_engine_client,-event_engine_listener",
-         /*overwrite=*/0);
-}
 
 // Call it before a server starts. Dial does so itself.
 void InitializeRpc();

@@ -3,7 +3,7 @@
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
 #include "gmock/gmock.h"
-#include "rpc/rpc.h"
+#include "services/rpc.h"
 
 int main(int argc, char** argv) {
   // They are for the user's own cluster.

@@ -16,6 +16,7 @@ install(
 install(DIRECTORY client/cpp DESTINATION ${headers}/client FILES_MATCHING PATTERN *.h)
 install(DIRECTORY common protocol rpc ${PROJECT_BINARY_DIR}/generated/farshore DESTINATION ${headers}
   FILES_MATCHING PATTERN *.h)
+install(FILES services/rpc.h DESTINATION ${headers}/services)
 install(DIRECTORY proto/farshore/v1 DESTINATION share/farshore/proto/farshore)
 
 include(CMakePackageConfigHelpers)
