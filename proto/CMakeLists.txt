@@ -61,6 +61,11 @@ farshore_proto_library(farshore_internal_proto
     farshore/internal/v1/reports farshore/internal/v1/stored farshore/internal/v1/tensorflow
     ${server_services}
   DEPS farshore_proto)
+# No batch passes through these.
+foreach(proto access cluster compiler overview reports stored tensorflow)
+  set_source_files_properties(${generated}/farshore/internal/v1/${proto}.pb.cc
+    PROPERTIES COMPILE_OPTIONS "${light_optimisation}")
+endforeach()
 farshore_proto_library(farshore_grpc GRPC PROTOS ${services}
   DEPS farshore_proto gRPC::grpc++)
 farshore_proto_library(farshore_internal_grpc GRPC PROTOS ${server_services}

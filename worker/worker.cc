@@ -164,7 +164,7 @@ absl::Status Worker::StartReplica(DeviceSlot& slot,
   return restored;
 }
 
-std::shared_ptr<WorkerSession> Worker::FindCopy(
+std::shared_ptr<WorkerSession> Worker::FindReplica(
     const internal::v1::ReplicaId& replica) {
   std::shared_ptr<WorkerSession> session = FindSession(replica.session_id());
   return session && session->spec().epoch() == replica.epoch() ? session
@@ -263,14 +263,17 @@ internal::v1::HeartbeatRequest Worker::Report() {
 void Worker::Reported(const internal::v1::HeartbeatRequest& report,
                       const internal::v1::HeartbeatResponse& answer) {
   for (const internal::v1::Discard& discard : answer.discard()) {
-    const auto session = FindCopy(discard.replica());
+    const auto session = FindReplica(discard.replica());
     if (!session) continue;
     discard.end_reason().empty() ? session->Retire()
                                  : session->Close(discard.end_reason());
   }
   for (const auto& session : TrackedSessions()) session->NoteSchedulerAnswer();
+  for (const internal::v1::ReplicaId& replica : answer.renew()) {
+    if (const auto session = FindReplica(replica)) session->RenewLease();
+  }
   for (const internal::v1::Freeze& freeze : answer.thaw()) {
-    if (const auto session = FindCopy(freeze.replica())) {
+    if (const auto session = FindReplica(freeze.replica())) {
       session->Thaw(freeze.move());
     }
   }

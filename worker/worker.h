@@ -75,7 +75,7 @@ class Worker {
   std::shared_ptr<WorkerSession> FindSession(const std::string& id);
 
   // Finds a replica. Null unless the worker has the session at that epoch.
-  std::shared_ptr<WorkerSession> FindCopy(
+  std::shared_ptr<WorkerSession> FindReplica(
       const internal::v1::ReplicaId& replica);
   // Ends all sessions, and starts no more.
   void CloseAll();

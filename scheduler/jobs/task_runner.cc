@@ -68,7 +68,8 @@ v1::Timing TimingOf(std::vector<double> seconds) {
   std::ranges::sort(seconds);
   v1::Timing timing;
   timing.set_least(seconds.front());
-  timing.set_median(seconds[seconds.size() / 2]);
+  timing.set_median(
+      (seconds[(seconds.size() - 1) / 2] + seconds[seconds.size() / 2]) / 2);
   timing.set_most(seconds.back());
   return timing;
 }

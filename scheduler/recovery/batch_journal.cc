@@ -56,14 +56,14 @@ absl::Status BatchJournal::Submit(v1::SubmitRequest request, uint64_t bytes,
   return absl::OkStatus();
 }
 
-absl::Status BatchJournal::Load(const internal::v1::Progress& saved,
+absl::Status BatchJournal::Load(const internal::v1::StoredSequence& saved,
                                 const internal::v1::StoredLog* stored,
                                 const Contents& contents, Outbox& outbox) {
   state_ = SequenceState::From(saved);
   log_.Clear(state_);
   if (stored) {
     ABSL_RETURN_IF_ERROR(log_.Load(*stored, contents));
-    state_ = SequenceState::From(stored->progress());
+    state_ = SequenceState::From(stored->sequence());
   }
   next_sequence_ = state_.answered + 1;
   last_bulk_ = state_.last_bulk;
@@ -106,6 +106,8 @@ void BatchJournal::ReleaseCallers(Outbox& outbox) {
   for (auto& [request, done] : std::exchange(held_, {}))
     outbox.Add(std::move(done), nullptr);
   for (const std::shared_ptr<Batch>& batch : unanswered_) {
+    // A batch without a number will still run, so a resend would run it twice.
+    if (batch->sequence == 0 && closed_.ok()) continue;
     for (ReplyCallback& done : std::exchange(batch->callbacks, {}))
       outbox.Add(std::move(done), nullptr);
   }

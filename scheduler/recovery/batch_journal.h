@@ -38,12 +38,12 @@ class BatchJournal {
                       ReplyCallback done, const absl::Status& checkpoint_error,
                       Outbox& outbox);
   // Starts from a checkpoint's state, and from a stored log if there is one.
-  absl::Status Load(const internal::v1::Progress& saved,
+  absl::Status Load(const internal::v1::StoredSequence& saved,
                     const internal::v1::StoredLog* stored,
                     const Contents& contents, Outbox& outbox);
   // Logs the first unanswered batch, and sends its reply.
   void Answer(LoggedBatch logged, v1::SubmitResponse reply, Outbox& outbox);
-  // Gives every waiting caller a null reply, which tells it to resend.
+  // Gives a null reply, which means "resend", to each caller who safely can.
   void ReleaseCallers(Outbox& outbox);
   // Refuses further batches, and answers the waiting ones with `why`.
   // Unavailable means that the session continues under the next scheduler.

@@ -63,6 +63,8 @@ size_t SessionReconciler::CollectMoves() {
 
 bool SessionReconciler::StartMove(const SessionOwnership::Snapshot& snapshot,
                                   MoveState& move_state) {
+  // Until a move is stored, its session takes no batches.
+  if (!scheduler_.catalog().problem().ok()) return false;
   std::function<bool()> attempt;
   if (snapshot.owner && snapshot.draining) {
     attempt = [this, from = *snapshot.owner, &move_state] {

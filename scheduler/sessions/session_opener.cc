@@ -124,13 +124,17 @@ absl::StatusOr<std::vector<v1::OpenSessionResponse>> SessionOpener::OpenAll(
     ids = *std::move(placed);
     for (const std::string& id : ids) {
       if (absl::Status stored = AwaitStored(id); !stored.ok()) {
+        const absl::MutexLock lock(state_.mu);
         Abandon(ids);
         return stored;
       }
     }
     started = ParallelFor(ids.size(), ids.size(),
                           [&](size_t i) { return StartFirstReplica(ids[i]); });
-    if (!started.ok() && ids.size() > 1) Abandon(ids);
+    if (!started.ok() && ids.size() > 1) {
+      const absl::MutexLock lock(state_.mu);
+      Abandon(ids);
+    }
   } while (absl::IsUnavailable(started));
   ABSL_RETURN_IF_ERROR(started);
 
@@ -182,22 +186,20 @@ absl::Status SessionOpener::StartFirstReplica(const std::string& id) {
   }
   absl::Status started =
       replica.ok() ? replica->Start(stored.checkpoint()) : replica.status();
-  {
-    const absl::MutexLock lock(state_.mu);
-    SessionRecord* session = state_.sessions.Find(id);
-    if (!session || !session->starting) return started;
-    if (started.ok()) {
-      session->starting = false;
-      if (session->recoverable() || !session->stored.has_checkpoint())
-        return started;
-      session->stored.clear_checkpoint();
-      session->checkpoint_pins.reset();
-      state_.sessions.Store(*session, Catalog::Survives::kCrash);
+  const absl::MutexLock lock(state_.mu);
+  SessionRecord* session = state_.sessions.Find(id);
+  if (!session || !session->starting) return started;
+  if (started.ok()) {
+    session->starting = false;
+    if (session->recoverable() || !session->stored.has_checkpoint())
       return started;
-    }
-    if (replica.ok() && absl::IsUnavailable(started))
-      state_.workers.Suspect(replica->worker);
+    session->stored.clear_checkpoint();
+    session->checkpoint_pins.reset();
+    state_.sessions.Store(*session, Catalog::Survives::kCrash);
+    return started;
   }
+  if (replica.ok() && absl::IsUnavailable(started))
+    state_.workers.Suspect(replica->worker);
   Abandon({&id, 1});
   return InContext(
       absl::StrCat("cannot start a session on ", stored.spec().device()),
@@ -205,7 +207,6 @@ absl::Status SessionOpener::StartFirstReplica(const std::string& id) {
 }
 
 void SessionOpener::Abandon(std::span<const std::string> ids) {
-  const absl::MutexLock lock(state_.mu);
   for (const std::string& id : ids) {
     SessionRecord* session = state_.sessions.Find(id);
     if (!session) continue;

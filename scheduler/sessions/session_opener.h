@@ -40,7 +40,8 @@ class SessionOpener {
   absl::Status AwaitStored(const std::string& id);
   absl::Status StartFirstReplica(const std::string& id);
   // Ends the sessions of a failed open, whose ids the client never gets.
-  void Abandon(std::span<const std::string> ids);
+  void Abandon(std::span<const std::string> ids)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mu);
   absl::StatusOr<v1::OpenSessionResponse> ResponseFor(const std::string& id);
 
   ClusterState& state_;

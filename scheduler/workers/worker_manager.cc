@@ -110,6 +110,13 @@ absl::StatusOr<internal::v1::HeartbeatResponse> WorkerManager::Heartbeat(
     if (auto discard = Reconcile(report)) {
       *response.add_discard() = *std::move(discard);
     }
+    if (const SessionRecord* session =
+            state_.sessions.Find(report.session_id());
+        session && !state_.sessions.OwnerIsStored(*session)) {
+      internal::v1::ReplicaId& unreachable = *response.add_renew();
+      unreachable.set_session_id(report.session_id());
+      unreachable.set_epoch(report.epoch());
+    }
   }
   for (const internal::v1::Freeze& freeze : request.frozen()) {
     const SessionRecord* session =
@@ -169,6 +176,7 @@ std::optional<internal::v1::Discard> WorkerManager::Reconcile(
 absl::StatusOr<v1::DrainWorkerResponse> WorkerManager::Drain(
     const v1::DrainWorkerRequest& request) {
   ABSL_RETURN_IF_ERROR(CheckAllKnown(request.unknown_fields().empty()));
+  ABSL_RETURN_IF_ERROR(state_.catalog.problem());
   ABSL_ASSIGN_OR_RETURN(v1::DrainWorkerResponse response, BeginDrain(request));
   ABSL_RETURN_IF_ERROR(
       state_.catalog.Flush(WorkerRegistry::RowOf(request.worker())));

@@ -93,7 +93,7 @@ class WorkerService final : public internal::v1::WorkerService::Service {
       const grpc::ServerContext& context,
       const internal::v1::ReplicaId& replica) {
     ABSL_RETURN_IF_ERROR(CheckCredential(context, secret_));
-    if (std::shared_ptr<WorkerSession> session = worker_.FindCopy(replica)) {
+    if (std::shared_ptr<WorkerSession> session = worker_.FindReplica(replica)) {
       return session;
     }
     return absl::NotFoundError("the worker no longer has the session");

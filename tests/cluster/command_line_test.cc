@@ -5,9 +5,9 @@
 #include "absl/strings/str_split.h"
 #include "bench/process_tree.h"
 #include "cli/jobfile/formats/npy.h"
+#include "common/clock.h"
 #include "common/hash/digest.h"
 #include "farshore/internal/v1/reports.pb.h"
-#include "protocol/batch.h"
 #include "tests/cluster/cluster.h"
 
 namespace farshore {

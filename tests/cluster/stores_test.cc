@@ -368,7 +368,6 @@ class StoresFrozen : public Cluster {
   StoresFrozen() {
     StartScheduler("127.0.0.1:0", {"--catalog", Postgres().NewUrl(),
                                    "--status-listen", status_address_});
-    AddWorker();
   }
 
   std::string HttpGet(const std::string& path) const {
@@ -382,14 +381,22 @@ class StoresFrozen : public Cluster {
 };
 
 TEST_F(StoresFrozen, OnlyCallsThatMustWriteFailAndNoSessionEnds) {
+  const ServerProcess& leaving = AddWorker();
+  Tally moving(Connect(), "lease { seconds: 10 }");
+  ASSERT_EQ(moving.AddAndRead().value_or(0), 1);
+  AddWorker({"--label", "stays=yes"});
+  const std::string staying =
+      "lease { seconds: 10 } device { labels { key: 'stays' value: 'yes' } } ";
   // Without patience, it gives the scheduler's own errors and tries nothing
   // twice.
   const client::Client client =
       Connect({.path = client::Path::kRelay, .patience = absl::ZeroDuration()});
-  Tally plain(client, "lease { seconds: 10 }");
-  Tally recoverable(client, "recoverable: true lease { seconds: 10 }");
+  Tally plain(client, staying);
+  Tally recoverable(client, staying + "recoverable: true");
+  // Its first batch since a checkpoint is one that needs a write.
+  ASSERT_OK(recoverable.AddAndRead(0));
   // Only the renewals of its lease keep this one alive.
-  Tally idle(client, "lease { seconds: 10 }");
+  Tally idle(client, staying);
   v1::SubmitJobRequest job;
   *job.add_tasks() = AffineTask(plain.session().device(), 1, 1);
   ASSERT_OK(plain.session().Save("before", {}));
@@ -397,6 +404,8 @@ TEST_F(StoresFrozen, OnlyCallsThatMustWriteFailAndNoSessionEnds) {
 
   Postgres().SignalAll(SIGSTOP);
   absl::Cleanup thaw = [] { Postgres().SignalAll(SIGCONT); };
+  // This move begins before the scheduler can know, and waits for the thaw.
+  leaving.process().Signal(SIGTERM);
   const absl::Time until = MonotonicNow() + absl::Seconds(40);
   auto writes = std::async(std::launch::async, [&] {
     EXPECT_TRUE(Fails(client.jobs().Submit(job), kUnavailable, "catalog"));
@@ -430,6 +439,7 @@ TEST_F(StoresFrozen, OnlyCallsThatMustWriteFailAndNoSessionEnds) {
     return absl::StrContains(metrics, "\nfarshore_catalog_up 1\n") &&
            absl::StrContains(metrics, "\nfarshore_catalog_pending_writes 0\n");
   }));
+  EXPECT_EQ(moving.AddAndRead().value_or(0), 2);
   EXPECT_EQ(idle.AddAndRead().value_or(0), 1);
   EXPECT_EQ(late.AddAndRead().value_or(0), 2);
   EXPECT_EQ(recoverable.AddAndRead().value_or(0), rounds + 1);
