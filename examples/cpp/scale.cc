@@ -6,6 +6,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_join.h"
 #include "client/cpp/client.h"
+#include "services/rpc.h"
 
 namespace {
 
