@@ -4,7 +4,7 @@
 
 namespace farshore {
 
-SequenceState SequenceState::From(const internal::v1::StoredSequence& stored) {
+SequenceState SequenceState::From(const internal::v1::Progress& stored) {
   SequenceState state{.answered = stored.answered(),
                       .last_error = stored.last_error(),
                       .last_bulk = stored.last_bulk()};
@@ -14,8 +14,8 @@ SequenceState SequenceState::From(const internal::v1::StoredSequence& stored) {
   return state;
 }
 
-internal::v1::StoredSequence SequenceState::ToProto() const {
-  internal::v1::StoredSequence stored;
+internal::v1::Progress SequenceState::ToProto() const {
+  internal::v1::Progress stored;
   stored.set_answered(answered);
   stored.set_last_error(last_error);
   stored.set_last_bulk(last_bulk);

@@ -8,11 +8,10 @@
 
 namespace farshore {
 
-// How far a session's batches have been answered. See
-// internal::v1::StoredSequence.
+// How far a session's batches have been answered. See internal::v1::Progress.
 struct SequenceState {
-  static SequenceState From(const internal::v1::StoredSequence& stored);
-  internal::v1::StoredSequence ToProto() const;
+  static SequenceState From(const internal::v1::Progress& stored);
+  internal::v1::Progress ToProto() const;
 
   uint64_t answered = 0;
   uint64_t last_error = 0;

@@ -3,6 +3,8 @@
 
 #include <cstdlib>
 
+#include "rpc/rpc.h"
+
 namespace farshore {
 
 // Turns off gRPC's event engine, which hands each message between threads, so
@@ -13,6 +15,7 @@ namespace farshore {
 inline void ConfigureGrpc() {
   setenv("GRPC_EXPERIMENTS", "-event_engine_client,-event_engine_listener",
          /*overwrite=*/0);
+  InitializeRpc();
 }
 
 }  // namespace farshore

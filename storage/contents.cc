@@ -131,7 +131,7 @@ absl::Status Contents::Pin(const internal::v1::Checkpoint& checkpoint,
                            Pins& pins) const {
   absl::Status status = Pin(checkpoint.objects(), pins);
   status.Update(Pin(checkpoint.memory(), pins));
-  status.Update(Pin(checkpoint.sequence(), pins));
+  status.Update(Pin(checkpoint.progress(), pins));
   for (const auto& waiting : checkpoint.exports()) {
     status.Update(Pin(waiting.content(), pins));
   }

@@ -165,4 +165,10 @@ void StartDownload(ParallelTransfer& transfer, Route& route, uint64_t bulk,
   });
 }
 
+void StartDiscard(ParallelTransfer& transfer, Route& route, uint64_t bulk) {
+  transfer.Start(1, [=, &transfer, &route](size_t) {
+    return FinishDownload(transfer, route, bulk);
+  });
+}
+
 }  // namespace farshore::client

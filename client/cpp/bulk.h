@@ -17,6 +17,8 @@ void StartUpload(ParallelTransfer& transfer, Route& route, uint64_t bulk,
                  std::string_view data);
 void StartDownload(ParallelTransfer& transfer, Route& route, uint64_t bulk,
                    std::span<char> into);
+// Finishes a download without reading it.
+void StartDiscard(ParallelTransfer& transfer, Route& route, uint64_t bulk);
 
 }  // namespace farshore::client
 

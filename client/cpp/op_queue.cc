@@ -5,6 +5,7 @@
 
 #include "absl/status/status_macros.h"
 #include "client/cpp/blobs.h"
+#include "common/status.h"
 #include "common/text.h"
 #include "farshore/v1/device_service.grpc.pb.h"
 #include "protocol/errors.h"
@@ -110,14 +111,16 @@ absl::StatusOr<bool> OpQueue::SendAlone(const v1::Op& op, int times,
   }
   const bool bulk = Describe(op).bulk != 0;
   Flush();
-  // A bulk copy cannot be resent, so first wait for any earlier batch that
-  // might need a resend because of a missing blob.
-  ABSL_RETURN_IF_ERROR(Pump(/*wait=*/bulk && names_blobs_));
+  // A bulk copy cannot be resent, so it waits for any earlier batch that might
+  // need a resend because of a missing blob. It also waits for a kept copy.
+  if (bulk && (names_blobs_ || resume_bulk_copy_)) {
+    ABSL_RETURN_IF_ERROR(
+        InContext("the copy was not queued", Pump(/*wait=*/true)));
+  }
   const bool sent = error_.ok();
   for (int i = 0; i < times; ++i) *batch_.add_ops() = op;
   batch_.set_exclusive(exclusive);
   extra_time_ = extra_time;
-  in_bulk_copy_ = bulk;
   Flush();
   return sent;
 }
@@ -152,6 +155,17 @@ void OpQueue::Enqueue(Unsent batch) {
 
 absl::Status OpQueue::Pump(bool wait,
                            absl::FunctionRef<absl::Status()> meanwhile) {
+  if (!resume_bulk_copy_) return PumpBatches(wait, meanwhile);
+  ParallelTransfer transfer(/*total_bytes=*/0, /*progress=*/nullptr);
+  resume_bulk_copy_(transfer);
+  ABSL_RETURN_IF_ERROR(
+      PumpBatches(/*wait=*/true, [&] { return transfer.Poll(); }));
+  resume_bulk_copy_ = nullptr;
+  return absl::OkStatus();
+}
+
+absl::Status OpQueue::PumpBatches(bool wait,
+                                  absl::FunctionRef<absl::Status()> meanwhile) {
   stalled_ = true;
   while (stream_) {
     // Errors are reported in order, so an error is handled only after the
@@ -193,7 +207,6 @@ absl::StatusOr<OpQueue::Results> OpQueue::SyncResults(
   Flush();
   batch_ops_ = 0;
   ABSL_RETURN_IF_ERROR(Pump(/*wait=*/true, meanwhile));
-  in_bulk_copy_ = false;
   if (!stream_) return error_;
   if (error_.ok()) return std::exchange(results_, {});
 
@@ -254,7 +267,7 @@ void OpQueue::Drop(const v1::SubmitRequest& batch) {
 }
 
 absl::Status OpQueue::UnlessFatal(absl::Status status) {
-  if (absl::IsUnavailable(status) && !in_bulk_copy_) return status;
+  if (absl::IsUnavailable(status)) return status;
   Break(status);
   return absl::OkStatus();
 }

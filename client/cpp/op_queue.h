@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -13,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "client/cpp/batch_stream.h"
 #include "client/cpp/handles.h"
+#include "client/cpp/parallel_transfer.h"
 #include "common/threads/ticker.h"
 
 namespace farshore::client {
@@ -42,9 +44,16 @@ class OpQueue {
 
   void Add(v1::Op op);
   // Sends `op`, `times` over, as a batch of its own. False if it was dropped
-  // for an earlier error. If no server answers, it fails and queues nothing.
+  // for an earlier error. An error means that nothing was queued.
   absl::StatusOr<bool> SendAlone(const v1::Op& op, int times, bool exclusive,
                                  absl::Duration extra_time);
+  // For a bulk copy that was under way when its caller's patience ran out.
+  // Later calls run `resume`, until the copy's batch is answered.
+  void KeepBulkCopy(std::function<void(ParallelTransfer&)> resume) {
+    resume_bulk_copy_ = std::move(resume);
+  }
+  // Whether the latest attempt to send found no server.
+  bool stalled() const { return stalled_; }
   void Flush(bool even_if_empty = false);
   // Queues `error` in place of an operation that failed on the client.
   void Fail(const absl::Status& error);
@@ -73,6 +82,8 @@ class OpQueue {
   // only if no server answers.
   absl::Status Pump(
       bool wait, absl::FunctionRef<absl::Status()> meanwhile = absl::OkStatus);
+  absl::Status PumpBatches(bool wait,
+                           absl::FunctionRef<absl::Status()> meanwhile);
   void OnReply(const v1::SubmitRequest& batch, v1::SubmitResponse& reply);
   // Handles `failure_`, once every sent batch is answered. If it was only
   // missing blobs that this client has, uploads them and requeues the
@@ -97,14 +108,11 @@ class OpQueue {
   int batch_ops_ = 0;
   absl::Duration extra_time_;
   std::deque<Unsent> unsent_;
-  // The latest attempt to send found no server.
   bool stalled_ = false;
   // Whether an operation that names a blob was queued since the last complete
   // wait.
   bool names_blobs_ = false;
-  // A bulk copy is under way. It borrows the caller's memory, so a later call
-  // cannot retry it.
-  bool in_bulk_copy_ = false;
+  std::function<void(ParallelTransfer&)> resume_bulk_copy_;
 
   // The first error among the answered batches, and their operations that did
   // not run.

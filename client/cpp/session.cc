@@ -29,15 +29,20 @@ Message& SetRange(Message* op, const Range& range, const OpQueue* session) {
   return *op;
 }
 
-absl::Status RunBulk(OpQueue& queue, const v1::Op& op, uint64_t size,
-                     Progress progress,
-                     absl::FunctionRef<void(ParallelTransfer&)> start) {
+// If patience runs out with the copy under way, `detach` gives a way to finish
+// it that does not use the caller's memory.
+absl::Status RunBulk(
+    OpQueue& queue, const v1::Op& op, uint64_t size, Progress progress,
+    absl::FunctionRef<void(ParallelTransfer&)> start,
+    absl::FunctionRef<std::function<void(ParallelTransfer&)>()> detach) {
   ParallelTransfer transfer(size, std::move(progress));
   ABSL_ASSIGN_OR_RETURN(const bool sent,
                         queue.SendAlone(op, /*times=*/1, /*exclusive=*/false,
                                         absl::Seconds(size / kMiB)));
   if (sent) start(transfer);
-  return queue.Sync([&] { return transfer.Poll(); }).status();
+  absl::Status status = queue.Sync([&] { return transfer.Poll(); }).status();
+  if (sent && queue.stalled()) queue.KeepBulkCopy(detach());
+  return status;
 }
 
 template <typename Message>
@@ -151,10 +156,18 @@ absl::Status Session::Write(const Range& to, Bytes data, Progress progress) {
   const uint64_t bulk = queue_->NewBulkId();
   copy.set_bulk(bulk);
   copy.set_size(bytes.size());
-  return RunBulk(*queue_, op, bytes.size(), std::move(progress),
-                 [&](ParallelTransfer& transfer) {
-                   StartUpload(transfer, queue_->route(), bulk, bytes);
-                 });
+  Route& route = queue_->route();
+  return RunBulk(
+      *queue_, op, bytes.size(), std::move(progress),
+      [&](ParallelTransfer& transfer) {
+        StartUpload(transfer, route, bulk, bytes);
+      },
+      [&] {
+        return [&route, bulk,
+                kept = std::string(bytes)](ParallelTransfer& transfer) {
+          StartUpload(transfer, route, bulk, kept);
+        };
+      });
 }
 
 void Session::Write(const Range& to, const v1::Content& content) {
@@ -187,10 +200,17 @@ absl::Status Session::Read(const Range& from, MutableBytes into,
   }
   const uint64_t bulk = queue_->NewBulkId();
   copy.set_bulk(bulk);
-  return RunBulk(*queue_, op, bytes.size(), std::move(progress),
-                 [&](ParallelTransfer& transfer) {
-                   StartDownload(transfer, queue_->route(), bulk, bytes);
-                 });
+  Route& route = queue_->route();
+  return RunBulk(
+      *queue_, op, bytes.size(), std::move(progress),
+      [&](ParallelTransfer& transfer) {
+        StartDownload(transfer, route, bulk, bytes);
+      },
+      [&] {
+        return [&route, bulk](ParallelTransfer& transfer) {
+          StartDiscard(transfer, route, bulk);
+        };
+      });
 }
 
 absl::StatusOr<v1::Content> Session::Store(const Range& from) {

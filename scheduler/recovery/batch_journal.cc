@@ -56,14 +56,14 @@ absl::Status BatchJournal::Submit(v1::SubmitRequest request, uint64_t bytes,
   return absl::OkStatus();
 }
 
-absl::Status BatchJournal::Load(const internal::v1::StoredSequence& saved,
+absl::Status BatchJournal::Load(const internal::v1::Progress& saved,
                                 const internal::v1::StoredLog* stored,
                                 const Contents& contents, Outbox& outbox) {
   state_ = SequenceState::From(saved);
   log_.Clear(state_);
   if (stored) {
     ABSL_RETURN_IF_ERROR(log_.Load(*stored, contents));
-    state_ = SequenceState::From(stored->sequence());
+    state_ = SequenceState::From(stored->progress());
   }
   next_sequence_ = state_.answered + 1;
   last_bulk_ = state_.last_bulk;

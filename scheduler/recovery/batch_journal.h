@@ -38,7 +38,7 @@ class BatchJournal {
                       ReplyCallback done, const absl::Status& checkpoint_error,
                       Outbox& outbox);
   // Starts from a checkpoint's state, and from a stored log if there is one.
-  absl::Status Load(const internal::v1::StoredSequence& saved,
+  absl::Status Load(const internal::v1::Progress& saved,
                     const internal::v1::StoredLog* stored,
                     const Contents& contents, Outbox& outbox);
   // Logs the first unanswered batch, and sends its reply.

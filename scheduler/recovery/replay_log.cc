@@ -227,7 +227,7 @@ absl::Status ReplayLog::Load(const internal::v1::StoredLog& stored,
     batch.fingerprint = row.fingerprint();
     Add(std::move(batch), LastBulkId(row.request()));
   }
-  Conclude(stored.sequence().last_bulk());
+  Conclude(stored.progress().last_bulk());
   return absl::OkStatus();
 }
 

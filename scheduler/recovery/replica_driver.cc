@@ -116,11 +116,11 @@ absl::Status ReplicaDriver::LoadJournal() {
     return absl::DataLossError(absl::StrCat(
         "its checkpoint or its log is damaged: ", status.message()));
   };
-  internal::v1::StoredSequence saved;
+  internal::v1::Progress saved;
   internal::v1::StoredLog logged;
   absl::Status status = contents_.Pin(snapshot.stored.log(), stored_log_pins_);
   status.Update(
-      contents_.Parse(snapshot.stored.checkpoint().sequence(), saved));
+      contents_.Parse(snapshot.stored.checkpoint().progress(), saved));
   status.Update(contents_.Parse(snapshot.stored.log(), logged));
   if (snapshot.stored.has_log()) {
     status.Update(MigrateLog(snapshot.stored, contents_, logged));
@@ -407,7 +407,7 @@ absl::Status ReplicaDriver::LeaveLog() {
   internal::v1::StoredLog stored;
   if (needed) {
     stored = state_.journal.log().ToProto();
-    *stored.mutable_sequence() = state_.journal.sequence_state().ToProto();
+    *stored.mutable_progress() = state_.journal.sequence_state().ToProto();
   }
   state_.mu.unlock();
   if (!needed) return absl::OkStatus();

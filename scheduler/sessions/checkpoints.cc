@@ -57,7 +57,7 @@ KeptCheckpoint KeptCheckpoint::Of(BlobStore& blobs, const Tenant& tenant,
 
 KeptCheckpoint KeptCheckpoint::ObjectsOf(BlobStore& blobs, const Tenant& tenant,
                                          internal::v1::Checkpoint checkpoint) {
-  checkpoint.clear_sequence();
+  checkpoint.clear_progress();
   checkpoint.clear_exports();
   return Of(blobs, tenant, std::move(checkpoint));
 }

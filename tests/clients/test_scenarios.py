@@ -279,9 +279,10 @@ def test_when_patience_runs_out_a_bulk_write_still_arrives(client, proxy):
     path, total = client.random_file(LARGE_WORDS)
     client.run(f"alloc y {LARGE_WORDS}", "sync")
     with proxy.down():
+        client.run("launch affine x 1 5")
         client.fails(f"write y {path}", "UnavailableError")
     client.reconnect()
-    assert client.run("sum y") == total
+    assert [client.run("sum x"), client.run("sum y")] == [5, total]
 
 
 @pytest.mark.parametrize("direction", ["requests", "replies"])

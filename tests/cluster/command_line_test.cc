@@ -149,7 +149,7 @@ TEST_F(CommandLine, RunRefusesAnInputLargerThanTheBlobStore) {
   };
   const std::string fits = RandomBytes(3 * kMiB);
   EXPECT_EQ(copy(fits).code, 0);
-  ExpectFailure(copy(RandomBytes(20 * kMiB)), "blob store");
+  ExpectFailure(copy(RandomBytes(20 * kMiB)), "the store's cap is 5 MiB");
   EXPECT_TRUE(ReadFile(out_ / "out.bin").value() == fits);
 }
 

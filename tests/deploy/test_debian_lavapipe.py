@@ -24,7 +24,9 @@ def environment(tmp_path):
     """It is unpacked and not installed, so that no other test finds a second device."""
     plan = ["apt-get", "install", "--simulate", "--no-install-recommends", PACKAGE]
     missing = re.findall(r"^Inst (\S+)", subprocess.check_output(plan, text=True), re.MULTILINE)
-    subprocess.check_call(["apt-get", "download", "--quiet=2", *{PACKAGE, *missing}], cwd=tmp_path)
+    # Debian's loader would hide the toolchain's, and is too old for the validation layer.
+    packages = {PACKAGE, *missing} - {"libvulkan1"}
+    subprocess.check_call(["apt-get", "download", "--quiet=2", *packages], cwd=tmp_path)
     for package in tmp_path.glob("*.deb"):
         subprocess.check_call(["dpkg", "--extract", package, tmp_path])
     [manifest] = tmp_path.glob("usr/share/vulkan/icd.d/lvp_icd*.json")

@@ -96,15 +96,15 @@ absl::Status SimulatedWorker::StartSession(
   return OverNetwork([&]() -> absl::Status {
     const Contents contents(blobs_, request.spec().tenant());
     // Its `answered` stands for the memory.
-    internal::v1::StoredSequence memory;
-    internal::v1::StoredSequence sequence;
+    internal::v1::Progress memory;
+    internal::v1::Progress progress;
     ABSL_RETURN_IF_ERROR(contents.Parse(request.checkpoint().memory(), memory));
     ABSL_RETURN_IF_ERROR(
-        contents.Parse(request.checkpoint().sequence(), sequence));
+        contents.Parse(request.checkpoint().progress(), progress));
     const absl::MutexLock lock(mu_);
     SimulatedReplica& replica = replicas_[request.spec().session_id()];
     if (replica.spec.epoch() < request.spec().epoch()) {
-      replica = {request.spec(), memory.answered(), sequence.answered()};
+      replica = {request.spec(), memory.answered(), progress.answered()};
     }
     return absl::OkStatus();
   });
@@ -121,13 +121,13 @@ absl::StatusOr<internal::v1::Checkpoint> SimulatedWorker::SaveSession(
     if (!replica) return absl::NotFoundError("no such replica");
     replica->frozen_for = std::max(replica->frozen_for, request.move());
     const auto store = [&](uint64_t number) {
-      internal::v1::StoredSequence holder;
+      internal::v1::Progress holder;
       holder.set_answered(number);
       return Contents(blobs_, replica->spec.tenant())
           .Put(holder.SerializeAsCord());
     };
     ABSL_ASSIGN_OR_RETURN(*checkpoint.mutable_memory(), store(replica->state));
-    ABSL_ASSIGN_OR_RETURN(*checkpoint.mutable_sequence(),
+    ABSL_ASSIGN_OR_RETURN(*checkpoint.mutable_progress(),
                           store(replica->answered));
     return absl::OkStatus();
   }));

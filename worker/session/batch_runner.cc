@@ -174,7 +174,7 @@ absl::StatusOr<internal::v1::Checkpoint> BatchRunner::Save(bool objects_only) {
     ABSL_ASSIGN_OR_RETURN(checkpoint, saver.SaveObjects(std::move(handles)));
     if (objects_only) return absl::OkStatus();
     ABSL_ASSIGN_OR_RETURN(
-        *checkpoint.mutable_sequence(),
+        *checkpoint.mutable_progress(),
         saver.contents.Put(answered.ToProto().SerializeAsCord()));
     return saver.SaveExports(options_.spec.session_id(), checkpoint);
   }));
@@ -184,9 +184,9 @@ absl::StatusOr<internal::v1::Checkpoint> BatchRunner::Save(bool objects_only) {
 absl::Status BatchRunner::Restore(const internal::v1::Checkpoint& checkpoint) {
   absl::Status status =
       RunTask([&](const Checkpointer& loader) -> absl::Status {
-        internal::v1::StoredSequence answered;
+        internal::v1::Progress answered;
         ABSL_RETURN_IF_ERROR(
-            loader.contents.Parse(checkpoint.sequence(), answered));
+            loader.contents.Parse(checkpoint.progress(), answered));
         ABSL_ASSIGN_OR_RETURN(HandleTable handles, loader.Restore(checkpoint));
         const absl::MutexLock lock(mu_);
         queue_.handles() = std::move(handles);

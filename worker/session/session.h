@@ -27,7 +27,7 @@ class WorkerSession final : public BatchSink {
   // See WorkerService for Save and SetSequenceState. Save blocks.
   absl::StatusOr<internal::v1::Checkpoint> Save(
       const internal::v1::SaveSessionRequest& request);
-  void SetSequenceState(const internal::v1::StoredSequence& state) {
+  void SetSequenceState(const internal::v1::Progress& state) {
     runner_.SetSequenceState(SequenceState::From(state));
   }
   // For a new replica. Blocks. After an error the replica is unusable.
