@@ -252,7 +252,7 @@ class Rows {
                     std::move(tenth)};
   }
 
-  // With a session open, so that its executor counts.
+  // An idle cluster's CPU use. One session is open, to include an executor's.
   absl::StatusOr<Measured> IdleCpu() {
     ABSL_ASSIGN_OR_RETURN(client::Session session,
                           Open(device_, Path::kDirect));

@@ -31,7 +31,8 @@ class Backoff {
     return true;
   }
 
-  // Call after a partial success, to restart the pauses and the patience.
+  // Call after a partial success, to return to the shortest pause and to give
+  // later failures the whole `patience` again.
   void Reset() { *this = Backoff(patience_); }
 
  private:

@@ -24,7 +24,7 @@ absl::Status CheckTask(const v1::Task& task);
 // the size of the buffer. The task must have passed CheckTask.
 void ForEachData(const v1::Task& task,
                  absl::FunctionRef<void(const v1::TaskData&, uint64_t)> visit);
-// Visits each content in the task that refers to a blob.
+// Visits each of the task's Content messages that names a blob.
 void ForEachBlob(const v1::Task& task,
                  absl::FunctionRef<void(const v1::Content&)> visit);
 

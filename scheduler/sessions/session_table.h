@@ -52,7 +52,8 @@ struct SessionRecord {
 
   // The owner's share of its device, while its worker is in the cluster.
   std::optional<Booking> booking;
-  // The replica that is being prepared as the next owner, with its booking.
+  // The replica that is being prepared as the next owner, and its share of the
+  // target device.
   std::optional<std::pair<internal::v1::SessionSpec, Booking>> next;
   // The epoch of the latest `next`. Epochs are per session, since a shared
   // counter would leak other tenants' activity.

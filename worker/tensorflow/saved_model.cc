@@ -91,7 +91,8 @@ absl::StatusOr<v1::ModelRun> InGraphNames(const v1::ModelInfo& info,
   return op;
 }
 
-// A run that feeds the saver its path. The caller adds the node to run.
+// A request that points the model's saver at `folder`. The caller adds the
+// saver's save node or its restore node.
 internal::v1::TfRun SaverRun(const internal::v1::TfSaver& saver,
                              const fs::path& folder) {
   const std::string prefix = folder / kVariables;
