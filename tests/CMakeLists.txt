@@ -24,6 +24,8 @@ set(must_select --gtest_fail_if_no_test_selected)
 # ./dev gives ctest 4 slots for each core. A test takes as many as it keeps a core busy.
 set(busy PROCESSORS 4)
 set(half_busy PROCESSORS 2)
+# Whole suites start first, so that single tests fill the end of a run.
+set(early COST 100)
 
 # `./dev test PATTERN` builds for-SUITE, where SUITE is the first part of a test's name.
 function(suite_needs suite)
@@ -57,7 +59,7 @@ endfunction()
 # device_test(NAME FILTER [PROPERTY VALUE]...)
 function(device_test name filter)
   add_test(NAME ${name} COMMAND farshore-device-tests --gtest_filter=${filter} ${must_select})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 1800 ${busy} ${ARGN})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1800 ${busy} ${early} ${ARGN})
 endfunction()
 
 add_executable(farshore-probe support/probe.cc)
@@ -92,7 +94,7 @@ suite_needs(cluster farshore-cluster-tests programs farshore-baseline farshore-e
 # cluster_test(NAME FILTER [PROPERTY VALUE]...)
 function(cluster_test name filter)
   add_test(NAME cluster.${name} COMMAND farshore-cluster-tests --gtest_filter=${filter} ${must_select})
-  set_tests_properties(cluster.${name} PROPERTIES TIMEOUT 900 ${ARGN})
+  set_tests_properties(cluster.${name} PROPERTIES TIMEOUT 900 ${early} ${ARGN})
 endfunction()
 
 # Together, since they share their servers.
@@ -137,6 +139,7 @@ function(python_test name folder)
   add_test(NAME ${name} COMMAND pytest -q -p no:cacheprovider ${arg_ARGS}
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/${folder})
   set_tests_properties(${name} PROPERTIES TIMEOUT 1200 LABELS "${arg_LABEL}" PROCESSORS ${arg_SLOTS}
+    ${early}
     ENVIRONMENT FARSHORE_BUILD=${PROJECT_BINARY_DIR}
     ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endfunction()
@@ -156,7 +159,7 @@ foreach(suite deploy docs install)
 endforeach()
 suite_needs(tools)
 
-python_test(clients.scenarios tests/clients SLOTS 2 ARGS test_scenarios.py)
+python_test(clients.scenarios tests/clients SLOTS 1 ARGS test_scenarios.py)
 python_test(tools.layout tests/tools SLOTS 1 ARGS test_layout.py)
 python_test(docs tests/docs ARGS test_docs.py)
 python_test(go.example tests/go ARGS test_example.py)
@@ -177,20 +180,25 @@ endif()
 foreach(suite
     arguments arrays cloud faults forks jobs kernels models package saving security shaders
     tensor_math tensor_operators tensor_shapes tensors textures tinygrad)
-  python_test(python.${suite} client/python ARGS tests/test_${suite}.py)
-  # Again on grpcio's public interface, which only a few suites tell from the fast way.
-  set(label long)
-  if(suite MATCHES "faults|forks|security")
-    set(label "")
+  # These mostly wait, and only they can tell grpcio's public interface from the fast way.
+  set(slots 1)
+  set(label "")
+  if(NOT suite MATCHES "faults|forks|security")
+    set(slots 4)
+    set(label long)
   endif()
-  python_test(python.public.${suite} client/python LABEL "${label}" ARGS tests/test_${suite}.py)
+  set(tests SLOTS ${slots} ARGS -m "not long" tests/test_${suite}.py)
+  python_test(python.${suite} client/python ${tests})
+  python_test(python.public.${suite} client/python LABEL "${label}" ${tests})
   set_property(TEST python.public.${suite} APPEND PROPERTY ENVIRONMENT FARSHORE_GRPC=public)
 endforeach()
+python_test(python.long client/python LABEL long ARGS -m long)
 
 # ./dev puts Node on the path, and builds the TypeScript client.
 foreach(suite client tfjs)
   add_test(NAME typescript.${suite} COMMAND npm run --silent test:${suite}
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/client/typescript)
-  set_tests_properties(typescript.${suite} PROPERTIES TIMEOUT 1200 ${busy}
+  set_tests_properties(typescript.${suite} PROPERTIES TIMEOUT 1200 ${busy} ${early}
     ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endforeach()
+set_tests_properties(typescript.client PROPERTIES ${half_busy})

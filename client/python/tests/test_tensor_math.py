@@ -137,9 +137,15 @@ def check_elementwise(gpu, name, operands):
     assert_holds(got, wanted, result, f"{name} of {[dtype for _, dtype in operands]}")
 
 
+def quick_and_long(values, quick):
+    """Each dtype costs a compile for each operation, so most run only in the long form."""
+    return [v if v in quick else pytest.param(v, marks=pytest.mark.long) for v in values]
+
+
+@pytest.mark.parametrize("kind", quick_and_long(["float32", "float64", "random"], ["float32"]))
 @pytest.mark.parametrize("name", UNARY)
-def test_unary(gpu, rng, name):
-    for dtype in ["float32", "float64", *rng.choice(REALS[:-2], 2, replace=False).tolist()]:
+def test_unary(gpu, rng, name, kind):
+    for dtype in rng.choice(REALS[:-2], 2, replace=False).tolist() if kind == "random" else [kind]:
         values = np.concatenate([edges_of(dtype), random_values(rng, 2000, dtype)])
         if dtype in FLOATS[1:]:
             values = np.concatenate([values, rounded([1e-20, -1e-20, 1e9, -1e9], dtype)])
@@ -147,19 +153,26 @@ def test_unary(gpu, rng, name):
             check_elementwise(gpu, name, [(x, dtype)])
 
 
+@pytest.mark.parametrize(
+    "dtype", quick_and_long(["int32", "int64", "float32", "float64"], ["int32", "float32"])
+)
 @pytest.mark.parametrize("name", BINARY)
-def test_binary(gpu, rng, name):
-    for dtype in ["int32", "int64", "float32", "float64"]:
-        values = np.concatenate([edges_of(dtype), random_values(rng, 30, dtype)])
-        check_elementwise(gpu, name, [(values[:, None], dtype), (values, dtype)])
+def test_binary(gpu, rng, name, dtype):
+    values = np.concatenate([edges_of(dtype), random_values(rng, 30, dtype)])
+    check_elementwise(gpu, name, [(values[:, None], dtype), (values, dtype)])
+
+
+@pytest.mark.parametrize("name", quick_and_long(BINARY, ["Add", "Less"]))
+def test_binary_with_random_shapes_and_dtypes(gpu, rng, name):
     for _ in range(4):
         shape, dtypes = random_shape(rng), rng.choice(REALS, 2).tolist()
         operands = [(random_values(rng, shrunk(rng, shape), d, 0.3), d) for d in dtypes]
         check_elementwise(gpu, name, operands)
 
 
-def test_every_pair_of_dtypes_promotes_and_casts(gpu, rng):
-    for a, b in itertools.product(NUMBERS, repeat=2):
+@pytest.mark.parametrize("a", quick_and_long(NUMBERS, ["int32", "float32"]))
+def test_every_pair_of_dtypes_promotes_and_casts(gpu, rng, a):
+    for b in NUMBERS:
         assert (gpu.tensor([], a) + gpu.tensor([], b)).dtype == promote(a, b)
         x = random_values(rng, 200, a, 0.5)
         wanted = x if b in ("bool", "complex64") else x.real
@@ -293,7 +306,7 @@ def test_complex_numbers(gpu, rng):
     assert_holds(gpu.op("Conj", swapped) * 2.0, 2 * (x.imag - 1j * x.real), "complex64")
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", quick_and_long(range(6), [0, 1]))
 def test_fused_and_unfused_results_are_the_same(gpu, seed):
     def run(fused):
         rng = np.random.default_rng(seed)
@@ -348,10 +361,12 @@ def check_reduction(gpu, name, x, dtype, axis, keep=False):
     assert_holds(got, wanted, result, note, np.nan_to_num(scale).max(initial=0))
 
 
+@pytest.mark.parametrize("dtypes", quick_and_long(["common", "all"], ["common"]))
 @pytest.mark.parametrize("name", REDUCTIONS)
-def test_reductions(gpu, rng, name):
+def test_reductions(gpu, rng, name, dtypes):
     ordered = "Min" in name or "Max" in name
-    for dtype in (REALS if ordered else NUMBERS) * 4:
+    every = REALS if ordered else NUMBERS
+    for dtype in every * 4 if dtypes == "all" else ["int32", "float32"] * 2:
         shape = random_shape(rng, least_size=ordered)
         x = random_values(rng, shape, dtype, 0.05 * rng.integers(2))
         if name == "Prod" and dtype not in REALS[:4]:
