@@ -108,11 +108,14 @@ def test_the_page_says_when_the_scheduler_stands_by_refuses_or_is_gone(page_of):
     page.evaluate("window.realFetch = fetch")
     answers = {
         "stands by": "Response.json({version: '1', leading: false})",
+        "have to write fail, and the others go on: frozen": (
+            "Response.json({...await (await realFetch(...call)).json(), catalogProblem: 'frozen'})"
+        ),
         "refuses this token": "new Response('', {status: 401})",
         "cannot be reached": "Promise.reject(new TypeError())",
     }
     for notice, answer in answers.items():
-        page.evaluate(f"window.fetch = async () => {answer}")
+        page.evaluate(f"window.fetch = async (...call) => {answer}")
         eventually(lambda notice=notice: notice in page.text("#notice"))
     page.evaluate("window.fetch = realFetch")
     eventually(lambda: page.text("#jobs") and not page.text("#notice"))
