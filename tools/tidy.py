@@ -9,6 +9,7 @@ import argparse
 import concurrent.futures
 import dataclasses
 import functools
+import itertools
 import json
 import os
 import pathlib
@@ -44,7 +45,7 @@ def units_of(build: pathlib.Path, toolchain: pathlib.Path) -> list[Unit]:
         sources = [pathlib.Path(name).resolve() for name in named]
         if any(source.is_relative_to(build) for source in sources):
             continue
-        pairs = list(zip(words, words[1:], strict=False))
+        pairs = list(itertools.pairwise(words))
         flags = common + [word for word in words if KEPT_FLAG.match(word)]
         flags += [f"-isystem{path}" for flag, path in pairs if flag == "-isystem"]
         pch = next((pathlib.Path(path) for flag, path in pairs if flag == "-include"), None)
@@ -72,16 +73,28 @@ def precompile(unit: Unit) -> bool:
     assert unit.pch
     made = unit.pch.with_suffix(".clang")
     generated = unit.pch.parents[3].glob("generated/**/*.pb.h")
-    if made.exists() and all(f.stat().st_mtime < made.stat().st_mtime for f in [unit.pch, *generated]):
+    if made.exists() and all(
+        f.stat().st_mtime < made.stat().st_mtime for f in [unit.pch, *generated]
+    ):
         return True
     # A macro of one target's own must not get into it.
     flags = [flag for flag in unit.flags if not re.match("-D(FARSHORE|CPPHTTPLIB)", flag)]
-    return run("clang++-22", *flags, "-fpch-instantiate-templates", "-xc++-header", unit.pch, "-o", made)
+    return run(
+        "clang++-22", *flags, "-fpch-instantiate-templates", "-xc++-header", unit.pch, "-o", made
+    )
 
 
 def tidy(unit: Unit) -> bool:
-    pch = ["-include-pch", unit.pch.with_suffix(".clang")] if unit.pch else []
-    return run("clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", unit.file, "--", *unit.flags, *pch)
+    pch = ["-include-pch", str(unit.pch.with_suffix(".clang"))] if unit.pch else []
+    return run(
+        "clang-tidy",
+        "--quiet",
+        f"--config-file={ROOT}/.clang-tidy",
+        unit.file,
+        "--",
+        *unit.flags,
+        *pch,
+    )
 
 
 def main() -> int:

@@ -22,7 +22,9 @@ MANUAL = (CHECKOUT / "docs/monitoring.md").read_text()
 
 def metrics_in(text):
     """A histogram's three series count as one metric."""
-    return {re.sub("_(bucket|sum|count)$", "", name) for name in re.findall(r"\bfarshore_\w+", text)}
+    return {
+        re.sub("_(bucket|sum|count)$", "", name) for name in re.findall(r"\bfarshore_\w+", text)
+    }
 
 
 def get(connection, path, **headers):

@@ -56,4 +56,7 @@ def test_a_class_in_two_files_fails(tmp_path):
             "worker/b.cc": start + "Spread::~Spread() {}\nint Called::Make() { return 1; }\n",
         },
     )
-    assert result.stderr == "farshore::Spread has methods in worker/a.cc, worker/b.cc: split the class\n"
+    assert (
+        result.stderr
+        == "farshore::Spread has methods in worker/a.cc, worker/b.cc: split the class\n"
+    )
