@@ -16,8 +16,9 @@ namespace farshore {
 namespace {
 
 absl::Status NoAnswer() {
-  return absl::UnavailableError(absl::StrCat(
-      "the catalog's database has not answered for ", kCatalogTimeout));
+  return absl::UnavailableError(
+      absl::StrCat("the catalog's database has not answered for ",
+                   kCatalogTimeout, " or more"));
 }
 
 }  // namespace
@@ -109,6 +110,22 @@ absl::Status CatalogQueue::problem() {
   return Hangs() ? NoAnswer() : latest_;
 }
 
+absl::Status CatalogQueue::Commit(const std::string& row) {
+  return InContext("the change takes effect, but is not stored yet",
+                   Flush(row));
+}
+
+void CatalogQueue::LogOutages() {
+  const absl::Status now = problem();
+  const absl::MutexLock lock(mu_);
+  if (std::exchange(logged_down_, !now.ok()) == !now.ok()) return;
+  if (now.ok()) {
+    ABSL_LOG(INFO) << "the catalog is back";
+  } else {
+    ABSL_LOG(WARNING) << "calls that have to write fail: " << now.message();
+  }
+}
+
 size_t CatalogQueue::pending_writes() {
   const absl::MutexLock lock(mu_);
   return rows_.size();
@@ -153,8 +170,6 @@ void CatalogQueue::WriteFirstRow() {
                 Unlocked([&] { return row.write(catalog_, row.survives); }));
   if (!latest_.ok()) {
     ++failures_;
-    ABSL_LOG_EVERY_N_SEC(WARNING, 10)
-        << rows_.size() << " writes wait for " << latest_.message();
   } else if (rows_.front().second.version == row.version) {
     rows_.pop_front();
   } else {

@@ -42,6 +42,9 @@ class CatalogQueue {
   // Waits for the queued writes of `row`, or of all rows if none is given. On
   // error the writes stay queued, and are stored when the catalog recovers.
   absl::Status Flush(const std::optional<std::string>& row = std::nullopt);
+  // Flush, for a change that its caller keeps whatever the outcome. The error
+  // says so.
+  absl::Status Commit(const std::string& row);
 
   // Runs `call`, which uses the catalog, with no retry. After a timeout, `call`
   // either never starts or keeps running, so it must own all that it uses.
@@ -58,6 +61,9 @@ class CatalogQueue {
 
   // Ok, or why the catalog is unreachable.
   absl::Status problem();
+  // Logs the start or the end of an outage since the last call. The queue's own
+  // thread cannot, since it may be the one that hangs.
+  void LogOutages();
   size_t pending_writes();
 
  private:
@@ -96,6 +102,7 @@ class CatalogQueue {
   // The outcome of the latest write or ping, and how many writes have failed.
   absl::Status latest_ ABSL_GUARDED_BY(mu_);
   uint64_t failures_ ABSL_GUARDED_BY(mu_) = 0;
+  bool logged_down_ ABSL_GUARDED_BY(mu_) = false;
   bool stopping_ ABSL_GUARDED_BY(mu_) = false;
   std::thread thread_;
 };

@@ -51,6 +51,7 @@ void Scheduler::Tick() {
                absl::ZeroDuration());
   workers_.RemoveDead(stall);
   sessions_.Expire(stall);
+  catalog_.LogOutages();
 }
 
 absl::Status Scheduler::Shutdown() {

@@ -26,7 +26,9 @@ INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 GRPC_HEADER = re.compile(r"^(grpc|grpcpp|rpc)/|\.grpc\.pb\.h$")
 NAMESPACE = re.compile(r"^namespace ([\w:]+) \{", re.MULTILINE)
 # clang-format starts a definition in the first column, and a call further in.
-METHOD = re.compile(r"^(?=\w)(?:[^(=\n]*[ *&])?([A-Z]\w*)::(?:\w+::)*~?\w+\(", re.MULTILINE)
+METHOD = re.compile(
+    r"^(?=\w)(?:[^=\n]*?[ *&])??([A-Z]\w*)::(?:\w+::)*(?:~?\w+|operator.*?)\(", re.MULTILINE
+)
 
 
 def wrong_includes(folder: str, text: str) -> Iterator[str]:
@@ -48,9 +50,10 @@ def problems(root: pathlib.Path) -> Iterator[str]:
                 continue
             name, text = path.relative_to(root), path.read_text()
             yield from (f"{name}: {problem}" for problem in wrong_includes(folder, text))
-            if path.suffix == ".cc" and (namespace := NAMESPACE.search(text)):
+            if path.suffix == ".cc":
+                namespace = "::".join(dict.fromkeys(NAMESPACE.findall(text)))
                 for class_name in METHOD.findall(text):
-                    files_of_class[f"{namespace[1]}::{class_name}"].add(str(name))
+                    files_of_class[f"{namespace}::{class_name}"].add(str(name))
     for class_name, files in files_of_class.items():
         if len(files) > 1:
             yield f"{class_name} has methods in {', '.join(sorted(files))}: split the class"

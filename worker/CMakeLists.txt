@@ -57,7 +57,8 @@ farshore_program(farshore-tensorflow SOURCES tensorflow/process/*.cc
   DEPS farshore_tensorflow_wire ${CMAKE_DL_LIBS})
 
 farshore_library(farshore_worker
-  SOURCES *.cc compile/program_cache.cc process/*.cc process/confine/grants.cc session/*.cc tensorflow/*.cc
+  SOURCES *.cc compile/program_cache.cc process/*.cc process/confine/grants.cc
+    session/*.cc session/check/*.cc tensorflow/*.cc
   EXCEPT ${inspect} tensorflow/wire.cc
   PCH messages
   DEPS

@@ -48,7 +48,8 @@ std::shared_ptr<WorkerEndpoint> Connections::WorkerAt(
 
 absl::Status FinalError(const Endpoint& server, const absl::Status& failure) {
   return absl::IsUnavailable(failure)
-             ? InContext(absl::StrCat("lost the server at ", server.address()),
+             ? InContext(absl::StrCat("the server at ", server.address(),
+                                      " is unavailable"),
                          failure)
              : failure;
 }

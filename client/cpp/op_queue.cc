@@ -33,9 +33,11 @@ ObjectId ObjectNamedBy(const v1::NamedObject& named) {
       return {ObjectKind::kTensor, named.tensor()};
     case v1::NamedObject::kModel:
       return {ObjectKind::kModel, named.model()};
-    default:
-      return {ObjectKind::kBuffer, named.buffer()};
+    case v1::NamedObject::kBuffer:
+    case v1::NamedObject::NUMBER_NOT_SET:
+      break;
   }
+  return {ObjectKind::kBuffer, named.buffer()};
 }
 
 }  // namespace

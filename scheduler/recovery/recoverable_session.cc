@@ -136,7 +136,7 @@ absl::StatusOr<KeptCheckpoint> RecoverableSession::Save(StopCheck stopped) {
     const absl::MutexLock lock(state_.mu);
     const BatchJournal& journal = state_.journal;
     CheckpointPolicy& checkpoints = state_.checkpoints;
-    const auto load_tried = [&] {
+    const auto load_tried = [&]() ABSL_SHARED_LOCKS_REQUIRED(state_.mu) {
       return journal.loaded() || !journal.closed().ok() ||
              !checkpoints.error().ok();
     };

@@ -127,7 +127,7 @@ absl::StatusOr<v1::Checkpoint> Checkpoints::Save(
   // back.
   ABSL_RETURN_IF_ERROR(catalog_.problem());
   ABSL_ASSIGN_OR_RETURN(v1::Checkpoint saved, Add(tenant, request, take));
-  ABSL_RETURN_IF_ERROR(catalog_.Flush(CheckpointRow(tenant, request.name())));
+  ABSL_RETURN_IF_ERROR(catalog_.Commit(CheckpointRow(tenant, request.name())));
   return saved;
 }
 
@@ -207,7 +207,7 @@ absl::Status Checkpoints::Delete(const Tenant& tenant,
         removed.mapped().kept.pins);
   }
   mu_.unlock();
-  ABSL_RETURN_IF_ERROR(catalog_.Flush(row));
+  ABSL_RETURN_IF_ERROR(catalog_.Commit(row));
   return removed ? absl::OkStatus() : NoSuchCheckpoint(name);
 }
 

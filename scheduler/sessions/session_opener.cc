@@ -97,6 +97,8 @@ absl::StatusOr<std::vector<v1::OpenSessionResponse>> SessionOpener::OpenAll(
     StopCheck stopped, const std::string& job_id) {
   const v1::OpenSessionRequest& request = requests[0];
   ABSL_RETURN_IF_ERROR(CheckOpen(request));
+  // Otherwise each retry would make a session, end it, and queue both writes.
+  if (request.recoverable()) ABSL_RETURN_IF_ERROR(state_.catalog.problem());
   v1::OpenSessionRequest needs = request;
   Checkpoints::Named origin;
   const absl::Status origin_fits = [&]() -> absl::Status {

@@ -179,7 +179,7 @@ absl::StatusOr<v1::DrainWorkerResponse> WorkerManager::Drain(
   ABSL_RETURN_IF_ERROR(state_.catalog.problem());
   ABSL_ASSIGN_OR_RETURN(v1::DrainWorkerResponse response, BeginDrain(request));
   ABSL_RETURN_IF_ERROR(
-      state_.catalog.Flush(WorkerRegistry::RowOf(request.worker())));
+      state_.catalog.Commit(WorkerRegistry::RowOf(request.worker())));
   return response;
 }
 

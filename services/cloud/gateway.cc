@@ -16,6 +16,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "absl/strings/substitute.h"
 #include "absl/synchronization/mutex.h"
 #include "client/cpp/client.h"
 #include "common/names.h"
@@ -24,6 +25,7 @@
 #include "httplib.h"
 #include "protocol/limits.h"
 #include "services/cloud/commands.h"
+#include "services/cloud/dialect.h"
 #include "services/cloud/sessions.h"
 #include "services/server/http_server.h"
 
@@ -251,10 +253,8 @@ class RunningGateway final : public Gateway {
   absl::StatusOr<std::string> Renderer(const Request& request) {
     ABSL_ASSIGN_OR_RETURN(const Sessions* sessions, SessionsFor(request));
     ABSL_ASSIGN_OR_RETURN(const v1::Device device, sessions->PickDevice());
-    if (device.api() != v1::API_CUDA)
-      return R"(["tinygrad.renderer.wgsl", "WGSLRenderer", []])";
-    return absl::StrCat(R"(["tinygrad.renderer.cstyle", "CUDARenderer", [")",
-                        absl::CEscape(device.architecture()), R"("]])");
+    return absl::Substitute(DialectOf(device).renderer,
+                            absl::CEscape(device.architecture()));
   }
 
   void Batch(const Request& request, Response& response,

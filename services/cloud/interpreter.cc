@@ -13,6 +13,7 @@
 #include "common/text.h"
 #include "protocol/errors.h"
 #include "protocol/limits.h"
+#include "services/cloud/dialect.h"
 
 namespace farshore::cloud {
 namespace {
@@ -169,10 +170,10 @@ absl::Status Interpreter::Do(const ProgramAlloc& alloc) {
   ++shared.owners;
   // Compile every time: an earlier compile may have been skipped after an
   // error.
-  shared.program = session_.Compile(
-      {.language = cuda() ? v1::LANGUAGE_CUDA : v1::LANGUAGE_WGSL,
-       .code = std::string(alloc.source),
-       .entry = std::string(alloc.program.first)});
+  shared.program =
+      session_.Compile({.language = DialectOf(session_.device()).language,
+                        .code = std::string(alloc.source),
+                        .entry = std::string(alloc.program.first)});
   return absl::OkStatus();
 }
 
@@ -183,18 +184,19 @@ absl::Status Interpreter::Do(const ProgramFree& free) {
 }
 
 absl::Status Interpreter::Do(const ProgramExec& launch) {
+  const Dialect& dialect = DialectOf(session_.device());
   std::vector<client::Arg> args;
-  // WGSL has no literal for infinity, so these clients' shaders take it as
-  // their first uniform.
-  if (!cuda()) args.emplace_back(std::numeric_limits<float>::infinity());
+  if (dialect.takes_infinity)
+    args.emplace_back(std::numeric_limits<float>::infinity());
   for (const int64_t buffer : launch.buffers)
     args.emplace_back(buffers_.at(buffer));
   for (const int64_t value : launch.values)
     args.emplace_back(static_cast<uint32_t>(value));
   const client::Program& program = programs_.at(NameOf(launch.program)).program;
-  const client::Shape shape{
-      ToExtent(launch.groups),
-      cuda() ? ToExtent(launch.threads) : client::kKernelsOwnSize};
+  const client::Shape shape{ToExtent(launch.groups),
+                            dialect.launch_sets_threads
+                                ? ToExtent(launch.threads)
+                                : client::kKernelsOwnSize};
   if (!launch.wait) {
     session_.Launch(program, shape, args);
     return absl::OkStatus();

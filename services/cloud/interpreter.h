@@ -47,8 +47,6 @@ class Interpreter {
   absl::Status Do(const ProgramFree& free);
   absl::Status Do(const ProgramExec& launch);
 
-  bool cuda() const { return session_.device().api() == v1::API_CUDA; }
-
   client::Session session_;
   absl::flat_hash_map<int64_t, client::Buffer> buffers_;
   absl::flat_hash_map<std::string, SharedProgram> programs_;

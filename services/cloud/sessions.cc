@@ -6,6 +6,7 @@
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
 #include "common/clock.h"
+#include "protocol/backends.h"
 #include "protocol/quota.h"
 
 namespace farshore::cloud {
@@ -17,7 +18,7 @@ absl::StatusOr<v1::Device> Sessions::PickDevice() const {
     return absl::UnavailableError(
         "the cluster has no device that fits --cloud-device");
   return std::ranges::min(devices, {}, [](const v1::Device& device) {
-    return std::pair(device.cpu(), device.api() != v1::API_CUDA);
+    return std::pair(device.cpu(), IndexOf(device.api()));
   });
 }
 

@@ -224,7 +224,7 @@ function sessions({ sessions }) {
       element("div", "", code(session.device), span("prose warn", remark(session))),
       bytes(session.memoryUsed),
       count(Math.max(0, session.nextSequence - 1)),
-      ["exclusive", "recoverable", "pinned"].filter((kind) => session[kind]).join(", ") || "shared",
+      ["exclusive", "recoverable", "pinned"].filter((kind) => session[kind]).join(", ") || "plain",
       code(session.jobId),
     ),
   );

@@ -133,7 +133,7 @@ TEST_F(Cluster, AClientGivesUpWithAnErrorWhenAllServersAreGone) {
   worker.process().Signal(SIGKILL);
   scheduler_->process().Signal(SIGKILL);
   EXPECT_TRUE(Fails(tally.AddAndRead(), kUnavailable,
-                    "lost the server at " + address()));
+                    "the server at " + address() + " is unavailable"));
   EXPECT_TRUE(Fails(tally.session().Write(tally.session().Allocate(8 * kMiB),
                                           RandomBytes(8 * kMiB)),
                     kUnavailable));

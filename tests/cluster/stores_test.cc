@@ -432,6 +432,18 @@ TEST_F(StoresFrozen, OnlyCallsThatMustWriteFailAndNoSessionEnds) {
   EXPECT_EQ(late.AddAndRead().value_or(0), 1);
   EXPECT_THAT(HttpGet("/metrics"), HasSubstr("\nfarshore_catalog_up 0\n"));
   EXPECT_THAT(HttpGet("/status.json"), HasSubstr("has not answered for 5s"));
+  // A refused open leaves no session behind, not even an ended one.
+  const auto opens = [&] {
+    const std::string metrics = HttpGet("/metrics");
+    const size_t at =
+        metrics.find("\nfarshore_open_queue_duration_seconds_count");
+    return metrics.substr(at, metrics.find('\n', at + 1) - at);
+  };
+  const std::string before = opens();
+  EXPECT_TRUE(
+      Fails(client.Open(Parse<v1::OpenSessionRequest>("recoverable: true")),
+            kUnavailable, "catalog"));
+  EXPECT_EQ(opens(), before);
 
   std::move(thaw).Invoke();
   EXPECT_TRUE(Eventually([&] {

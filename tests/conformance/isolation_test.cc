@@ -125,12 +125,14 @@ TEST_P(Conformance, OtherSessionsPauseForAnExclusiveBatch) {
   ASSERT_OK(timer.Submit(timer.NextWith(kSpin.For(device()), 1)));
   ASSERT_TRUE(neighbour.GoesOn());
 
-  auto reply = std::async(
-      std::launch::async,
-      [&,
-       batch = timer.Next("exclusive: true " + SpinOps(kEndlessMilliseconds))] {
-        return timer.Submit(batch);
-      });
+  // Many launches: NVIDIA's Vulkan driver cannot interrupt a single one, and
+  // ends it if the open below waits for too long.
+  std::string endless = "exclusive: true ";
+  for (uint32_t spun = 0; spun < kEndlessMilliseconds; spun += 100)
+    endless += SpinOps(100);
+  auto reply = std::async(std::launch::async, [&, batch = timer.Next(endless)] {
+    return timer.Submit(batch);
+  });
   ASSERT_TRUE(Eventually([&] { return timer.Get()->has_holding_device(); }));
   const uint32_t before = neighbour.rounds();
   absl::SleepFor(absl::Milliseconds(300));

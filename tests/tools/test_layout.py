@@ -47,16 +47,20 @@ def test_a_wrong_way_include_fails(tmp_path, file, header):
     assert "common/text.h" not in result.stderr
 
 
-def test_a_class_in_two_files_fails(tmp_path):
-    start = "namespace farshore {\n"
+@pytest.mark.parametrize(
+    "method",
+    ["Spread::~Spread()", "std::function<void()> Spread::Get()", "bool Spread::operator==(int)"],
+)
+def test_a_class_in_two_files_fails(tmp_path, method):
+    start, nested = "namespace farshore::a {\n", "namespace farshore {\nnamespace a {\n"
     result = plant(
         tmp_path,
         {
             "worker/a.cc": start + "absl::Status Spread::First() {\n  return Called::Make();\n}\n",
-            "worker/b.cc": start + "Spread::~Spread() {}\nint Called::Make() { return 1; }\n",
+            "worker/b.cc": nested + method + " {}\nint Called::Make() { return 1; }\n",
         },
     )
     assert (
         result.stderr
-        == "farshore::Spread has methods in worker/a.cc, worker/b.cc: split the class\n"
+        == "farshore::a::Spread has methods in worker/a.cc, worker/b.cc: split the class\n"
     )

@@ -1,7 +1,7 @@
 // Properties of the checker over random batches, with a model of the contract
 // in ops.proto as the oracle. FARSHORE_SEED runs one seed.
 
-#include "worker/session/batch_checker.h"
+#include "worker/session/check/batch_checker.h"
 
 #include <map>
 #include <random>

@@ -80,6 +80,7 @@ TEST_F(QueuedWrites, BehindAWriteThatHangsACallFailsAndNeverRuns) {
   EXPECT_TRUE(Fails(call(), kUnavailable, "has not answered"));
   EXPECT_FALSE(queue.problem().ok());
   Put(queue, "b", "b1");
+  EXPECT_TRUE(Fails(queue.Commit("b"), kUnavailable, "is not stored yet"));
 
   thawed.Notify();
   ASSERT_TRUE(Eventually([&] { return queue.pending_writes() == 0; }));

@@ -9,7 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "tests/support/testing.h"
 #include "worker/compile/compile.h"
-#include "worker/session/batch_checker.h"
+#include "worker/session/check/batch_checker.h"
 #include "worker/tensor/dialect.h"
 
 namespace farshore {

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "worker/compile/program_cache.h"
-#include "worker/session/batch_checker.h"
 #include "worker/session/bulk_copies.h"
+#include "worker/session/check/batch_checker.h"
 #include "worker/session/exports.h"
 #include "worker/session/kernel_loader.h"
 

@@ -11,9 +11,9 @@
 #include "protocol/batch_sink.h"
 #include "protocol/sequence_state.h"
 #include "worker/session/activity_meter.h"
-#include "worker/session/batch_checker.h"
 #include "worker/session/batch_history.h"
 #include "worker/session/bulk_copies.h"
+#include "worker/session/check/batch_checker.h"
 #include "worker/session/device_lock.h"
 
 namespace farshore {

@@ -6,9 +6,9 @@
 
 #include "absl/status/status_macros.h"
 #include "protocol/errors.h"
-#include "worker/session/graph_checker.h"
-#include "worker/session/held_tensor.h"
-#include "worker/session/work_checker.h"
+#include "worker/session/check/graph_checker.h"
+#include "worker/session/check/held_tensor.h"
+#include "worker/session/check/work_checker.h"
 #include "worker/tensor/step.h"
 
 namespace farshore {

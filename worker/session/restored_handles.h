@@ -4,7 +4,7 @@
 #include "absl/status/statusor.h"
 #include "farshore/internal/v1/stored.pb.h"
 #include "farshore/v1/device.pb.h"
-#include "worker/session/handle_table.h"
+#include "worker/session/check/handle_table.h"
 
 namespace farshore {
 

@@ -188,7 +188,7 @@ class Backoff:
         self._deadline = min(self._deadline, time.monotonic() + self._patience)
         if time.monotonic() >= self._deadline:
             raise _errors.UnavailableError(
-                f"lost the server at {server.address}: {failure.details}"
+                f"the server at {server.address} is unavailable: {failure.details}"
             ) from None
         transport().sleep(self._pause * random.uniform(0.5, 1))
         self._pause = min(2 * self._pause, 0.25)

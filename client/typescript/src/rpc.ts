@@ -191,7 +191,9 @@ export class Backoff {
     this.#pause = Math.min(2 * this.#pause || 10, 250);
     await sleep((this.#pause * (1 + Math.random())) / 2);
     if (performance.now() >= this.#deadline) {
-      throw new UnavailableError(`lost the server at ${server.address}: ${explain(failure)}`);
+      throw new UnavailableError(
+        `the server at ${server.address} is unavailable: ${explain(failure)}`,
+      );
     }
   }
 }

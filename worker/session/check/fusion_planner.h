@@ -1,5 +1,5 @@
-#ifndef FARSHORE_WORKER_SESSION_FUSION_PLANNER_H_
-#define FARSHORE_WORKER_SESSION_FUSION_PLANNER_H_
+#ifndef FARSHORE_WORKER_SESSION_CHECK_FUSION_PLANNER_H_
+#define FARSHORE_WORKER_SESSION_CHECK_FUSION_PLANNER_H_
 
 #include <cstdint>
 #include <memory>
@@ -8,7 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "worker/session/step_emitter.h"
+#include "worker/session/check/step_emitter.h"
 #include "worker/tensor/fusion.h"
 
 namespace farshore {
@@ -70,4 +70,4 @@ class FusionPlanner {
 
 }  // namespace farshore
 
-#endif  // FARSHORE_WORKER_SESSION_FUSION_PLANNER_H_
+#endif  // FARSHORE_WORKER_SESSION_CHECK_FUSION_PLANNER_H_

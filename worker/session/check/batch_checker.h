@@ -1,5 +1,5 @@
-#ifndef FARSHORE_WORKER_SESSION_BATCH_CHECKER_H_
-#define FARSHORE_WORKER_SESSION_BATCH_CHECKER_H_
+#ifndef FARSHORE_WORKER_SESSION_CHECK_BATCH_CHECKER_H_
+#define FARSHORE_WORKER_SESSION_CHECK_BATCH_CHECKER_H_
 
 #include <cstdint>
 #include <optional>
@@ -7,9 +7,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "farshore/v1/batch.pb.h"
 #include "worker/session/batch_contents.h"
-#include "worker/session/handle_table.h"
-#include "worker/session/tensor_checker.h"
-#include "worker/session/tensorflow_checker.h"
+#include "worker/session/check/handle_table.h"
+#include "worker/session/check/tensor_checker.h"
+#include "worker/session/check/tensorflow_checker.h"
 
 namespace farshore {
 
@@ -64,4 +64,4 @@ Verdict CheckRest(const v1::SubmitRequest& batch, const BatchContext& context,
 
 }  // namespace farshore
 
-#endif  // FARSHORE_WORKER_SESSION_BATCH_CHECKER_H_
+#endif  // FARSHORE_WORKER_SESSION_CHECK_BATCH_CHECKER_H_

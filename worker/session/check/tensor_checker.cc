@@ -1,4 +1,4 @@
-#include "worker/session/tensor_checker.h"
+#include "worker/session/check/tensor_checker.h"
 
 #include <algorithm>
 #include <utility>

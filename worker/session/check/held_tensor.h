@@ -1,10 +1,10 @@
-#ifndef FARSHORE_WORKER_SESSION_HELD_TENSOR_H_
-#define FARSHORE_WORKER_SESSION_HELD_TENSOR_H_
+#ifndef FARSHORE_WORKER_SESSION_CHECK_HELD_TENSOR_H_
+#define FARSHORE_WORKER_SESSION_CHECK_HELD_TENSOR_H_
 
 #include <cstdint>
 #include <memory>
 
-#include "worker/session/handle_table.h"
+#include "worker/session/check/handle_table.h"
 #include "worker/tensor/tensor.h"
 #include "worker/tensorflow/tensorflow_process.h"
 
@@ -48,4 +48,4 @@ struct HeldTensor {
 
 }  // namespace farshore
 
-#endif  // FARSHORE_WORKER_SESSION_HELD_TENSOR_H_
+#endif  // FARSHORE_WORKER_SESSION_CHECK_HELD_TENSOR_H_

@@ -1,5 +1,5 @@
-#ifndef FARSHORE_WORKER_SESSION_STEP_EMITTER_H_
-#define FARSHORE_WORKER_SESSION_STEP_EMITTER_H_
+#ifndef FARSHORE_WORKER_SESSION_CHECK_STEP_EMITTER_H_
+#define FARSHORE_WORKER_SESSION_CHECK_STEP_EMITTER_H_
 
 #include <cstdint>
 #include <deque>
@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "farshore/internal/v1/lowered.pb.h"
-#include "worker/session/held_tensor.h"
+#include "worker/session/check/held_tensor.h"
 #include "worker/tensor/step.h"
 
 namespace farshore {
@@ -80,4 +80,4 @@ class StepEmitter {
 
 }  // namespace farshore
 
-#endif  // FARSHORE_WORKER_SESSION_STEP_EMITTER_H_
+#endif  // FARSHORE_WORKER_SESSION_CHECK_STEP_EMITTER_H_

@@ -1,12 +1,12 @@
-#ifndef FARSHORE_WORKER_SESSION_GRAPH_CHECKER_H_
-#define FARSHORE_WORKER_SESSION_GRAPH_CHECKER_H_
+#ifndef FARSHORE_WORKER_SESSION_CHECK_GRAPH_CHECKER_H_
+#define FARSHORE_WORKER_SESSION_CHECK_GRAPH_CHECKER_H_
 
 #include <array>
 #include <cstdint>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "worker/session/work_checker.h"
+#include "worker/session/check/work_checker.h"
 
 namespace farshore {
 
@@ -45,4 +45,4 @@ absl::Status CheckGraphRun(const WorkChecker& work, const GraphShape& shape,
 
 }  // namespace farshore
 
-#endif  // FARSHORE_WORKER_SESSION_GRAPH_CHECKER_H_
+#endif  // FARSHORE_WORKER_SESSION_CHECK_GRAPH_CHECKER_H_

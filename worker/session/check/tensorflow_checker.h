@@ -1,11 +1,11 @@
-#ifndef FARSHORE_WORKER_SESSION_TENSORFLOW_CHECKER_H_
-#define FARSHORE_WORKER_SESSION_TENSORFLOW_CHECKER_H_
+#ifndef FARSHORE_WORKER_SESSION_CHECK_TENSORFLOW_CHECKER_H_
+#define FARSHORE_WORKER_SESSION_CHECK_TENSORFLOW_CHECKER_H_
 
 #include <cstdint>
 #include <memory>
 #include <vector>
 
-#include "worker/session/tensor_checker.h"
+#include "worker/session/check/tensor_checker.h"
 #include "worker/tensorflow/host.h"
 
 namespace farshore {
@@ -49,4 +49,4 @@ std::string ContextOfCall(const v1::Op& op);
 
 }  // namespace farshore
 
-#endif  // FARSHORE_WORKER_SESSION_TENSORFLOW_CHECKER_H_
+#endif  // FARSHORE_WORKER_SESSION_CHECK_TENSORFLOW_CHECKER_H_

@@ -1,4 +1,4 @@
-#include "worker/session/tensorflow_checker.h"
+#include "worker/session/check/tensorflow_checker.h"
 
 #include <algorithm>
 #include <utility>

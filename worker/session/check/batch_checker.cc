@@ -1,4 +1,4 @@
-#include "worker/session/batch_checker.h"
+#include "worker/session/check/batch_checker.h"
 
 #include <algorithm>
 #include <memory>
@@ -15,8 +15,8 @@
 #include "protocol/limits.h"
 #include "protocol/op_fields.h"
 #include "protocol/requests.h"
+#include "worker/session/check/graph_checker.h"
 #include "worker/session/exports.h"
-#include "worker/session/graph_checker.h"
 #include "worker/tensor/tensor.h"
 
 namespace farshore {

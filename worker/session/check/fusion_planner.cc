@@ -1,4 +1,4 @@
-#include "worker/session/fusion_planner.h"
+#include "worker/session/check/fusion_planner.h"
 
 #include <utility>
 

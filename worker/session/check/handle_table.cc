@@ -1,4 +1,4 @@
-#include "worker/session/handle_table.h"
+#include "worker/session/check/handle_table.h"
 
 #include <algorithm>
 #include <string_view>

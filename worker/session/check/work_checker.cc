@@ -1,4 +1,4 @@
-#include "worker/session/work_checker.h"
+#include "worker/session/check/work_checker.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "worker/session/graph_checker.h"
+#include "worker/session/check/graph_checker.h"
 
 #include <algorithm>
 #include <tuple>

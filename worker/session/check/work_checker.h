@@ -1,5 +1,5 @@
-#ifndef FARSHORE_WORKER_SESSION_WORK_CHECKER_H_
-#define FARSHORE_WORKER_SESSION_WORK_CHECKER_H_
+#ifndef FARSHORE_WORKER_SESSION_CHECK_WORK_CHECKER_H_
+#define FARSHORE_WORKER_SESSION_CHECK_WORK_CHECKER_H_
 
 #include <cstdint>
 #include <optional>
@@ -9,7 +9,7 @@
 #include "absl/types/span.h"
 #include "farshore/v1/ops.pb.h"
 #include "protocol/texture_format.h"
-#include "worker/session/handle_table.h"
+#include "worker/session/check/handle_table.h"
 
 namespace farshore {
 
@@ -62,4 +62,4 @@ absl::Status CheckKnown(const Message& message) {
 
 }  // namespace farshore
 
-#endif  // FARSHORE_WORKER_SESSION_WORK_CHECKER_H_
+#endif  // FARSHORE_WORKER_SESSION_CHECK_WORK_CHECKER_H_

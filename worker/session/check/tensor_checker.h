@@ -1,5 +1,5 @@
-#ifndef FARSHORE_WORKER_SESSION_TENSOR_CHECKER_H_
-#define FARSHORE_WORKER_SESSION_TENSOR_CHECKER_H_
+#ifndef FARSHORE_WORKER_SESSION_CHECK_TENSOR_CHECKER_H_
+#define FARSHORE_WORKER_SESSION_CHECK_TENSOR_CHECKER_H_
 
 #include <cstdint>
 #include <memory>
@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "worker/session/fusion_planner.h"
-#include "worker/session/work_checker.h"
+#include "worker/session/check/fusion_planner.h"
+#include "worker/session/check/work_checker.h"
 #include "worker/tensor/operation.h"
 #include "worker/tensorflow/host.h"
 
@@ -96,4 +96,4 @@ class TensorChecker {
 
 }  // namespace farshore
 
-#endif  // FARSHORE_WORKER_SESSION_TENSOR_CHECKER_H_
+#endif  // FARSHORE_WORKER_SESSION_CHECK_TENSOR_CHECKER_H_
