@@ -92,7 +92,7 @@ def _new_transport() -> _transport.Transport:
     choice = os.environ.get("FARSHORE_GRPC") or "auto"
     if choice not in ("auto", "public"):
         raise _errors.ArgumentError(f"FARSHORE_GRPC is {choice!r}, not 'auto' or 'public'")
-    if choice == "auto" and grpc.__version__ in _fast_grpc.TESTED_VERSIONS:
+    if choice == "auto" and _fast_grpc.is_tested(grpc.__version__):
         with contextlib.suppress(ImportError, OSError):
             return _fast_grpc.FastTransport()
     return _public_grpc.PublicTransport()

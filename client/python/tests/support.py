@@ -16,7 +16,7 @@ DEVICES = os.environ.get("FARSHORE_TEST_DEVICES", "cpu")
 # Whether the client has to use grpcio's public interface in this run.
 PUBLIC_GRPC = (
     os.environ.get("FARSHORE_GRPC") == "public"
-    or grpc.__version__ not in _fast_grpc.TESTED_VERSIONS
+    or not _fast_grpc.is_tested(grpc.__version__)
 )
 EXAMPLES = pathlib.Path(__file__).parents[3] / "examples/python"
 

@@ -42,8 +42,9 @@ with farshore.connect() as gpu:
         ("", "auto", "FastTransport"),
         ("", "public", "PublicTransport"),
         ("import grpc; grpc.__version__ = '1.999.0'", "auto", "PublicTransport"),
+        ("import grpc; grpc.__version__ = '1.80.0rc1'", "auto", "PublicTransport"),
     ],
-    ids=["tested version", "chosen", "untested version"],
+    ids=["tested version", "chosen", "untested version", "pre-release"],
 )
 def test_the_transport_follows_grpcios_version_and_the_setting(
     shared_cluster, first, way, transport
