@@ -9,6 +9,7 @@ with farshore.connect() as gpu:
 
 __version__ = "0.3.0"
 
+from farshore import _grpcio as _grpcio
 from farshore._array import Array as Array
 from farshore._blobs import Blob as Blob
 from farshore._client import Client as Client

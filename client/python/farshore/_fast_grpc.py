@@ -25,21 +25,12 @@ from typing import Any
 import grpc
 
 from farshore._credentials import Credentials
-from farshore._transport import CallError, Metadata, Options, Transport, environment
-
-# The last patch of each minor release in this range has passed the tests of arrays, faults and
-# forks with this transport. Raise the bound only after the new release has too.
-OLDEST_TESTED, NEWEST_TESTED = (1, 71, 0), (1, 86, 1)
+from farshore._grpcio import environment
+from farshore._transport import CallError, Metadata, Options, Transport
 
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 _MFD_CLOEXEC = 1
 _loads = itertools.count()
-
-
-def is_tested(version: str) -> bool:
-    parts = version.split(".")
-    final = all(part.isdigit() for part in parts)
-    return final and OLDEST_TESTED <= tuple(map(int, parts)) <= NEWEST_TESTED
 
 
 def _load_private_copy() -> Any:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import queue
 import threading
 from collections.abc import Callable, Iterator
@@ -11,14 +10,13 @@ from typing import Any
 import grpc
 
 from farshore._credentials import Credentials
-from farshore._transport import CallError, Metadata, Options, Transport, environment
+from farshore._grpcio import without_fork_handlers
+from farshore._transport import CallError, Metadata, Options, Transport
 
 
 class PublicTransport(Transport):
     def __init__(self) -> None:
-        # While a stream is open, gRPC's fork handlers run only in part, and can crash a child
-        # that never uses gRPC. Start the core without them, unless the program has chosen.
-        with environment(GRPC_ENABLE_FORK_SUPPORT=os.environ.get("GRPC_ENABLE_FORK_SUPPORT", "0")):
+        with without_fork_handlers():
             grpc.insecure_channel("127.0.0.1:0").close()
         super().__init__()
 

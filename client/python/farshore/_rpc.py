@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import grpc
 from google.protobuf import message, message_factory
 
-from farshore import _credentials, _errors, _fast_grpc, _public_grpc, _transport
+from farshore import _credentials, _errors, _fast_grpc, _grpcio, _public_grpc, _transport
 from farshore._transport import CallError, Metadata
 from farshore.v1 import (
     blob_service_pb2,
@@ -92,7 +92,7 @@ def _new_transport() -> _transport.Transport:
     choice = os.environ.get("FARSHORE_GRPC") or "auto"
     if choice not in ("auto", "public"):
         raise _errors.ArgumentError(f"FARSHORE_GRPC is {choice!r}, not 'auto' or 'public'")
-    if choice == "auto" and _fast_grpc.is_tested(grpc.__version__):
+    if choice == "auto" and _grpcio.is_tested(grpc.__version__):
         with contextlib.suppress(ImportError, OSError):
             return _fast_grpc.FastTransport()
     return _public_grpc.PublicTransport()

@@ -1,12 +1,11 @@
 """What the client needs from gRPC. _fast_grpc.py and _public_grpc.py each provide it."""
 
 import abc
-import contextlib
 import os
 import queue
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import grpc
@@ -15,19 +14,6 @@ from farshore._credentials import Credentials
 
 Metadata = tuple[tuple[str, str], ...]
 Options = Sequence[tuple[str, int | str]]
-
-
-@contextlib.contextmanager
-def environment(**variables: str) -> Iterator[None]:
-    """Sets environment variables for the length of a `with` block."""
-    before = {name: os.environ[name] for name in variables if name in os.environ}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name in variables.keys() - before.keys():
-            del os.environ[name]
-        os.environ.update(before)
 
 
 class CallError(Exception):

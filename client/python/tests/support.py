@@ -9,15 +9,12 @@ import time
 import grpc
 import numpy as np
 
-from farshore import _fast_grpc
+from farshore import _grpcio
 from farshore.v1 import device_pb2
 
 DEVICES = os.environ.get("FARSHORE_TEST_DEVICES", "cpu")
 # Whether the client has to use grpcio's public interface in this run.
-PUBLIC_GRPC = (
-    os.environ.get("FARSHORE_GRPC") == "public"
-    or not _fast_grpc.is_tested(grpc.__version__)
-)
+PUBLIC_GRPC = os.environ.get("FARSHORE_GRPC") == "public" or not _grpcio.is_tested(grpc.__version__)
 EXAMPLES = pathlib.Path(__file__).parents[3] / "examples/python"
 
 # x[group] = x[group] * times + plus, so the order of launches shows.
