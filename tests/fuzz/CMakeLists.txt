@@ -17,7 +17,7 @@ endfunction()
 if(FARSHORE_SANITIZERS MATCHES fuzzer)
   add_custom_target(fuzzers)
   # Generated code is not what is fuzzed, and would take most of the build.
-  foreach(library farshore_proto farshore_internal_proto)
+  foreach(library farshore_proto farshore_internal_proto pch_protobuf)
     target_compile_options(${library} PRIVATE -fno-sanitize=all -O0 -g0)
   endforeach()
 endif()
