@@ -331,10 +331,12 @@ def test_a_slow_upload_shows_on_a_terminal(shared_cluster):
 import farshore, numpy, support
 gpu = farshore.connect({shared_cluster.address!r})
 array = gpu.zeros(90_000_000, numpy.uint8)
-support.spin(gpu, 1500)
-array.set(numpy.ones(array.size, numpy.uint8))
+data = numpy.ones(array.size, numpy.uint8)
+support.spin(gpu, 2500)
+array.set(data)
 """
     ours, theirs = pty.openpty()
     with open(ours, "rb", buffering=0) as terminal, open(theirs, "wb") as stderr:
         subprocess.run([sys.executable, "-c", script], stderr=stderr, check=True)
-        assert b"uploading 90 of 90 MB (100%" in terminal.read(65536)
+        os.set_blocking(ours, False)
+        assert b"uploading 90 of 90 MB (100%" in (terminal.read(65536) or b"")
