@@ -93,9 +93,6 @@ TEST_P(Soak, TenThousandGraphs) {
       builder.Launch(affine, {}, {scratch, 1U, 1U});
       builder.Copy(x, scratch.Slice(0, 4));
       session.Run(session.Record(std::move(builder)));
-      // Keeps the worker's queue as short as in the warm-up. Its depth would
-      // otherwise depend on the machine's load, and count as growth.
-      if (i % 1000 == 999) ASSERT_OK(session.Sync());
     }
     EXPECT_THAT(session.Read<int>(x).value(), ElementsAre(count));
   });
