@@ -125,8 +125,8 @@ TEST_P(Conformance, OtherSessionsPauseForAnExclusiveBatch) {
   ASSERT_OK(timer.Submit(timer.NextWith(kSpin.For(device()), 1)));
   ASSERT_TRUE(neighbour.GoesOn());
 
-  // Many launches: NVIDIA's Vulkan driver cannot interrupt a single one, and
-  // ends it if the open below waits for too long.
+  // Many launches: on NVIDIA's Vulkan driver, a single long one loses its
+  // device while the open below waits.
   std::string endless = "exclusive: true ";
   for (uint32_t spun = 0; spun < kEndlessMilliseconds; spun += 100)
     endless += SpinOps(100);
