@@ -40,12 +40,15 @@ def without_fork_handlers() -> contextlib.AbstractContextManager[None]:
 
 
 def _expects_fast_transport() -> bool:
-    grpcio = importlib.metadata.distribution("grpcio")
+    # A frozen or vendored grpcio has no metadata.
+    grpcio = next(iter(importlib.metadata.distributions(name="grpcio")), None)
+    if grpcio is None:
+        return False
     from_pypi = re.search("(many|musl)linux", grpcio.read_text("WHEEL") or "")
     return bool(from_pypi) and is_tested(grpcio.version) and os.getenv("FARSHORE_GRPC") != "public"
 
 
-# Versions 1.80 to 1.85 read the setting on import, and the others when their core starts.
+# Some versions, such as 1.84, read the setting on import, and not when their core starts.
 if not _expects_fast_transport():
     with without_fork_handlers():
         importlib.import_module("grpc")

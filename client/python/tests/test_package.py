@@ -18,6 +18,16 @@ def test_pip_installs_a_package_that_runs_by_itself(shared_cluster, tmp_path):
     assert output == "[0. 3. 6. 9.]\n"
 
 
+def test_a_grpcio_without_metadata_works(shared_cluster):
+    script = """
+import importlib.metadata
+importlib.metadata.Distribution.discover = lambda **_: iter(())
+import farshore
+print(len(farshore.Client().devices()) > 0)
+"""
+    assert shared_cluster.output_of("-c", script) == "True\n"
+
+
 def test_on_the_fast_transport_a_wait_wakes_no_other_thread(shared_cluster):
     script = """
 import resource, farshore
