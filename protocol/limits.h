@@ -70,6 +70,13 @@ inline constexpr size_t kMaxModelFiles = 4096;
 // The inputs of one run or operation, and its outputs.
 inline constexpr uint64_t kMaxTensorFlowBytes = 2 * kGiB;
 
+// PyTorch.
+inline constexpr uint32_t kMaxTorchDefinitions = 8192;
+inline constexpr uint32_t kMaxTorchGenerators = 4096;
+inline constexpr uint32_t kMaxTorchEvents = 65536;
+// The result of one call, query or generator.
+inline constexpr uint64_t kMaxTorchResultBytes = 256 * kKiB;
+
 // One recoverable session's log. Exceeding any of the first three forces a
 // checkpoint.
 inline constexpr size_t kLogBatches = 65536;

@@ -122,6 +122,12 @@ inline OpDescription Describe(const v1::Op& op) {
     case v1::Op::KIND_NOT_SET:
     case v1::Op::kBufferFill:
     case v1::Op::kBufferCopy:
+    case v1::Op::kTorchDefine:
+    case v1::Op::kTorchResize:
+    case v1::Op::kTorchSettings:
+    case v1::Op::kTorchGenerator:
+    case v1::Op::kTorchEvent:
+    case v1::Op::kTorchQuery:
       break;
     case v1::Op::kBufferAlloc:
       creates(kBuffer, op.buffer_alloc().buffer());
@@ -209,6 +215,11 @@ inline OpDescription Describe(const v1::Op& op) {
       break;
     case v1::Op::kModelFree:
       return {.place = kWorker, .frees = {{kModel, op.model_free().model()}}};
+    case v1::Op::kTorchCall:
+      it.category = Category::kTensor;
+      for (const uint32_t output : op.torch_call().outputs())
+        creates(kBuffer, output);
+      break;
   }
   return it;
 }

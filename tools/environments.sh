@@ -64,14 +64,14 @@ install_environment() {
   ) 9>"$cache/install.lock"
 }
 
-# install_python PREFIX PYTHON REQUIREMENTS: makes a virtual environment.
+# install_python PREFIX PYTHON REQUIREMENTS [VENV_FLAG]: makes a virtual environment.
 install_python() {
   local prefix=$1
   (
     flock 9
     [[ ! -e $prefix/.installed ]] || exit 0
     echo "dev: installing $(basename "$3") into $prefix" >&2
-    "$2" -m venv --clear "$prefix"
+    "$2" -m venv --clear "${@:4}" "$prefix"
     "$prefix/bin/pip" install --quiet --no-cache-dir --requirement "$3" >&2 ||
       die "could not install $(basename "$3")"
     touch "$prefix/.installed"

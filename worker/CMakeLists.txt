@@ -17,8 +17,21 @@ set_property(SOURCE device/vulkan/memory_allocator.cc device/vulkan/program.cc
 set_property(SOURCE device/vulkan/memory_allocator.cc PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 target_include_directories(farshore_device SYSTEM PUBLIC ${CUDA_INCLUDE_DIR} ${VMA_INCLUDE_DIR})
 
-farshore_program(farshore-executor SOURCES executor/*.cc EXCEPT executor/channel.cc PCH messages
+farshore_program(farshore-executor SOURCES executor/*.cc torch/*.cc
+  EXCEPT executor/channel.cc torch/environment.cc
+  PCH messages
   DEPS farshore_channel farshore_device absl::btree absl::log_initialize)
+
+# A worker compiles these for the PyTorch that it is given, as the Python client does its own.
+file(GLOB torch_module CONFIGURE_DEPENDS torch/module/*.*)
+list(APPEND torch_module ${PROJECT_SOURCE_DIR}/client/python/farshore/torch/_compiler.py)
+set(shared_module ${PROJECT_BINARY_DIR}/share/farshore/worker/torch/module)
+add_custom_command(OUTPUT ${shared_module}/prepare.py DEPENDS ${torch_module}
+  COMMAND ${CMAKE_COMMAND} -E rm -rf ${shared_module}
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${shared_module}
+  COMMAND ${CMAKE_COMMAND} -E copy ${torch_module} ${shared_module})
+add_custom_target(torch_module_sources DEPENDS ${shared_module}/prepare.py)
+add_dependencies(farshore-executor torch_module_sources)
 
 add_subdirectory(compile/naga)
 farshore_library(farshore_compile SOURCES compile/*.cc
@@ -58,7 +71,7 @@ farshore_program(farshore-tensorflow SOURCES tensorflow/process/*.cc
 
 farshore_library(farshore_worker
   SOURCES *.cc compile/program_cache.cc process/*.cc process/confine/grants.cc
-    session/*.cc session/check/*.cc tensorflow/*.cc
+    session/*.cc session/check/*.cc tensorflow/*.cc torch/environment.cc
   EXCEPT ${inspect} tensorflow/wire.cc
   PCH messages
   DEPS

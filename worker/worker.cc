@@ -14,6 +14,7 @@
 #include "protocol/end_reasons.h"
 #include "protocol/errors.h"
 #include "worker/process/confine/restrict.h"
+#include "worker/torch/environment.h"
 
 namespace farshore {
 namespace {
@@ -33,6 +34,9 @@ absl::StatusOr<std::unique_ptr<Worker>> Worker::Create(
   if (std::error_code ignored; options.helpers.confine)
     std::filesystem::remove_all(options.helpers.driver_cache, ignored);
   ABSL_RETURN_IF_ERROR(CreateDirectories(options.helpers.driver_cache));
+  if (!options.torch.empty()) {
+    ABSL_ASSIGN_OR_RETURN(options.helpers.torch, PrepareTorch(options.torch));
+  }
   const Helpers helpers(options.helpers);
   for (const std::filesystem::path& secret : options.secrets) {
     ABSL_RETURN_IF_ERROR(helpers.CheckHidden(secret));
@@ -50,6 +54,14 @@ absl::StatusOr<std::unique_ptr<Worker>> Worker::Create(
   ABSL_LOG_IF(WARNING, options.devices.empty() && devices[0].info.cpu())
       << "no GPU was found, so kernels run on the CPU, through Vulkan's "
          "lavapipe driver; `farshore doctor` says why";
+  if (const auto& torch = options.helpers.torch; !options.torch.empty()) {
+    OfferTorch(torch, devices);
+    ABSL_LOG_IF(WARNING, !torch.cuda() || devices[0].info.api() != v1::API_CUDA)
+        << "PyTorch " << torch.version()
+        << " runs on the CPU, in sessions on Vulkan devices, since "
+        << (torch.cuda() ? "this worker has no CUDA device"
+                         : "it is not a build for CUDA");
+  }
 
   auto worker = absl::WrapUnique(new Worker(
       std::move(options), cluster, std::move(on_change), inventory.compilers));
@@ -66,7 +78,7 @@ absl::StatusOr<std::unique_ptr<Worker>> Worker::Create(
     worker->slots_
         .emplace_back(std::move(device), device_lock, worker->helpers_,
                       settings.warm_executors)
-        .pool.Refill();
+        .Refill();
   }
   worker->supervisor_.Start(kSupervisionPeriod,
                             [self = worker.get()] { self->Supervise(); });
@@ -134,8 +146,9 @@ absl::Status Worker::StartReplica(DeviceSlot& slot,
     earlier->Retire();
     earlier->AwaitReleased();
   }
+  const bool pytorch = !spec.request().device().pytorch().empty();
   ABSL_ASSIGN_OR_RETURN(std::unique_ptr<ExecutorProcess> executor,
-                        slot.pool.Take());
+                        (pytorch ? slot.torch_pool : slot.pool).Take());
   std::shared_ptr<WorkerSession> session;
   {
     const absl::MutexLock lock(mu_);
@@ -304,7 +317,7 @@ void Worker::Supervise() {
   bool idle = true;
   for (const auto& session : sessions)
     idle &= session->EnterIdle(now - kIdlePeriod);
-  for (DeviceSlot& slot : slots_) idle &= slot.pool.Refill();
+  for (DeviceSlot& slot : slots_) idle &= slot.Refill();
   supervisor_.SetPeriod(idle ? kIdlePeriod : kSupervisionPeriod);
   exports_.DropExpired(now);
 

@@ -40,6 +40,8 @@ class Worker {
     std::vector<std::string> devices;
     std::map<std::string, std::string> labels;
     Helpers::Options helpers;
+    // The Python environment whose PyTorch sessions can use, if any.
+    std::filesystem::path torch;
     // Paths that confined helpers must not be able to read.
     std::vector<std::filesystem::path> secrets;
     // Set when tenants share the worker: sessions then get only zeroed memory.
@@ -100,12 +102,24 @@ class Worker {
                size_t warm)
         : device(std::move(local)),
           device_lock(lock),
-          pool(helpers, device, device_lock, warm) {}
+          pool(helpers, device, device_lock, warm, /*pytorch=*/false),
+          torch_pool(helpers, device, device_lock,
+                     warm > 0 && !device.info.pytorch().empty() ? 1 : 0,
+                     /*pytorch=*/true) {}
+
+    // As ExecutorPool::Refill.
+    bool Refill() {
+      const bool full = pool.Refill();
+      return torch_pool.Refill() && full;
+    }
 
     const LocalDevice device;
     DeviceLock& device_lock;
     ActivityMeter activity;
     ExecutorPool pool;
+    // Loading PyTorch takes seconds, and memory that other sessions do not
+    // need.
+    ExecutorPool torch_pool;
   };
 
   Worker(Options options, ClusterAccess cluster,

@@ -1,5 +1,6 @@
 // `farshore doctor`.
 
+#include <cstdlib>
 #include <iostream>
 
 #include "absl/status/status_macros.h"
@@ -15,6 +16,7 @@
 #include "worker/process/confine/restrict.h"
 #include "worker/process/inventory.h"
 #include "worker/tensorflow/library.h"
+#include "worker/torch/environment.h"
 
 namespace farshore::cli {
 namespace {
@@ -25,14 +27,27 @@ std::string DescribeLandlock(uint32_t version) {
              : absl::StrCat("version ", version, ", so --confine hides files");
 }
 
+absl::StatusOr<internal::v1::TorchEnvironment> FindTorch() {
+  const char* environment = std::getenv("FARSHORE_TORCH");
+  if (environment && *environment) return PrepareTorch(environment);
+  return absl::NotFoundError(
+      "set FARSHORE_TORCH to a Python environment that has PyTorch");
+}
+
 }  // namespace
 
 absl::Status Doctor(const ClientFlags& flags) {
   ABSL_ASSIGN_OR_RETURN(const TemporaryDirectory cache,
                         TemporaryDirectory::Create());
   const Helpers helpers({.driver_cache = cache.path()});
-  ABSL_ASSIGN_OR_RETURN(const Inventory inventory, Inventory::Take(helpers));
+  ABSL_ASSIGN_OR_RETURN(Inventory inventory, Inventory::Take(helpers));
   internal::v1::DoctorReport report;
+  if (const auto torch = FindTorch(); torch.ok()) {
+    report.set_pytorch(torch->version());
+    OfferTorch(*torch, inventory.devices);
+  } else {
+    report.set_pytorch_problem(torch.status().message());
+  }
   report.set_version(Version());
   report.set_cores(UsableCores());
   report.set_polling(PollingAllowed());
@@ -74,6 +89,10 @@ absl::Status Doctor(const ClientFlags& flags) {
               ? absl::StrCat(tensorflow.version(),
                              tensorflow.gpu() ? ", on a GPU" : ", on the CPU")
               : absl::StrCat("not usable: ", tensorflow.problem())},
+         {"PyTorch",
+          report.pytorch().empty()
+              ? absl::StrCat("not usable: ", report.pytorch_problem())
+              : report.pytorch()},
          {"Landlock", DescribeLandlock(report.landlock())},
          {"seccomp",
           report.seccomp()

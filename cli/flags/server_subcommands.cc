@@ -152,6 +152,9 @@ std::vector<CLI::Option*> ServerSubcommands::AddWorkerFlags(CLI::App& command) {
           ->default_str("")
           ->allow_extra_args(false)
           ->check(CLI::ExistingDirectory.description("")),
+      AddValue(command, "--torch", "DIR", worker.torch,
+               "The Python environment whose PyTorch sessions can use")
+          ->envname("FARSHORE_TORCH"),
       AddSize(command, "--cache-capacity", worker_.cache_capacity,
               "The size cap of a worker's blob cache"),
       AddSize(command, "--executor-memory", worker.executor_memory,

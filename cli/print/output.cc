@@ -58,11 +58,15 @@ void PrintJson(const google::protobuf::Message& message) {
 
 void PrintDevices(const std::vector<v1::Device>& devices) {
   std::vector<std::vector<std::string>> rows = {
-      {"DEVICE", "API", "NAME", "ARCHITECTURE", "MEMORY", "DRIVER"}};
+      {"DEVICE", "API", "NAME", "ARCHITECTURE", "MEMORY", "DRIVER", "PYTORCH"}};
   for (const v1::Device& device : devices) {
-    rows.push_back({device.id(), NameOf(device.api()), device.name(),
-                    device.architecture(), FormatBytes(device.memory()),
-                    device.driver()});
+    const bool on_cpu = device.api() != v1::API_CUDA;
+    rows.push_back(
+        {device.id(), NameOf(device.api()), device.name(),
+         device.architecture(), FormatBytes(device.memory()), device.driver(),
+         device.pytorch().empty()
+             ? "none"
+             : absl::StrCat(device.pytorch(), on_cpu ? ", on the CPU" : "")});
   }
   PrintTable(rows);
 }

@@ -14,7 +14,9 @@ namespace farshore {
 // Names a device's "numerics", such as "cuBLAS 13.1.0 on 132 multiprocessors".
 // Devices with equal architecture and numerics give the same results. Never
 // empty. The catalog stores the text, so its wording cannot change.
-std::string NumericsOf(const v1::Device& device);
+// PyTorch's version counts for a session whose `selector` asks for it.
+std::string NumericsOf(const v1::Device& device,
+                       const v1::DeviceSelector& selector = {});
 
 // Whether the batch's results may depend on its device's numerics.
 bool MayUseLibraries(const v1::SubmitRequest& batch);

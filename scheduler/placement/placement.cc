@@ -28,13 +28,17 @@ bool HasRoom(const Candidate& candidate,
 }
 
 // Lower is better.
-auto Rank(const Candidate& candidate) {
-  return std::tuple(TierOf(*candidate.device), candidate.hardware->sessions,
-                    candidate.hardware->memory);
+auto Rank(const Candidate& candidate, const v1::OpenSessionRequest& request) {
+  return std::tuple(TierOf(*candidate.device),
+                    !HasPreferredPyTorch(request.device(), *candidate.device),
+                    candidate.hardware->sessions, candidate.hardware->memory);
 }
 
-void KeepBetter(const Candidate*& best, const Candidate& candidate) {
-  if (!best || Rank(candidate) < Rank(*best)) best = &candidate;
+void KeepBetter(const Candidate*& best, const Candidate& candidate,
+                const v1::OpenSessionRequest& request) {
+  if (!best || Rank(candidate, request) < Rank(*best, request)) {
+    best = &candidate;
+  }
 }
 
 }  // namespace
@@ -104,7 +108,8 @@ absl::StatusOr<Candidate> Placement::Choose(
   bool matched = false;
   for (const Candidate& candidate : candidates_) {
     if (!Matches(request.device(), *candidate.device) ||
-        (!numerics.empty() && NumericsOf(*candidate.device) != numerics)) {
+        (!numerics.empty() &&
+         NumericsOf(*candidate.device, request.device()) != numerics)) {
       continue;
     }
     matched = true;
@@ -117,9 +122,9 @@ absl::StatusOr<Candidate> Placement::Choose(
       KeepBetter(!avoid.empty() && candidate.device->worker() == avoid
                      ? best_avoided
                      : best,
-                 candidate);
+                 candidate, request);
     } else if (!candidate.hardware->closed) {
-      KeepBetter(best_full, candidate);
+      KeepBetter(best_full, candidate, request);
     }
   }
   if (best) return *best;
@@ -155,7 +160,7 @@ absl::StatusOr<std::vector<Candidate>> Placement::ChooseSeveral(
   for (const Candidate& candidate : candidates_) {
     if (Matches(request.device(), *candidate.device) &&
         request.memory() <= candidate.device->memory()) {
-      KeepBetter(by_hardware[candidate.hardware.get()], candidate);
+      KeepBetter(by_hardware[candidate.hardware.get()], candidate, request);
     }
   }
   if (by_hardware.size() < count) {
@@ -170,7 +175,7 @@ absl::StatusOr<std::vector<Candidate>> Placement::ChooseSeveral(
   // A gang that mixed APIs would need each kernel twice.
   std::ranges::sort(best, {}, [&](const Candidate& candidate) {
     return std::tuple(!HasRoom(candidate, request), candidate.device->api(),
-                      Rank(candidate),
+                      Rank(candidate, request),
                       std::string_view(candidate.device->id()));
   });
   best.resize(std::min(best.size(), count));
@@ -187,8 +192,9 @@ absl::Status Placement::NoMatch(const v1::DeviceSelector& selector) const {
   std::set<std::string> kinds;
   for (const Candidate& candidate : candidates_) {
     const v1::Device& device = *candidate.device;
-    kinds.insert(absl::StrCat(device.name(), " (", NameOf(device.api()), ", ",
-                              device.architecture(), ")"));
+    kinds.insert(absl::StrCat(
+        device.name(), " (", NameOf(device.api()), ", ", device.architecture(),
+        device.pytorch().empty() ? "" : ", PyTorch ", device.pytorch(), ")"));
   }
   return absl::FailedPreconditionError(
       absl::StrCat("no device matches the selector (", Describe(selector),

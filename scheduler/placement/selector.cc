@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "common/names.h"
 #include "common/text.h"
 
@@ -21,11 +23,21 @@ bool Matches(const v1::DeviceSelector& selector, const v1::Device& device) {
          fits(selector.id(), device.id()) &&
          fits(selector.worker(), device.worker()) &&
          fits(selector.architecture(), device.architecture()) &&
+         (selector.pytorch().empty() || !device.pytorch().empty()) &&
          absl::StrContainsIgnoreCase(device.name(), selector.name()) &&
          std::ranges::all_of(selector.labels(), [&](const auto& label) {
            const auto it = device.labels().find(label.first);
            return it != device.labels().end() && it->second == label.second;
          });
+}
+
+bool HasPreferredPyTorch(const v1::DeviceSelector& selector,
+                         const v1::Device& device) {
+  // The first two of a version's numbers.
+  using Release = std::pair<std::string_view, std::string_view>;
+  return selector.pytorch().empty() ||
+         Release(absl::StrSplit(selector.pytorch(), '.')) ==
+             Release(absl::StrSplit(device.pytorch(), '.'));
 }
 
 std::string Describe(const v1::DeviceSelector& selector) {
@@ -42,6 +54,7 @@ std::string Describe(const v1::DeviceSelector& selector) {
   add("architecture", selector.architecture());
   add("worker", selector.worker());
   add("id", selector.id());
+  if (!selector.pytorch().empty()) parts.emplace_back("with PyTorch");
   for (const auto& [key, value] : selector.labels()) {
     add("label", absl::StrCat(key, "=", value));
   }

@@ -27,6 +27,7 @@ uint64_t Fingerprint(const v1::SubmitRequest& batch,
     sum.Update(absl::StrCat(result.op(), " ", BlobOf(result.content()), " ",
                             result.ticket(), " ", result.data().size(), " "));
     sum.Update(result.data());
+    if (result.has_torch()) sum.Update(result.torch().SerializeAsString());
   }
   return sum.value();
 }

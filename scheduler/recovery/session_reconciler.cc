@@ -179,12 +179,13 @@ SessionReconciler::FindRecoverable(const Tenant& tenant,
   ABSL_ASSIGN_OR_RETURN(const v1::Session state,
                         scheduler_.sessions().Describe(tenant, id));
   if (!state.recoverable()) return nullptr;
-  {
-    const absl::MutexLock lock(mu_);
-    if (const auto it = recoverable_.find(id); it != recoverable_.end()) {
-      return it->second;
-    }
+  std::shared_ptr<RecoverableSession> running;
+  if (const absl::MutexLock lock(mu_); recoverable_.contains(id)) {
+    running = recoverable_.at(id);
   }
+  // A session that is listed as ended must not take batches until the next tick.
+  if (running && !state.end_reason().empty()) running->Tick();
+  if (running) return running;
   ABSL_ASSIGN_OR_RETURN(const SessionOwnership::Snapshot snapshot,
                         ownership_.Get(id));
   if (auto session = FindOrStart(snapshot.stored.spec())) return session;

@@ -94,7 +94,7 @@ absl::Status SessionOwnership::CommitMove(const std::string& id) {
   internal::v1::StoredSession& stored = session->stored;
   *stored.mutable_spec() = spec;
   stored.set_worker(booking.device().worker());
-  stored.set_numerics(NumericsOf(booking.device()));
+  stored.set_numerics(NumericsOf(booking.device(), stored.fits()));
   if (!session->recoverable()) {
     stored.clear_checkpoint();
     session->checkpoint_pins.reset();

@@ -48,13 +48,16 @@ internal::v1::StoredSession NewStoredSession(
   internal::v1::StoredSession stored;
   *stored.mutable_spec() = spec;
   stored.set_worker(device.worker());
-  stored.set_numerics(NumericsOf(device));
+  stored.set_numerics(NumericsOf(device, spec.request().device()));
   // The selector's worker and device ids apply only to the first placement.
   v1::DeviceSelector& fits = *stored.mutable_fits();
   fits.set_api(device.api());
   fits.set_architecture(device.architecture());
   fits.set_name(spec.request().device().name());
   *fits.mutable_labels() = spec.request().device().labels();
+  if (!spec.request().device().pytorch().empty()) {
+    fits.set_pytorch(device.pytorch());
+  }
   return stored;
 }
 

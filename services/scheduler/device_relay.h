@@ -237,11 +237,8 @@ class DeviceRelay final : public RawStreamService {
     if (known->recoverable()) {
       // End the session first, or closing its replica would start a recovery.
       scheduler_.sessions().End(id, std::string(kClosedByClient));
-      if (const auto recoverable =
-              reconciler_.FindRecoverable(caller->tenant, id)
-                  .value_or(nullptr)) {
-        recoverable->Tick();
-      }
+      // Finding an ended session stops it.
+      reconciler_.FindRecoverable(caller->tenant, id).IgnoreError();
     }
     const absl::Status closed =
         Forward(&Stub::CloseSession, replica, *context, *request, response);

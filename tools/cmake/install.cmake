@@ -2,6 +2,7 @@
 
 # `farshore` finds the others beside itself, and its module in ../lib.
 install(TARGETS ${programs} farshore-baseline RUNTIME DESTINATION bin)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/share/farshore DESTINATION share)
 if(TARGET farshore-drivers)
   install(TARGETS farshore-drivers LIBRARY DESTINATION lib)
 endif()

@@ -37,6 +37,9 @@ class Buffer : public Resource {
  public:
   // 0 unless another executor can give a buffer the same address.
   virtual uint64_t fixed_address() const { return 0; }
+  // Its address for a library in this process: the device's on CUDA, and the
+  // host's on Vulkan, where only host memory has one.
+  virtual char* pointer() const = 0;
 };
 
 enum class MemoryKind : uint8_t { kDevice, kHost, kHostUncached };
@@ -184,6 +187,10 @@ class Device {
                                 const Range& /*result*/) {
     return absl::UnimplementedError("the device has no library of its own");
   }
+
+  // The CUstream on which a library may queue work, or null if this is not
+  // CUDA.
+  virtual void* cuda_stream() const { return nullptr; }
 
   // Prepares host memory for fast copies. It must outlive the device.
   virtual absl::Status Pin(std::span<char> memory) = 0;

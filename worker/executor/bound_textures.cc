@@ -30,8 +30,9 @@ absl::Status BoundTextures::Load(const v1::ProgramExec& op, Launch& launch) {
                     image.status()));
       bound.image = *std::move(image);
     }
-    bound.texels =
-        objects_.ToRange(texture.buffer(), texture.offset(), spec.bytes());
+    ABSL_ASSIGN_OR_RETURN(
+        bound.texels,
+        objects_.ToRange(texture.buffer(), texture.offset(), spec.bytes()));
     ABSL_RETURN_IF_ERROR(bound.image->Load(bound.texels));
     launch.args[i] = bound.image->argument();
   }

@@ -68,7 +68,7 @@ void Completions::SendFirst(const absl::Status& device_state) {
     v1::OpResult& result = *first.reply.add_results();
     if (pending.known) result = std::move(*pending.known);
     result.set_op(pending.op);
-    result.set_data(pending.data);
+    if (!pending.data.empty()) result.set_data(pending.data);
     if (!pending.timer) continue;
     // On CUDA, a fault in a later batch makes the timers unreadable.
     if (const auto elapsed = pending.timer->Elapsed(); elapsed.ok()) {

@@ -12,6 +12,7 @@
 #include "common/threads/polling.h"
 #include "google/protobuf/arena.h"
 #include "protocol/errors.h"
+#include "worker/device/backends.h"
 #include "worker/executor/channel.h"
 #include "worker/executor/completions.h"
 #include "worker/executor/interpreter.h"
@@ -33,7 +34,11 @@ class Executor {
         completions_(device, replies),
         interpreter_(device, timeline_, shared) {}
 
-  absl::Status Prepare() {
+  absl::Status Prepare(const ExecutorOptions& options) {
+    if (!options.torch_module.empty()) {
+      ABSL_RETURN_IF_ERROR(
+          interpreter_.LoadTorch(options.torch_module, options.device_index));
+    }
     ABSL_RETURN_IF_ERROR(
         device_.Pin({shared_.slots[0].data(), sizeof shared_.slots}));
     ABSL_RETURN_IF_ERROR(device_.Pin(readback_area_));
@@ -112,8 +117,7 @@ class Executor {
 
 }  // namespace
 
-void ServeWorker(
-    absl::FunctionRef<absl::StatusOr<std::unique_ptr<Device>>()> open) {
+void ServeWorker(const ExecutorOptions& options) {
   const absl::StatusOr<Mapping> mapping =
       Mapping::Create(kSharedMemoryFd, PROT_READ | PROT_WRITE);
   ABSL_CHECK_OK(mapping);
@@ -124,12 +128,13 @@ void ServeWorker(
                        UniqueFd(kCommandBellFd));
   MessageRing replies(shared.replies, shared.polling, UniqueFd(kReplyBellFd));
 
-  const absl::StatusOr<std::unique_ptr<Device>> device = open();
+  const absl::StatusOr<std::unique_ptr<Device>> device =
+      DriverOf(options.api).open(options.device_index);
   std::optional<Executor> executor;
   const absl::Status ready =
-      device.ok()
-          ? executor.emplace(**device, shared, commands, replies).Prepare()
-          : device.status();
+      device.ok() ? executor.emplace(**device, shared, commands, replies)
+                        .Prepare(options)
+                  : device.status();
   internal::v1::Reply greeting;
   if (!ready.ok()) *greeting.mutable_error() = Refusal(ready);
   if (replies.Write(greeting) && ready.ok() && executor) executor->Serve();

@@ -1,19 +1,23 @@
 #ifndef FARSHORE_WORKER_EXECUTOR_EXECUTOR_H_
 #define FARSHORE_WORKER_EXECUTOR_EXECUTOR_H_
 
-#include <memory>
+#include <string>
 
-#include "absl/functional/function_ref.h"
-#include "absl/status/statusor.h"
-#include "worker/device/device.h"
+#include "farshore/v1/device.pb.h"
 
 namespace farshore {
+
+struct ExecutorOptions {
+  v1::Api api = v1::API_UNSPECIFIED;
+  int device_index = 0;
+  // See internal::v1::TorchEnvironment. Empty for a session without PyTorch.
+  std::string torch_module;
+};
 
 // Opens a device and runs the worker's commands on it, using the descriptors in
 // channel.h. Exits the process when the worker hangs up: the driver then frees
 // everything, whereas an orderly teardown could wait for an endless kernel.
-[[noreturn]] void ServeWorker(
-    absl::FunctionRef<absl::StatusOr<std::unique_ptr<Device>>()> open);
+[[noreturn]] void ServeWorker(const ExecutorOptions& options);
 
 }  // namespace farshore
 

@@ -83,11 +83,11 @@ auto SortedBy(const Table& table, Key key) {
 
 }  // namespace
 
-absl::StatusOr<Image> Image::Of(const Objects& objects, const Graphs& graphs) {
+absl::StatusOr<Image> Image::Of(const Objects& objects, const Graphs& graphs,
+                                internal::v1::Objects described) {
   const auto by_number = [](const auto* entry) { return entry->first; };
   Image image;
   Numbering numbering;
-  internal::v1::Objects described;
   described.set_peak_memory(objects.peak_memory());
   described.set_addresses_stored(objects.addresses_stored());
 

@@ -21,7 +21,9 @@ namespace farshore {
 // byte sequence. Valid until an object is created or freed.
 class Image {
  public:
-  static absl::StatusOr<Image> Of(const Objects& objects, const Graphs& graphs);
+  // `described` has what the session holds besides `objects` and `graphs`.
+  static absl::StatusOr<Image> Of(const Objects& objects, const Graphs& graphs,
+                                  internal::v1::Objects described);
 
   // See internal::v1::SPACE_OBJECTS.
   const std::string& objects() const { return objects_; }

@@ -15,6 +15,13 @@ constexpr uint64_t kCacheFillerBytes = 256 * kMiB;
 
 }  // namespace
 
+absl::Status Interpreter::LoadTorch(const std::string& module,
+                                    int device_index) {
+  ABSL_ASSIGN_OR_RETURN(torch_, TorchRunner::Load(module, device_index, device_,
+                                                  timeline_, objects_));
+  return absl::OkStatus();
+}
+
 PendingReply Interpreter::Run(const internal::v1::Command& command,
                               std::span<char>& readback) {
   if (command.generation() != generation_) {
@@ -24,6 +31,7 @@ PendingReply Interpreter::Run(const internal::v1::Command& command,
   PendingReply pending;
   auto index = static_cast<int>(command.first_op());
   absl::Status status = RunStep(command);
+  if (torch_ && command.ops().empty()) torch_->NoteDeviceWork();
   if (const auto& load = command.load_program();
       status.ok() && load.has_result()) {
     pending.results.push_back({.op = index, .known = ResultOfLoad(load)});
@@ -36,6 +44,9 @@ PendingReply Interpreter::Run(const internal::v1::Command& command,
         step != command.lowered().end() && std::cmp_equal(step->op(), index)
             ? RunLowered(*step++, result, readback)
             : RunOp(op, result, readback);
+    if (torch_ && !op.has_torch_call() && !op.has_buffer_free()) {
+      torch_->NoteDeviceWork();
+    }
     if (!status.ok()) break;
     if (result.timer || result.known || op.has_copy_out() ||
         op.has_timer_stop()) {
@@ -56,7 +67,8 @@ absl::Status Interpreter::RunStep(const internal::v1::Command& command) {
   switch (command.step_case()) {
     case internal::v1::Command::kConfigure:
       objects_.SetLimits(command.configure());
-      break;
+      objects_.ResetPeak();
+      return torch_ ? torch_->Configure({}) : absl::OkStatus();
     case internal::v1::Command::kLoadProgram:
       if (command.load_program().program() == 0) {
         return InContext(command.load_program().label(),
@@ -69,16 +81,35 @@ absl::Status Interpreter::RunStep(const internal::v1::Command& command) {
     case internal::v1::Command::kCopyOut:
       return CopyStaged(command.copy_out(), /*to_device=*/false);
     case internal::v1::Command::kRestore:
-      ABSL_RETURN_IF_ERROR(
-          Rebuild(command.restore(), device_, timeline_, objects_, graphs_));
-      [[fallthrough]];
-    case internal::v1::Command::kDescribe: {
-      ABSL_ASSIGN_OR_RETURN(image_, Image::Of(objects_, graphs_));
-      break;
-    }
+      return Restore(command.restore());
+    case internal::v1::Command::kDescribe:
+      return Describe();
     case internal::v1::Command::STEP_NOT_SET:
       break;
   }
+  return absl::OkStatus();
+}
+
+absl::Status Interpreter::Restore(const internal::v1::Objects& described) {
+  if (described.has_torch() && !torch_) {
+    return Failure(
+        v1::ERROR_REASON_INVALID_REQUEST,
+        "the checkpoint is of a session with PyTorch; resume it with "
+        "farshore.torch, or with device.pytorch");
+  }
+  ABSL_RETURN_IF_ERROR(
+      Rebuild(described, device_, timeline_, objects_, graphs_));
+  if (torch_) ABSL_RETURN_IF_ERROR(torch_->Restore(described.torch()));
+  return Describe();
+}
+
+absl::Status Interpreter::Describe() {
+  internal::v1::Objects described;
+  if (torch_) {
+    ABSL_ASSIGN_OR_RETURN(*described.mutable_torch(), torch_->Save());
+  }
+  ABSL_ASSIGN_OR_RETURN(image_,
+                        Image::Of(objects_, graphs_, std::move(described)));
   return absl::OkStatus();
 }
 
@@ -101,8 +132,11 @@ absl::Status Interpreter::CopyStaged(const internal::v1::StagedCopy& copy,
                      : device_.Read(range, slot + at);
   };
   if (copy.space() == internal::v1::SPACE_UNSPECIFIED || !image_) {
-    return transfer(objects_.ToRange(copy.buffer(), copy.offset(), copy.size()),
-                    0);
+    const absl::StatusOr<Range> range =
+        objects_.ToRange(copy.buffer(), copy.offset(), copy.size());
+    // A poisoned buffer ignores writes.
+    if (!range.ok()) return to_device ? absl::OkStatus() : range.status();
+    return transfer(*range, 0);
   }
   if (!to_device && copy.space() == internal::v1::SPACE_OBJECTS) {
     image_->objects().copy(slot, copy.size(), copy.offset());
@@ -125,16 +159,15 @@ absl::Status Interpreter::RunOp(const v1::Op& op, PendingReply::Result& result,
     }
     case v1::Op::kCopyIn: {
       const std::string_view data = InlineBytes(op.copy_in().content());
-      const Range to = objects_.ToRange(op.copy_in().buffer(),
-                                        op.copy_in().offset(), data.size());
+      const absl::StatusOr<Range> to = objects_.ToRange(
+          op.copy_in().buffer(), op.copy_in().offset(), data.size());
+      // A poisoned buffer ignores writes.
       // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage)
-      return device_.Write(to, data.data());
+      return to.ok() ? device_.Write(*to, data.data()) : absl::OkStatus();
     }
     case v1::Op::kCopyOut:
-      return ReadInline(
-          objects_.ToRange(op.copy_out().buffer(), op.copy_out().offset(),
-                           SizeIn(op.copy_out())),
-          result, readback);
+      return ReadInline(op.copy_out().buffer(), op.copy_out().offset(),
+                        SizeIn(op.copy_out()), result, readback);
     case v1::Op::kTimerStart: {
       ABSL_ASSIGN_OR_RETURN(timers_[op.timer_start().timer()],
                             device_.StartTimer());
@@ -150,9 +183,9 @@ absl::Status Interpreter::RunOp(const v1::Op& op, PendingReply::Result& result,
     case v1::Op::kBufferAlloc:
       return objects_.Allocate(op.buffer_alloc());
     case v1::Op::kBufferView:
-      objects_.AddView(op.buffer_view().buffer(), op.buffer_view().parent(),
-                       op.buffer_view().offset(), SizeIn(op.buffer_view()));
-      break;
+      return objects_.AddView(
+          op.buffer_view().buffer(), op.buffer_view().parent(),
+          op.buffer_view().offset(), SizeIn(op.buffer_view()));
     case v1::Op::kBufferFree:
       objects_.FreeBuffer(op.buffer_free().buffer());
       textures_.Keep(0);
@@ -171,6 +204,21 @@ absl::Status Interpreter::RunOp(const v1::Op& op, PendingReply::Result& result,
     case v1::Op::kGraphFree:
       graphs_.erase(op.graph_free().graph());
       break;
+    case v1::Op::kTorchDefine:
+      torch_->Define(op.torch_define());
+      break;
+    case v1::Op::kTorchCall:
+      return torch_->Call(op.torch_call(), result.known);
+    case v1::Op::kTorchResize:
+      return torch_->Resize(op.torch_resize());
+    case v1::Op::kTorchSettings:
+      return torch_->Configure(op.torch_settings());
+    case v1::Op::kTorchGenerator:
+      return torch_->UseGenerator(op.torch_generator(), result.known);
+    case v1::Op::kTorchEvent:
+      return torch_->UseEvent(op.torch_event(), result.known);
+    case v1::Op::kTorchQuery:
+      return torch_->Query(op.torch_query(), result.known);
     case v1::Op::kProgramAlloc:
     case v1::Op::kBufferExport:
     case v1::Op::kBufferImport:
@@ -207,9 +255,8 @@ absl::Status Interpreter::RunLowered(const internal::v1::LoweredStep& step,
     }
     if (step.reset_peak()) objects_.ResetPeak();
     if (!step.has_read()) return absl::OkStatus();
-    return ReadInline(
-        objects_.ToRange(step.read().key(), 0, step.read().size()), result,
-        readback);
+    return ReadInline(step.read().key(), 0, step.read().size(), result,
+                      readback);
   });
 }
 
@@ -226,9 +273,12 @@ absl::Status Interpreter::RunLaunch(const v1::Op& op,
   return textured ? textures_.Store() : absl::OkStatus();
 }
 
-absl::Status Interpreter::ReadInline(const Range& from,
+absl::Status Interpreter::ReadInline(uint64_t buffer, uint64_t offset,
+                                     std::optional<uint64_t> size,
                                      PendingReply::Result& result,
                                      std::span<char>& readback) {
+  ABSL_ASSIGN_OR_RETURN(const Range from,
+                        objects_.ToRange(buffer, offset, size));
   const std::span<char> to = readback.first(from.size);
   readback = readback.subspan((from.size + 15) / 16 * 16);
   result.data = AsText(to);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
@@ -14,6 +15,7 @@
 #include "worker/executor/lowered_runner.h"
 #include "worker/executor/objects.h"
 #include "worker/executor/recorded_graph.h"
+#include "worker/torch/torch_runner.h"
 
 namespace farshore {
 
@@ -25,6 +27,9 @@ class Interpreter {
         timeline_(timeline),
         shared_(shared),
         objects_(device, timeline) {}
+
+  // `device_index` is the device's place among those of its API.
+  absl::Status LoadTorch(const std::string& module, int device_index);
 
   // Stops at the first operation that fails, and puts its error in the reply.
   // Inline reads go to the front of `readback`, which is advanced past them. It
@@ -41,8 +46,12 @@ class Interpreter {
                           PendingReply::Result& result,
                           std::span<char>& readback);
   absl::Status RunLaunch(const v1::Op& op, PendingReply::Result& result);
-  absl::Status ReadInline(const Range& from, PendingReply::Result& result,
+  absl::Status ReadInline(uint64_t buffer, uint64_t offset,
+                          std::optional<uint64_t> size,
+                          PendingReply::Result& result,
                           std::span<char>& readback);
+  absl::Status Restore(const internal::v1::Objects& described);
+  absl::Status Describe();
   absl::Status RunStep(const internal::v1::Command& command);
   std::unique_ptr<v1::OpResult> ResultOfLoad(
       const internal::v1::LoadProgram& load) const;
@@ -62,6 +71,8 @@ class Interpreter {
   LoweredRunner lowered_{device_, timeline_, objects_, graphs_};
   BoundTextures textures_{device_, timeline_, objects_};
   absl::flat_hash_map<uint32_t, std::unique_ptr<Timer>> timers_;
+  // Null unless the session was opened with PyTorch.
+  std::unique_ptr<TorchRunner> torch_;
   // The latest command's generation.
   uint64_t generation_ = 0;
   // Set by a Describe or a restore, and dropped at the next operation.

@@ -1,5 +1,6 @@
 #include "worker/executor/lowered_runner.h"
 
+#include <array>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -39,13 +40,14 @@ absl::Status LoweredRunner::Make(const internal::v1::LoweredStep& step) {
                                            allocation.zeroed()));
     unsettled_.push_back(allocation.key());
     if (allocation.data().empty()) continue;
-    ABSL_RETURN_IF_ERROR(
-        device_.Write(objects_.ToRange(allocation.key(), 0, std::nullopt),
-                      allocation.data().data()));
+    ABSL_ASSIGN_OR_RETURN(const Range to,
+                          objects_.ToRange(allocation.key(), 0, std::nullopt));
+    ABSL_RETURN_IF_ERROR(device_.Write(to, allocation.data().data()));
   }
   for (const auto& alias : step.aliases()) {
-    objects_.AddView(alias.key(), alias.place().key(), alias.place().offset(),
-                     alias.place().size());
+    ABSL_RETURN_IF_ERROR(objects_.AddView(alias.key(), alias.place().key(),
+                                          alias.place().offset(),
+                                          alias.place().size()));
     unsettled_.push_back(alias.key());
   }
   return absl::OkStatus();
@@ -60,13 +62,18 @@ absl::Status LoweredRunner::Compute(const internal::v1::LoweredStep& step) {
     return absl::OkStatus();
   }
   for (const internal::v1::LoweredLaunch& launch : step.launches()) {
-    const auto matrix = [&](int place) {
-      return objects_.ToRange(launch.places(place).key(), 0, std::nullopt);
-    };
-    ABSL_RETURN_IF_ERROR(launch.has_product()
-                             ? device_.Multiply(launch.product(), matrix(0),
-                                                matrix(1), matrix(2))
-                             : device_.Run(objects_.ToLaunch(launch)));
+    if (!launch.has_product()) {
+      ABSL_ASSIGN_OR_RETURN(const Work work, objects_.ToLaunch(launch));
+      ABSL_RETURN_IF_ERROR(device_.Run(work));
+      continue;
+    }
+    std::array<Range, 3> matrices;
+    for (int i = 0; Range& matrix : matrices) {
+      ABSL_ASSIGN_OR_RETURN(
+          matrix, objects_.ToRange(launch.places(i++).key(), 0, std::nullopt));
+    }
+    ABSL_RETURN_IF_ERROR(device_.Multiply(launch.product(), matrices[0],
+                                          matrices[1], matrices[2]));
   }
   return absl::OkStatus();
 }
@@ -80,9 +87,10 @@ absl::Status LoweredRunner::Check(const internal::v1::LoweredStep& step) {
     reports_ = std::move(reports);
   }
   for (size_t i = 0; const internal::v1::ValueCheck& check : step.checks()) {
+    ABSL_ASSIGN_OR_RETURN(const Range from,
+                          objects_.ToRange(check.key(), 0, sizeof(Report)));
     ABSL_RETURN_IF_ERROR(
-        device_.Read(objects_.ToRange(check.key(), 0, sizeof(Report)),
-                     reinterpret_cast<char*>(&reports_->each.at(i++))));
+        device_.Read(from, reinterpret_cast<char*>(&reports_->each.at(i++))));
   }
   // Most such kernels take less time than one sleep of Wait.
   const uint64_t fence_value = timeline_.SignalFence();

@@ -1,13 +1,14 @@
 // farshore-executor: the only program that loads a GPU driver for the worker.
 //
-//   probe API         writes a ProbeResult to standard output
-//   serve API INDEX   serves one session on that device
+//   probe API                        writes a ProbeResult to standard output
+//   serve API INDEX [TORCH_MODULE]   serves one session on that device
 
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include <csignal>
-#include <iostream>
+#include <cstdio>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -56,15 +57,17 @@ int Main(const std::vector<std::string_view>& args) {
   if (args.size() == 2 && args[0] == "probe" && v1::Api_Parse(args[1], &api)) {
     return Probe(api);
   }
-  if (args.size() == 3 && args[0] == "serve" && v1::Api_Parse(args[1], &api) &&
+  if (args.size() >= 3 && args[0] == "serve" && v1::Api_Parse(args[1], &api) &&
       absl::SimpleAtoi(args[2], &index)) {
     DelayCrashes();
     // Short sleeps on the device should not be stretched by 50 µs.
     prctl(PR_SET_TIMERSLACK, 1000);
-    ServeWorker([&] { return DriverOf(api).open(index); });
+    ServeWorker({api, index, std::string(args.size() > 3 ? args[3] : "")});
   }
-  std::cerr
-      << "farshore-executor is started by `farshore worker`, not by hand\n";
+  // Not std::cerr: this program would get its own copy of that, and libtorch,
+  // which binds to its own dependencies first, one that was never constructed.
+  std::fputs("farshore-executor is started by `farshore worker`, not by hand\n",
+             stderr);
   return 2;
 }
 

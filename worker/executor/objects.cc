@@ -83,19 +83,27 @@ absl::Status Objects::Allocate(const v1::BufferAlloc& op, uint64_t address) {
 
 absl::Status Objects::Allocate(uint64_t key, uint64_t size, MemoryKind kind,
                                bool zeroed, uint64_t address) {
-  const uint64_t host_size = kind == MemoryKind::kDevice ? 0 : size;
   ABSL_ASSIGN_OR_RETURN(
-      std::unique_ptr<Buffer> buffer,
-      AllocateWithinLimits({size, kind,
+      View view, NewMemory({size, kind,
                             IsTensor(key) ? Purpose::kTensor : Purpose::kBuffer,
                             address}));
+  if (zeroed || limits_.clear_all()) {
+    ABSL_RETURN_IF_ERROR(device_.Run(Fill{.to = view.range}));
+  }
+  Bind(key, std::move(view), kind);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Objects::View> Objects::NewMemory(const BufferRequest& request) {
+  const uint64_t size = request.size;
+  const uint64_t host_size = request.kind == MemoryKind::kDevice ? 0 : size;
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> buffer,
+                        AllocateWithinLimits(request));
   memory_used_ += size;
   peak_memory_ = std::max(peak_memory_, memory_used_);
   host_memory_used_ += host_size;
   const Range range{
       .buffer = buffer.get(), .allocation = ++allocations_, .size = size};
-  live_allocations_.insert(live_allocations_.end(),
-                           {range.allocation, {range, kind}});
   std::shared_ptr<Buffer> owner(
       buffer.release(),
       [this, size, host_size, id = range.allocation](Buffer* freed) {
@@ -104,17 +112,36 @@ absl::Status Objects::Allocate(uint64_t key, uint64_t size, MemoryKind kind,
         host_memory_used_ -= host_size;
         timeline_.Retire(std::unique_ptr<Buffer>(freed), size);
       });
-  if (zeroed || limits_.clear_all()) {
-    ABSL_RETURN_IF_ERROR(device_.Run(Fill{.to = range}));
-  }
-  buffers_[key] = {std::move(owner), range};
-  return absl::OkStatus();
+  return View{std::move(owner), range, size};
 }
 
-void Objects::AddView(uint64_t key, uint64_t parent, uint64_t offset,
-                      std::optional<uint64_t> size) {
-  View view{buffers_.at(parent).owner, ToRange(parent, offset, size)};
+void Objects::Bind(uint64_t key, View view, MemoryKind kind) {
+  Range whole = view.range;
+  whole.size = view.capacity;
+  live_allocations_.insert(live_allocations_.end(),
+                           {whole.allocation, {whole, kind}});
+  if (!poisoned_.empty()) poisoned_.erase(key);
   buffers_[key] = std::move(view);
+}
+
+void Objects::Poison(uint64_t key, Poisoned poisoned) {
+  buffers_.erase(key);
+  poisoned_[key] = std::move(poisoned);
+}
+
+absl::StatusOr<const Objects::View*> Objects::Find(uint64_t key) const {
+  if (const auto it = buffers_.find(key); it != buffers_.end()) {
+    return &it->second;
+  }
+  return poisoned_.at(key).cause;
+}
+
+absl::Status Objects::AddView(uint64_t key, uint64_t parent, uint64_t offset,
+                              std::optional<uint64_t> size) {
+  ABSL_ASSIGN_OR_RETURN(const Range range, ToRange(parent, offset, size));
+  View view{buffers_.at(parent).owner, range, range.size};
+  buffers_[key] = std::move(view);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::shared_ptr<Program>> Objects::LoadShared(
@@ -155,7 +182,8 @@ void Objects::Renumber(const internal::v1::Objects& objects) {
   for (const v1::BufferView& view : objects.buffers()) {
     const View& whole = allocations.at(view.parent());
     buffers_[view.buffer()] = {whole.owner,
-                               whole.range.Slice(view.offset(), view.size())};
+                               whole.range.Slice(view.offset(), view.size()),
+                               whole.capacity - view.offset()};
   }
   for (const internal::v1::Objects::Tensor& tensor : objects.tensors()) {
     if (tensor.allocation() == 0) continue;
@@ -172,11 +200,12 @@ void Objects::Renumber(const internal::v1::Objects& objects) {
   }
 }
 
-Range Objects::ToRange(uint64_t buffer, uint64_t offset,
-                       std::optional<uint64_t> size, KeepAlive* keep) const {
-  const View& view = buffers_.at(buffer);
-  if (keep) keep->push_back(view.owner);
-  return view.range.Slice(offset, size.value_or(view.range.size - offset));
+absl::StatusOr<Range> Objects::ToRange(uint64_t buffer, uint64_t offset,
+                                       std::optional<uint64_t> size,
+                                       KeepAlive* keep) const {
+  ABSL_ASSIGN_OR_RETURN(const View* view, Find(buffer));
+  if (keep) keep->push_back(view->owner);
+  return view->range.Slice(offset, size.value_or(view->range.size - offset));
 }
 
 absl::StatusOr<Argument> Objects::ToArgument(const v1::Arg& arg,
@@ -194,16 +223,19 @@ absl::StatusOr<Work> Objects::ToWork(const v1::Op& op, KeepAlive* keep) const {
     for (size_t i = 0; i < word.size() && !fill.pattern().empty(); ++i) {
       word[i] = fill.pattern()[i % fill.pattern().size()];
     }
-    return Fill{ToRange(fill.buffer(), fill.offset(), SizeIn(fill), keep),
-                std::bit_cast<uint32_t>(word), PatternSize(fill)};
+    ABSL_ASSIGN_OR_RETURN(const Range to, ToRange(fill.buffer(), fill.offset(),
+                                                  SizeIn(fill), keep));
+    return Fill{to, std::bit_cast<uint32_t>(word), PatternSize(fill)};
   }
   if (op.has_buffer_copy()) {
     const v1::BufferCopy& copy = op.buffer_copy();
-    const Range from =
-        ToRange(copy.source(), copy.source_offset(), SizeIn(copy), keep);
-    return Copy{
-        ToRange(copy.destination(), copy.destination_offset(), from.size, keep),
-        from};
+    ABSL_ASSIGN_OR_RETURN(
+        const Range from,
+        ToRange(copy.source(), copy.source_offset(), SizeIn(copy), keep));
+    ABSL_ASSIGN_OR_RETURN(const Range to,
+                          ToRange(copy.destination(), copy.destination_offset(),
+                                  from.size, keep));
+    return Copy{to, from};
   }
   const v1::ProgramExec& exec = op.program_exec();
   const std::shared_ptr<Program>& program = programs_.at(exec.program());
@@ -221,8 +253,8 @@ absl::StatusOr<Work> Objects::ToWork(const v1::Op& op, KeepAlive* keep) const {
   return launch;
 }
 
-Launch Objects::ToLaunch(const internal::v1::LoweredLaunch& lowered,
-                         KeepAlive* keep) const {
+absl::StatusOr<Launch> Objects::ToLaunch(
+    const internal::v1::LoweredLaunch& lowered, KeepAlive* keep) const {
   const std::shared_ptr<Program>& kernel = kernels_.at(lowered.kernel());
   if (keep) keep->push_back(kernel);
   Launch launch{kernel.get(),
@@ -230,7 +262,8 @@ Launch Objects::ToLaunch(const internal::v1::LoweredLaunch& lowered,
                 {lowered.threads(), 1, 1}};
   launch.args.reserve(lowered.places_size() + lowered.words_size());
   for (const internal::v1::Place& place : lowered.places()) {
-    launch.args.emplace_back(ToRange(place.key(), place.offset(), 0, keep));
+    ABSL_ASSIGN_OR_RETURN(launch.args.emplace_back(),
+                          ToRange(place.key(), place.offset(), 0, keep));
   }
   for (const uint64_t& word : lowered.words()) {
     launch.args.emplace_back(

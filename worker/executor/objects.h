@@ -23,10 +23,24 @@ using KeepAlive = std::vector<std::shared_ptr<const Resource>>;
 // has checked every handle and range that is passed in.
 class Objects {
  public:
+  struct View {
+    std::shared_ptr<Buffer> owner;
+    Range range;
+    // The bytes from the start of `range` that PyTorch may reach, which can be
+    // more than the worker knows of. See v1::TorchCall.report.
+    uint64_t capacity = 0;
+  };
+  // A buffer that has no memory, because of a failure. See torch.proto.
+  struct Poisoned {
+    uint64_t size = 0;
+    absl::Status cause;
+  };
+
   Objects(Device& device, Timeline& timeline)
       : device_(device), timeline_(timeline) {}
 
   void SetLimits(const internal::v1::Configure& limits) { limits_ = limits; }
+  const internal::v1::Configure& limits() const { return limits_; }
   uint64_t memory_used() const { return memory_used_; }
   uint64_t peak_memory() const { return peak_memory_; }
   void ResetPeak() { peak_memory_ = memory_used_; }
@@ -39,10 +53,20 @@ class Objects {
   // `key` is a buffer's handle, or a tensor's memory key.
   absl::Status Allocate(uint64_t key, uint64_t size, MemoryKind kind,
                         bool zeroed, uint64_t address = 0);
-  void AddView(uint64_t key, uint64_t parent, uint64_t offset,
-               std::optional<uint64_t> size);
-  void FreeBuffer(uint64_t key) { buffers_.erase(key); }
+  absl::Status AddView(uint64_t key, uint64_t parent, uint64_t offset,
+                       std::optional<uint64_t> size);
+  void FreeBuffer(uint64_t key) {
+    if (buffers_.erase(key) == 0) poisoned_.erase(key);
+  }
   static bool IsTensor(uint64_t key) { return key > UINT32_MAX; }
+
+  // Counts towards the limits, and has undefined contents. A checkpoint leaves
+  // it out unless it has been bound.
+  absl::StatusOr<View> NewMemory(const BufferRequest& request);
+  // These two replace whatever `key` stands for.
+  void Bind(uint64_t key, View view, MemoryKind kind);
+  void Poison(uint64_t key, Poisoned poisoned);
+  const auto& poisoned() const { return poisoned_; }
 
   absl::Status Load(uint32_t number,
                     const internal::v1::CompiledProgram& compiled);
@@ -50,16 +74,18 @@ class Objects {
   void FreeProgram(uint32_t program) { programs_.erase(program); }
 
   // These resolve handles to objects, and add the objects to `keep` if given.
-  Range ToRange(uint64_t buffer, uint64_t offset, std::optional<uint64_t> size,
-                KeepAlive* keep = nullptr) const;
+  // A poisoned buffer gives its cause.
+  absl::StatusOr<Range> ToRange(uint64_t buffer, uint64_t offset,
+                                std::optional<uint64_t> size,
+                                KeepAlive* keep = nullptr) const;
   absl::StatusOr<Argument> ToArgument(const v1::Arg& arg,
                                       const ArgumentSlot& slot,
                                       KeepAlive* keep = nullptr) const;
   // `op` is a fill, a copy or a launch. A launch is checked against its kernel.
   absl::StatusOr<Work> ToWork(const v1::Op& op,
                               KeepAlive* keep = nullptr) const;
-  Launch ToLaunch(const internal::v1::LoweredLaunch& lowered,
-                  KeepAlive* keep = nullptr) const;
+  absl::StatusOr<Launch> ToLaunch(const internal::v1::LoweredLaunch& lowered,
+                                  KeepAlive* keep = nullptr) const;
 
   // For checkpoints.
 
@@ -73,10 +99,6 @@ class Objects {
     internal::v1::CompiledProgram compiled;
     // Set only for a tensor kernel: its id.
     std::optional<uint64_t> kernel;
-  };
-  struct View {
-    std::shared_ptr<Buffer> owner;
-    Range range;
   };
   // By `Range.allocation`, so oldest first.
   const auto& live_allocations() const { return live_allocations_; }
@@ -92,6 +114,7 @@ class Objects {
   void Renumber(const internal::v1::Objects& objects);
 
  private:
+  absl::StatusOr<const View*> Find(uint64_t key) const;
   absl::StatusOr<std::shared_ptr<Program>> LoadShared(
       const internal::v1::CompiledProgram& compiled,
       std::optional<uint64_t> kernel);
@@ -110,6 +133,7 @@ class Objects {
   absl::btree_map<uint64_t, LiveAllocation> live_allocations_;
   absl::flat_hash_map<Program*, LiveProgram> live_programs_;
   absl::flat_hash_map<uint64_t, View> buffers_;
+  absl::flat_hash_map<uint64_t, Poisoned> poisoned_;
   absl::flat_hash_map<uint32_t, std::shared_ptr<Program>> programs_;
   absl::flat_hash_map<uint64_t, std::shared_ptr<Program>> kernels_;
 };

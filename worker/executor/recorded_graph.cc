@@ -15,7 +15,8 @@ absl::StatusOr<std::unique_ptr<RecordedGraph>> RecordedGraph::Record(
   auto graph = absl::WrapUnique(new RecordedGraph(device, timeline, objects));
   for (auto launch = lowered.begin(); const v1::Op& step : op.ops()) {
     if (step.has_reduce()) {
-      graph->recorded_.emplace_back(objects.ToLaunch(*launch++, &graph->keep_));
+      ABSL_ASSIGN_OR_RETURN(graph->recorded_.emplace_back(),
+                            objects.ToLaunch(*launch++, &graph->keep_));
     } else if (const absl::Status status = graph->Add(step); !status.ok()) {
       return InContext(absl::StrCat("the graph's op ", graph->recorded_.size()),
                        status);
@@ -48,7 +49,8 @@ absl::Status RecordedGraph::Apply(const v1::GraphValue& value,
     Range& range = !copy             ? std::get<Fill>(work).to
                    : slot.arg() == 0 ? copy->to
                                      : copy->from;
-    range = objects_.ToRange(arg.buffer(), arg.offset(), range.size);
+    ABSL_ASSIGN_OR_RETURN(
+        range, objects_.ToRange(arg.buffer(), arg.offset(), range.size));
   } else if (slot.has_arg()) {
     ABSL_ASSIGN_OR_RETURN(
         launch->args[slot.arg()],

@@ -26,7 +26,7 @@ absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorPool::Take() {
   }
   Started cold{device_lock_.AcquireForContext(), MonotonicNow() + kLongestHold};
   ABSL_ASSIGN_OR_RETURN(cold.executor,
-                        ExecutorProcess::Start(helpers_, device_));
+                        ExecutorProcess::Start(helpers_, device_, pytorch_));
   ABSL_RETURN_IF_ERROR(AwaitReady(cold));
   return std::move(cold.executor);
 }
@@ -60,7 +60,7 @@ bool ExecutorPool::Refill() {
   if (MonotonicNow() < next_refill_) return false;
   DeviceLock::Hold hold = device_lock_.TryAcquire();
   if (!hold) return false;
-  if (auto executor = ExecutorProcess::Start(helpers_, device_);
+  if (auto executor = ExecutorProcess::Start(helpers_, device_, pytorch_);
       executor.ok()) {
     started_.push_back(
         {std::move(hold), MonotonicNow() + kLongestHold, *std::move(executor)});

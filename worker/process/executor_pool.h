@@ -19,11 +19,12 @@ class ExecutorPool {
  public:
   // `helpers`, `device` and `device_lock` must outlive the pool.
   ExecutorPool(const Helpers& helpers, const LocalDevice& device,
-               DeviceLock& device_lock, size_t warm)
+               DeviceLock& device_lock, size_t warm, bool pytorch)
       : helpers_(helpers),
         device_(device),
         device_lock_(device_lock),
-        warm_(warm) {}
+        warm_(warm),
+        pytorch_(pytorch) {}
 
   // Blocks until an executor has the device open.
   absl::StatusOr<std::unique_ptr<ExecutorProcess>> Take();
@@ -48,6 +49,7 @@ class ExecutorPool {
   const LocalDevice& device_;
   DeviceLock& device_lock_;
   const size_t warm_;
+  const bool pytorch_;
   absl::Mutex mu_;
   std::deque<Started> started_ ABSL_GUARDED_BY(mu_);
   absl::Time next_refill_ ABSL_GUARDED_BY(mu_) = absl::InfinitePast();

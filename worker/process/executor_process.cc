@@ -21,7 +21,7 @@ constexpr absl::Duration kStartTimeout = absl::Minutes(2);
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
-    const Helpers& helpers, const LocalDevice& device) {
+    const Helpers& helpers, const LocalDevice& device, bool pytorch) {
   ABSL_ASSIGN_OR_RETURN(const UniqueFd memory, MemoryFile());
   // Sealed, since an executor that shrank the file would crash the worker.
   if (ftruncate(memory.get(), sizeof(SharedMemory)) != 0 ||
@@ -35,9 +35,11 @@ absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
   ABSL_ASSIGN_OR_RETURN(const UniqueFd null, OpenFile("/dev/null", O_RDWR));
 
   ABSL_ASSIGN_OR_RETURN(Helpers::Scratch scratch, helpers.NewScratch());
-  Subprocess::Options options = helpers.Executor(
-      {"serve", v1::Api_Name(device.info.api()), absl::StrCat(device.index)},
-      scratch);
+  const std::vector<std::string> arguments = {
+      "serve", v1::Api_Name(device.info.api()), absl::StrCat(device.index)};
+  Subprocess::Options options = pytorch
+                                    ? helpers.TorchExecutor(arguments, scratch)
+                                    : helpers.Executor(arguments, scratch);
   // What kernels print would bury the worker's own output.
   options.descriptors = {null.get(),
                          null.get(),

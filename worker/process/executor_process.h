@@ -25,7 +25,7 @@ class ExecutorProcess {
 
   // Returns at once; the device opens in the background.
   static absl::StatusOr<std::unique_ptr<ExecutorProcess>> Start(
-      const Helpers& helpers, const LocalDevice& device);
+      const Helpers& helpers, const LocalDevice& device, bool pytorch = false);
 
   // Kills the executor, and returns when it is gone and every handler has run.
   ~ExecutorProcess();

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <iterator>
 #include <utility>
 
@@ -36,6 +37,12 @@ constexpr std::array kPassedPrefixes = {"CUDA_",
                                         "INTEL_",
                                         "XDG_DATA_",
                                         "XDG_CONFIG_",
+                                        "OMP_",
+                                        "MKL_",
+                                        "CUBLAS",
+                                        "CUDNN_",
+                                        "TORCH_",
+                                        "PYTORCH_",
                                         "LD_",
                                         "PATH=",
                                         "TMPDIR=",
@@ -72,6 +79,7 @@ Helpers::Helpers(Options options)
     : folder_(ExecutablePath().parent_path()),
       confine_(options.confine),
       driver_cache_(options.driver_cache),
+      torch_(std::move(options.torch)),
       readable_(std::move(options.readable)) {
   for (std::string& entry : Subprocess::CurrentEnvironment()) {
     if (std::ranges::any_of(kPassedPrefixes, [&](const char* prefix) {
@@ -88,6 +96,8 @@ Helpers::Helpers(Options options)
                     })));
   if (confine_) {
     std::ranges::move(confine::ToolkitPaths(), std::back_inserter(readable_));
+    readable_.insert(readable_.end(), torch_.folders().begin(),
+                     torch_.folders().end());
     environment_.insert(environment_.end(), {"CUDA_CACHE_DISABLE=1",
                                              "MESA_SHADER_CACHE_DISABLE=true",
                                              "__GL_SHADER_DISK_CACHE=0"});
@@ -119,6 +129,21 @@ absl::StatusOr<Helpers::Scratch> Helpers::NewScratch() const {
   ABSL_ASSIGN_OR_RETURN(TemporaryDirectory folder,
                         TemporaryDirectory::Create(driver_cache_));
   return folder;
+}
+
+Subprocess::Options Helpers::TorchExecutor(std::vector<std::string> arguments,
+                                           const Scratch& scratch) const {
+  arguments.push_back(torch_.module());
+  Subprocess::Options options = Executor(std::move(arguments), scratch);
+  // First, so that Farshore's own tensors use the same cuBLAS as PyTorch.
+  std::vector<std::string> path(torch_.library_path().begin(),
+                                torch_.library_path().end());
+  if (const char* own = std::getenv("LD_LIBRARY_PATH")) path.emplace_back(own);
+  std::erase_if(options.environment, [](const std::string& entry) {
+    return entry.starts_with("LD_LIBRARY_PATH=");
+  });
+  options.environment.push_back("LD_LIBRARY_PATH=" + absl::StrJoin(path, ":"));
+  return options;
 }
 
 Subprocess::Options Helpers::Named(

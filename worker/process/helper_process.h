@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "common/os/subprocess.h"
 #include "common/threads/wait.h"
+#include "farshore/internal/v1/executor.pb.h"
 
 namespace farshore {
 
@@ -26,6 +27,7 @@ class Helpers {
     bool confine = false;
     // Paths beyond the toolkit that helpers may read, and source may #include.
     std::vector<std::filesystem::path> readable;
+    internal::v1::TorchEnvironment torch;
   };
 
   explicit Helpers(Options options);
@@ -44,6 +46,9 @@ class Helpers {
     return Named("farshore-executor", std::move(arguments), /*gpus=*/true,
                  scratch ? scratch->path() : "");
   }
+  // An executor that loads PyTorch.
+  Subprocess::Options TorchExecutor(std::vector<std::string> arguments,
+                                    const Scratch& scratch) const;
   Subprocess::Options Compiler(
       std::vector<std::string> arguments,
       const std::filesystem::path& own_folder = {}) const {
@@ -63,6 +68,7 @@ class Helpers {
   const std::filesystem::path folder_;
   const bool confine_;
   const std::filesystem::path driver_cache_;
+  const internal::v1::TorchEnvironment torch_;
   std::vector<std::filesystem::path> readable_;
   std::vector<std::string> environment_;
 };

@@ -66,6 +66,13 @@ class OpFeeder {
       case v1::Op::kReduce:
       case v1::Op::kModelDescribe:
       case v1::Op::kModelRun:
+      case v1::Op::kTorchDefine:
+      case v1::Op::kTorchCall:
+      case v1::Op::kTorchResize:
+      case v1::Op::kTorchSettings:
+      case v1::Op::kTorchGenerator:
+      case v1::Op::kTorchEvent:
+      case v1::Op::kTorchQuery:
         break;
     }
     return absl::InternalError("the operation is not the worker's to run");

@@ -73,6 +73,7 @@ BatchRunner::BatchRunner(const SessionOptions& options,
   command.mutable_configure()->set_clear_all(options_.clear_memory);
   command.mutable_configure()->set_limited_by_quota(
       options_.spec.memory() > 0 && options_.spec.request().memory() == 0);
+  command.mutable_configure()->set_recoverable(recoverable());
   // Refuse a host-visible buffer that is over budget, so that Supervise does
   // not have to kill the executor for it.
   command.mutable_configure()->set_host_memory_limit(
@@ -227,6 +228,7 @@ BatchContext BatchRunner::ContextOf(const QueuedBatch& batch,
           .serial = batch.serial,
           .last_bulk = batch.bulk_before,
           .recoverable = recoverable(),
+          .pytorch = !options_.spec.request().device().pytorch().empty(),
           .library = batch.library.get()};
 }
 

@@ -35,6 +35,12 @@ absl::StatusOr<HandleTable> RestoredHandles(const v1::Device& device,
         work.Resolve(view.parent(), view.offset(), view.size()));
     ABSL_RETURN_IF_ERROR(handles.Add({}, {kBuffer, view.buffer()}, region));
   }
+  for (const auto& poisoned : objects.torch().poisoned()) {
+    ABSL_RETURN_IF_ERROR(
+        handles.Add({}, {kBuffer, poisoned.buffer()},
+                    Region{.allocation = handles.NewAllocation(),
+                           .size = poisoned.size()}));
+  }
   for (uint32_t place = 0; const auto& program : objects.programs()) {
     ABSL_RETURN_IF_ERROR(inner.Add({}, {kProgram, ++place}));
     if (program.number() != 0) {

@@ -14,8 +14,6 @@ from farshore.v1 import ops_pb2, tensor_pb2
 
 Shape = SupportsIndex | Iterable[SupportsIndex]
 
-# Copies between sessions go in parts, since a worker holds each part in host memory.
-_TRANSFER_BYTES = 64 * _rpc.MIB
 # From this size on, an allocation waits, so that it raises its own error.
 _LARGE_BYTES = 16 * _rpc.MIB
 
@@ -260,12 +258,6 @@ class Array(_object.Object):
             if not self._starts_with(source):
                 self._queue.add(self._copy_op(source))
             return
-        to, whole = self.view(np.uint8), source.view(np.uint8)
-        for at in range(0, self.nbytes, _TRANSFER_BYTES):
-            part = whole[at : at + _TRANSFER_BYTES]
-            export = ops_pb2.BufferExport(**part._range(source._queue))
-            ticket = source._queue.wait(ops_pb2.Op(buffer_export=export)).ticket
-            arrival = ops_pb2.BufferImport(
-                buffer=to._number_in(self._queue), offset=to.offset + at, ticket=ticket
-            )
-            self._queue.wait(ops_pb2.Op(buffer_import=arrival))
+        arrival = ops_pb2.BufferImport(buffer=self._number_in(self._queue), offset=self.offset)
+        export = ops_pb2.BufferExport(**source._range(source._queue))
+        _bulk.transfer(self._queue, arrival, source._queue, export)

@@ -17,6 +17,16 @@ class PendingBatch:
     def __init__(self) -> None:
         self.request = batch_pb2.SubmitRequest()
         self.reply: batch_pb2.SubmitResponse | None = None
+        # Operations that are serialised already, and that go before those of `request`.
+        self.recorded = b""
+
+    def serialize(self) -> bytes:
+        """Returns a StreamRequest."""
+        if not self.recorded:
+            return device_service_pb2.StreamRequest(batch=self.request).SerializeToString()
+        rest = self.request.SerializeToString()
+        field = device_service_pb2.StreamRequest.BATCH_FIELD_NUMBER
+        return b"".join((_rpc.field_header(field, len(self.recorded) + len(rest)), self.recorded, rest))
 
 
 class BatchStream:
@@ -75,7 +85,6 @@ class BatchStream:
             stream = self._stream = self._path.server.control.stream("Stream", self._path.metadata)
         for batch in batches:
             if batch.request.sequence > self._sent and batch.reply is None:
-                request = device_service_pb2.StreamRequest(batch=batch.request)
-                stream.send(request.SerializeToString())
+                stream.send(batch.serialize())
                 self._sent = batch.request.sequence
         return stream

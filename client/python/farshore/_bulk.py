@@ -14,6 +14,8 @@ MAX_INLINE_BYTES = 2 * _rpc.MIB
 _PIECE_BYTES = _rpc.MIB
 # After a broken call, at most this much is sent again.
 _MAX_CALL_BYTES = 32 * _rpc.MIB
+# Copies between sessions go in parts, since a worker holds each part in host memory.
+_TRANSFER_BYTES = 64 * _rpc.MIB
 
 
 def write(
@@ -35,6 +37,29 @@ def write(
         copy.bulk, copy.size = upload.id, len(data)
         upload.run(ops_pb2.Op(copy_in=copy), upload.send)
     meter.finish()
+
+
+def start_write(queue: _queue.OpQueue, copy: ops_pb2.CopyIn, data: memoryview) -> None:
+    """Returns at once, and holds `data`, which must not change, until it has been sent."""
+    with queue.lock:
+        upload = _BulkCopy(queue, data, _progress.ProgressMeter("", len(data), lambda *_: None))
+        copy.bulk, copy.size = upload.id, len(data)
+        queue.add_unawaited(ops_pb2.Op(copy_in=copy), upload.starter(upload.send, download=False))
+
+
+def transfer(
+    queue: _queue.OpQueue,
+    arrival: ops_pb2.BufferImport,
+    source: _queue.OpQueue,
+    export: ops_pb2.BufferExport,
+) -> None:
+    """Copies a range from one session to another, from worker to worker."""
+    for at in range(0, export.size, _TRANSFER_BYTES):
+        size = min(_TRANSFER_BYTES, export.size - at)
+        part = ops_pb2.BufferExport(buffer=export.buffer, offset=export.offset + at, size=size)
+        ticket = source.wait(ops_pb2.Op(buffer_export=part)).ticket
+        to = ops_pb2.BufferImport(buffer=arrival.buffer, offset=arrival.offset + at, ticket=ticket)
+        queue.wait(ops_pb2.Op(buffer_import=to))
 
 
 def read(
@@ -59,10 +84,8 @@ def read(
 
 def _with_data(request: device_service_pb2.UploadRequest, data: memoryview) -> bytes:
     """Serialises with one copy of `data`, where protobuf would make four."""
-    # The field's length is a varint, as `offset` is after its one-byte tag.
-    length = device_service_pb2.UploadRequest(offset=len(data)).SerializeToString()[1:]
-    tag = bytes([request.DATA_FIELD_NUMBER << 3 | 2])
-    return b"".join((request.SerializeToString(), tag, length, data))
+    header = _rpc.field_header(request.DATA_FIELD_NUMBER, len(data))
+    return b"".join((request.SerializeToString(), header, data))
 
 
 class _BulkCopy:
@@ -83,9 +106,8 @@ class _BulkCopy:
         # Set when the caller has stopped waiting for a download.
         self._abandoned = False
 
-    def run(self, op: ops_pb2.Op, move: Callable[[int, range], None]) -> None:
-        """The server's session blocks on the copy, so the copy outlasts Ctrl-C or an outage."""
-        download = op.HasField("copy_out")
+    def starter(self, move: Callable[[int, range], None], download: bool) -> Callable[[], None]:
+        """Returns a function that starts the copy, and that may be called more than once."""
 
         def move_after(previous: threading.Thread | None) -> None:
             # One copy at a time: an outage can queue many, and a server limits open calls.
@@ -103,6 +125,12 @@ class _BulkCopy:
                 thread.start()
                 self._queue.bulk_thread, self._started = thread, True
 
+        return start
+
+    def run(self, op: ops_pb2.Op, move: Callable[[int, range], None]) -> None:
+        """The server's session blocks on the copy, so the copy outlasts Ctrl-C or an outage."""
+        download = op.HasField("copy_out")
+        start = self.starter(move, download)
         try:
             self._queue.wait(op, extra_seconds=self._size / _rpc.MIB, start_bulk=start)
         except (KeyboardInterrupt, _errors.UnavailableError):
@@ -173,3 +201,6 @@ class _BulkCopy:
             self._queue.end(error)
         except Exception as error:
             self._queue.end(_errors.SessionEndedError(f"a copy failed: {error!r}"))
+        # The batch refers to this copy until its reply is read, which may be much later.
+        with self._memory_lock:
+            self._memory = memoryview(b"")

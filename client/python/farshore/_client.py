@@ -47,6 +47,8 @@ class SessionOptions(TypedDict, total=False):
     labels: Mapping[str, str]
     worker: str
     device_id: str
+    # Only a device with PyTorch, preferably of this version. farshore.torch sets it.
+    pytorch: str
     # Bytes of device memory to reserve, which are also the session's limit.
     memory: int
     # No other session may use the device.
@@ -86,6 +88,7 @@ def _open_request(options: SessionOptions) -> device_service_pb2.OpenSessionRequ
             labels=options.get("labels"),
             worker=options.get("worker"),
             id=options.get("device_id"),
+            pytorch=options.get("pytorch"),
         ),
         memory=options.get("memory"),
         exclusive=options.get("exclusive", False),

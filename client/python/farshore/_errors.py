@@ -56,6 +56,13 @@ class TensorFlowError(Error):
     """TensorFlow refused a model or an operation, crashed, or is missing. The session goes on."""
 
 
+class TorchError(Error):
+    """PyTorch raised an error on the worker. farshore.torch raises PyTorch's own type instead."""
+
+    # The BatchError's, which stands for that type.
+    code = 0
+
+
 class SessionEndedError(Error):
     """The session has ended, and the message says why."""
 
@@ -105,6 +112,10 @@ _BY_NUMBER = {code.value[0]: kind for code, kind in _BY_CODE.items()}
 
 
 def from_batch(error: batch_pb2.BatchError) -> Error:
+    if error.reason == batch_pb2.ERROR_REASON_TORCH_FAILED:
+        failure = TorchError(error.message)
+        failure.code = error.code
+        return failure
     kind = _BY_REASON.get(error.reason) or _BY_NUMBER.get(error.code, Error)
     unknown = error.reason == batch_pb2.ERROR_REASON_UNKNOWN_HANDLE
     return kind(error.message + unknown * " (an earlier error may have kept it from being made)")

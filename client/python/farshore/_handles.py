@@ -47,6 +47,11 @@ class NumberPool:
         self._highest[kind] += 1
         return Slot(kind, self._highest[kind])
 
+    def reserve(self, kind: Kind, count: int) -> int:
+        """Leaves `count` numbers to the caller for good, and returns the first."""
+        self._highest[kind] += count
+        return self._highest[kind] - count + 1
+
     def give_back(self, slot: Slot) -> None:
         self._spare[slot.kind].append(slot.number)
 
@@ -68,6 +73,10 @@ class Handle:
         if not self._owned:
             raise _errors.ArgumentError("the object has been freed")
         return self._owned[0].number
+
+    def disown(self) -> None:
+        """Leaves the object, and its number, to another owner."""
+        self._owned.clear()
 
     def free(self) -> None:
         if self._owned:

@@ -6,6 +6,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from typing import Protocol
 
 from farshore import _batch_stream, _blobs, _errors, _handles, _route, _rpc
 from farshore.v1 import batch_pb2, checkpoint_service_pb2, ops_pb2
@@ -22,6 +23,15 @@ _WINDOW_BATCHES = 32
 _MAX_TIMEOUT_SECONDS = 24 * 3600
 # A full store can evict a blob again before its operation runs.
 _MAX_REUPLOADS = 3
+
+
+class Recorder(Protocol):
+    """Another source of a session's operations, which serialises them itself."""
+
+    def peek(self) -> tuple[int, int, bytes] | None:
+        """Returns the first chunk's id, its count of operations, and a SubmitRequest of them."""
+
+    def release(self, chunk: int) -> None: ...
 
 
 @dataclasses.dataclass(eq=False)
@@ -49,6 +59,14 @@ class _Batch(_batch_stream.PendingBatch):
         # and nothing is sent behind it until it is answered. So it can be resent as it is.
         self.blobs: Sequence[_blobs.Blob] = ()
         self.reuploads = 0
+        # The id of the chunk in `recorded`, and how many operations that has.
+        self.chunk = self.recorded_ops = 0
+        # The session cannot go on unless this many of the first operations run, recorded ones too.
+        self.essential_ops = 0
+
+    @property
+    def has_ops(self) -> bool:
+        return bool(self.recorded or self.request.ops)
 
 
 def _numbered(op: ops_pb2.Op, kind: _handles.Kind, number: int) -> ops_pb2.Op:
@@ -89,6 +107,10 @@ class OpQueue:
         self._answered = self._acknowledged = self._bulk = 0
         # The thread of the latest bulk copy.
         self.bulk_thread: threading.Thread | None = None
+        # What it has recorded goes before each later call's operation.
+        self.recorder: Recorder | None = None
+        # How often a call has waited for the device.
+        self.round_trips = 0
         _queues.add(self)
 
     @property
@@ -99,6 +121,13 @@ class OpQueue:
         with self.lock:
             self._append(op)
             self._flush_if_full()
+
+    def add_unawaited(self, op: ops_pb2.Op, start_bulk: Callable[[], None]) -> None:
+        """Sends a bulk copy that no call waits for. If it is dropped, the session ends."""
+        with self.lock:
+            self._append(op, start_bulk=start_bulk)
+            self._open.essential_ops = self._open.recorded_ops + len(self._open.request.ops)
+            self._flush()
 
     def make(self, kind: _handles.Kind, op: ops_pb2.Op) -> _handles.Handle:
         """Numbers and queues `op`, which makes one object."""
@@ -138,8 +167,9 @@ class OpQueue:
         """For the keepalive thread. Does nothing if another thread is using the queue."""
         if self.lock.acquire(blocking=False):
             try:
+                self._take_recorded()
                 self._queue_frees()
-                if self._open.request.ops:
+                if self._open.has_ops:
                     self._flush()
             finally:
                 self.lock.release()
@@ -163,6 +193,13 @@ class OpQueue:
             else:
                 self._append(op, blobs, start_bulk)
             return self._finish(self._timeout + extra_seconds)[-1]
+
+    def load(self, copies: Sequence[ops_pb2.Op], blobs: Sequence[_blobs.Blob]) -> None:
+        """Like `wait`, for many copies from blobs, which take one round trip together."""
+        with self.lock:
+            self._append(copies[0], blobs)
+            self._open.request.ops.extend(copies[1:])
+            self._finish(self._timeout)
 
     def repeat(
         self, op: ops_pb2.Op, times: int, *, exclusive: bool, timeout: float | None
@@ -189,6 +226,7 @@ class OpQueue:
         batch = self._open
         batch.request.exclusive = exclusive
         self._batch_ops = _FIRST_BATCH_OPS
+        self.round_trips += 1
         self._send(timeout)
         self._drain()
         self._raise_pending_error()
@@ -199,7 +237,19 @@ class OpQueue:
         if self._failed:
             self._drain()
         self._raise_pending_error()
+        self._take_recorded()
         self._queue_frees()
+
+    def _take_recorded(self) -> None:
+        while self.recorder and (taken := self.recorder.peek()):
+            chunk, ops, recorded = taken
+            if self._open.chunk != chunk:
+                if self._open.has_ops:
+                    self._flush()
+                batch = self._open
+                batch.recorded_ops = batch.essential_ops = ops
+                batch.chunk, batch.recorded, batch.size = chunk, recorded, len(recorded)
+            self.recorder.release(chunk)
 
     def _raise_pending_error(self) -> None:
         caller = self._threads.caller
@@ -258,7 +308,7 @@ class OpQueue:
 
     def _flush(self) -> None:
         self._wait_for_window()
-        if self._open.request.ops:
+        if self._open.has_ops:
             self._send(self._timeout)
 
     def _wait_for_window(self) -> None:
@@ -270,6 +320,7 @@ class OpQueue:
             self._drain()
 
     def _send(self, timeout: float) -> None:
+        self.route.check()
         request = self._open.request
         request.session_id = self.route.session_id
         before = self._batches[-2].request.sequence if len(self._batches) > 1 else self._answered
@@ -343,8 +394,10 @@ class OpQueue:
             # Repeating a free is harmless, as its number is not reused until the free succeeds.
             self.numbers.pending_frees.extend(batch.frees)
             completed = error.completed_ops if batch is dropped[0] else 0
+            if completed < batch.essential_ops:
+                self.end(_errors.SessionEndedError(f"the session has lost work: {why}"))
             for caller, last in batch.last_of.items():
-                if last >= completed:
+                if batch.recorded_ops + last >= completed:
                     caller.error = why
 
 

@@ -149,6 +149,13 @@ class Connection:
         )
 
 
+def field_header(field: int, size: int) -> bytes:
+    """What precedes the `size` bytes of a field with a number below 16."""
+    # The length is a varint, as `offset` is after its one-byte tag.
+    length = device_service_pb2.UploadRequest(offset=size).SerializeToString()[1:]
+    return bytes([field << 3 | 2]) + length
+
+
 def _path(name: str) -> str:
     return f"/{_METHODS[name].containing_service.full_name}/{name}"
 

@@ -61,6 +61,7 @@ class Session(_object.Owner):
         # A checkpoint's objects must not keep the session open before `take` returns them.
         detached = _object.Owner()
         detached._queue = self._queue
+        self._resumed = opened.checkpoint
         self._restored = _checkpoint.restore(opened.checkpoint.objects, detached)
 
     @property
@@ -221,11 +222,17 @@ class Session(_object.Owner):
         replace: bool = False,
     ) -> checkpoint_service_pb2.Checkpoint:
         """Saves the whole session as a checkpoint. After resuming, `take` returns `objects`."""
+        named = {key: _checkpoint.describe(each, self) for key, each in (objects or {}).items()}
+        return self._save(name, named, replace)
+
+    def _save(
+        self, name: str, objects: Mapping[str, checkpoint_service_pb2.NamedObject], replace: bool
+    ) -> checkpoint_service_pb2.Checkpoint:
         request = checkpoint_service_pb2.SaveCheckpointRequest(
             session_id=self.id,
             name=name,
             replace=replace,
-            objects={key: _checkpoint.describe(o, self) for key, o in (objects or {}).items()},
+            objects=objects,
             request_id=uuid.uuid4().hex,
         )
         with self._queue.lock:

@@ -120,6 +120,8 @@ class CudaDevice final : public Device {
     return cublas_->Multiply(product, left, right, result);
   }
 
+  void* cuda_stream() const override { return stream_; }
+
   absl::Status Pin(std::span<char> memory) override {
     return cu_.Check(cu_.cuMemHostRegister(memory.data(), memory.size(), 0),
                      "pinning host memory");

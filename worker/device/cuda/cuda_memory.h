@@ -20,6 +20,11 @@ class CudaBuffer : public Buffer {
            range.offset;
   }
 
+  char* pointer() const override {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return reinterpret_cast<char*>(address_);
+  }
+
  protected:
   CUdeviceptr address() const { return address_; }
 

@@ -48,10 +48,13 @@ bool ReserveZones(const CudaDriver& cu) {
 // queued work still refers to it: the stream orders the two uses.
 class DevicePages {
  public:
-  DevicePages(const CudaDriver& cu, CUdevice device)
-      : cu_(cu), location_{CU_MEM_LOCATION_TYPE_DEVICE, device} {}
+  DevicePages(const CudaDriver& cu, CUdevice device, CUstream stream)
+      : cu_(cu),
+        stream_(stream),
+        location_{CU_MEM_LOCATION_TYPE_DEVICE, device} {}
 
-  // After an error, no more is mapped than before.
+  // New pages are zeroed, so they never hold what another process left. After
+  // an error, no more is mapped than before.
   absl::Status Hold(uint64_t address, uint64_t size) {
     std::vector<uint64_t> added;
     for (uint64_t page = PageOf(address); page < address + size;
@@ -64,6 +67,10 @@ class DevicePages {
       added.push_back(page);
     }
     Count(address, size, 1);
+    for (const uint64_t page : added) {
+      ABSL_RETURN_IF_ERROR(cu_.Check(
+          cu_.cuMemsetD8Async(page, 0, kPageBytes, stream_), "zeroing memory"));
+    }
     return absl::OkStatus();
   }
 
@@ -110,6 +117,7 @@ class DevicePages {
   }
 
   const CudaDriver& cu_;
+  CUstream stream_;
   CUmemLocation location_;
   // For each mapped page, how many ranges touch it.
   absl::flat_hash_map<uint64_t, int> ranges_;
@@ -118,7 +126,7 @@ class DevicePages {
 class FixedAllocator final : public CudaAllocator {
  public:
   FixedAllocator(const CudaDriver& cu, CUdevice device, CUstream stream)
-      : cu_(cu), stream_(stream), pages_(cu, device) {
+      : cu_(cu), stream_(stream), pages_(cu, device, stream) {
     for (uint64_t zone = 0; zone <= kDeviceZones; ++zone) {
       zones_.emplace_back(
           kFirstAddress + (zone * kZoneBytes), kZoneBytes,

@@ -94,11 +94,12 @@ absl::StatusOr<std::unique_ptr<VulkanBuffer>> VulkanBuffer::Create(
     memory.requiredFlags = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT |
                            VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
   }
-  constexpr VkDeviceSize kWidestElement = 16;
+  // PyTorch's CPU kernels expect as much.
+  constexpr VkDeviceSize kAlignment = 64;
   VmaAllocationInfo result;
   ABSL_RETURN_IF_ERROR(
       CheckVk(vmaCreateBufferWithAlignment(context.allocator(), &info, &memory,
-                                           kWidestElement, &buffer->buffer_,
+                                           kAlignment, &buffer->buffer_,
                                            &buffer->allocation_, &result),
               "allocating memory", v1::ERROR_REASON_OUT_OF_MEMORY));
   buffer->mapped_ = static_cast<char*>(result.pMappedData);

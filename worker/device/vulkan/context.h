@@ -59,7 +59,7 @@ class VulkanBuffer final : public Buffer {
 
   VkBuffer handle() const { return buffer_; }
   VkDeviceAddress address() const { return address_; }
-  char* mapped() const { return mapped_; }
+  char* pointer() const override { return mapped_; }
   uint64_t size() const { return size_; }
   // Shaders read whole words, so a last partial word is allocated whole.
   uint64_t padded_size() const { return (size_ + 3) / 4 * 4; }

@@ -36,7 +36,7 @@ absl::StatusOr<std::unique_ptr<VulkanQueue>> VulkanQueue::Create(
   ABSL_ASSIGN_OR_RETURN(
       self->state_buffer_,
       VulkanBuffer::Create(context, sizeof(QueueState), MemoryKind::kHost));
-  new (self->state_buffer_->mapped()) QueueState();
+  new (self->state_buffer_->pointer()) QueueState();
   return self;
 }
 
@@ -123,7 +123,7 @@ VkResult VulkanQueue::Probe() {
 }
 
 uint64_t VulkanQueue::LastValidFenceValue() const {
-  auto* queue_state = reinterpret_cast<QueueState*>(state_buffer_->mapped());
+  auto* queue_state = reinterpret_cast<QueueState*>(state_buffer_->pointer());
   const uint32_t value = std::atomic_ref(queue_state->last_valid).load();
   return value == UINT32_MAX ? UINT64_MAX : value;
 }
@@ -132,7 +132,7 @@ bool VulkanQueue::Reached(uint64_t fence_value) {
   const absl::MutexLock lock(mu_);
   if (reached_ >= fence_value) return true;
   uint64_t done =
-      std::atomic_ref(*reinterpret_cast<uint64_t*>(state_buffer_->mapped()))
+      std::atomic_ref(*reinterpret_cast<uint64_t*>(state_buffer_->pointer()))
           .load(std::memory_order_acquire);
   done = std::min(done, LastValidFenceValue());
   if (done < fence_value) return false;

@@ -373,7 +373,7 @@ absl::StatusOr<Recording::Scratch> Recording::TakeScratch(uint64_t size) {
   const uint64_t offset = scratch_used_;
   scratch_used_ +=
       (size + kScratchAlignment - 1) / kScratchAlignment * kScratchAlignment;
-  return Scratch{block.handle(), offset, block.mapped() + offset};
+  return Scratch{block.handle(), offset, block.pointer() + offset};
 }
 
 }  // namespace farshore

@@ -35,9 +35,10 @@ class VulkanTimers::QueryTimer final : public Timer {
   absl::StatusOr<absl::Duration> Elapsed() override {
     const VulkanContext& context = timers_.context_;
     std::array<uint64_t, 2> ticks{};
-    std::memcpy(ticks.data(),
-                queries_.results->mapped() + (queries_.first * sizeof ticks[0]),
-                sizeof ticks);
+    std::memcpy(
+        ticks.data(),
+        queries_.results->pointer() + (queries_.first * sizeof ticks[0]),
+        sizeof ticks);
     const uint64_t elapsed =
         (ticks[1] - ticks[0]) & (UINT64_MAX >> (64 - context.timestamp_bits()));
     return absl::Nanoseconds(static_cast<double>(elapsed) *

@@ -16,6 +16,7 @@
 #include "protocol/op_fields.h"
 #include "protocol/requests.h"
 #include "worker/session/check/graph_checker.h"
+#include "worker/session/check/torch_checker.h"
 #include "worker/session/exports.h"
 #include "worker/tensor/tensor.h"
 
@@ -161,6 +162,20 @@ class BatchChecker {
         return InContext(ContextOfCall(op), Check(op.model_load()));
       case v1::Op::kModelFree:
         return CheckHandles(op.model_free(), description);
+      case v1::Op::kTorchDefine:
+        return CheckTorch(op.torch_define());
+      case v1::Op::kTorchCall:
+        return CheckTorch(op.torch_call());
+      case v1::Op::kTorchResize:
+        return CheckTorch(op.torch_resize());
+      case v1::Op::kTorchSettings:
+        return CheckTorch(op.torch_settings());
+      case v1::Op::kTorchGenerator:
+        return CheckTorch(op.torch_generator());
+      case v1::Op::kTorchEvent:
+        return CheckTorch(op.torch_event());
+      case v1::Op::kTorchQuery:
+        return CheckTorch(op.torch_query());
     }
     return InvalidOp("the operation is empty");
   }
@@ -189,6 +204,19 @@ class BatchChecker {
   absl::Status CheckTensorQuery(const Message& op) {
     ABSL_RETURN_IF_ERROR(CheckKnown(op));
     ABSL_ASSIGN_OR_RETURN(const uint64_t result_bytes, tensors_.Check(op));
+    return AddResult(result_bytes);
+  }
+
+  template <typename Message>
+  absl::Status CheckTorch(const Message& op) {
+    if (!context_.pytorch) {
+      return InvalidOp(
+          "PyTorch's operations need a session that was opened with "
+          "device.pytorch");
+    }
+    ABSL_RETURN_IF_ERROR(CheckKnown(op));
+    ABSL_ASSIGN_OR_RETURN(const uint64_t result_bytes,
+                          (TorchChecker{handles_, at_}.Check(op)));
     return AddResult(result_bytes);
   }
 

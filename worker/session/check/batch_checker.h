@@ -22,6 +22,8 @@ struct BatchContext {
   uint64_t last_bulk = 0;
   // In a recoverable session, an import has a result in the reply.
   bool recoverable = false;
+  // Whether the session's executor has loaded PyTorch.
+  bool pytorch = false;
   // Null unless NeedsLibrary is true for one of the batch's operations.
   const model::Library* library = nullptr;
 };

@@ -2,15 +2,13 @@
 
 import argparse
 import os
-import runpy
-import sys
+
+from farshore import _scripts
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m farshore.tinygrad", description=__doc__)
-    parser.add_argument("-m", dest="module", action="store_true", help="run a module by its name")
-    parser.add_argument("script")
-    parser.add_argument("arguments", nargs=argparse.REMAINDER)
+    _scripts.add_arguments(parser)
     command = parser.parse_args()
 
     if "FARSHORE" not in os.environ.get("DEV", "").upper():
@@ -20,14 +18,7 @@ def main() -> None:
     os.environ["PYTHONPATH"] = os.pathsep.join(
         filter(None, (for_children, os.environ.get("PYTHONPATH")))
     )
-    sys.argv = [command.script, *command.arguments]
-    if command.module:
-        runpy.run_module(command.script, run_name="__main__", alter_sys=True)
-    elif os.path.exists(command.script):
-        sys.path[0] = os.path.dirname(os.path.realpath(command.script))
-        runpy.run_path(command.script, run_name="__main__")
-    else:
-        parser.error(f"there is no file {command.script!r}")
+    _scripts.run(parser, command)
 
 
 if __name__ == "__main__":

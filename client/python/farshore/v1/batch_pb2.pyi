@@ -2,6 +2,7 @@ from farshore.v1 import kernel_pb2 as _kernel_pb2
 from farshore.v1 import model_pb2 as _model_pb2
 from farshore.v1 import ops_pb2 as _ops_pb2
 from farshore.v1 import tensor_pb2 as _tensor_pb2
+from farshore.v1 import torch_pb2 as _torch_pb2
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
@@ -31,6 +32,7 @@ class ErrorReason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     ERROR_REASON_TRANSFER_FAILED: _ClassVar[ErrorReason]
     ERROR_REASON_DATA_LOSS: _ClassVar[ErrorReason]
     ERROR_REASON_TENSORFLOW_FAILED: _ClassVar[ErrorReason]
+    ERROR_REASON_TORCH_FAILED: _ClassVar[ErrorReason]
 ERROR_REASON_UNSPECIFIED: ErrorReason
 ERROR_REASON_INVALID_REQUEST: ErrorReason
 ERROR_REASON_UNKNOWN_HANDLE: ErrorReason
@@ -49,6 +51,7 @@ ERROR_REASON_SESSION_ENDED: ErrorReason
 ERROR_REASON_TRANSFER_FAILED: ErrorReason
 ERROR_REASON_DATA_LOSS: ErrorReason
 ERROR_REASON_TENSORFLOW_FAILED: ErrorReason
+ERROR_REASON_TORCH_FAILED: ErrorReason
 
 class SubmitRequest(_message.Message):
     __slots__ = ("session_id", "sequence", "acknowledged", "timeout", "ops", "exclusive", "run_valid_prefix", "ignore_unknown_frees")
@@ -81,7 +84,7 @@ class SubmitResponse(_message.Message):
     def __init__(self, sequence: _Optional[int] = ..., results: _Optional[_Iterable[_Union[OpResult, _Mapping]]] = ..., error: _Optional[_Union[BatchError, _Mapping]] = ...) -> None: ...
 
 class OpResult(_message.Message):
-    __slots__ = ("op", "data", "device_time", "content", "ticket", "stateful", "tensors", "memory", "abilities", "model", "ran_on", "signature")
+    __slots__ = ("op", "data", "device_time", "content", "ticket", "stateful", "tensors", "memory", "abilities", "model", "ran_on", "signature", "torch", "torch_status")
     OP_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
     DEVICE_TIME_FIELD_NUMBER: _ClassVar[int]
@@ -94,6 +97,8 @@ class OpResult(_message.Message):
     MODEL_FIELD_NUMBER: _ClassVar[int]
     RAN_ON_FIELD_NUMBER: _ClassVar[int]
     SIGNATURE_FIELD_NUMBER: _ClassVar[int]
+    TORCH_FIELD_NUMBER: _ClassVar[int]
+    TORCH_STATUS_FIELD_NUMBER: _ClassVar[int]
     op: int
     data: bytes
     device_time: _duration_pb2.Duration
@@ -106,7 +111,9 @@ class OpResult(_message.Message):
     model: _model_pb2.ModelInfo
     ran_on: str
     signature: _kernel_pb2.KernelSignature
-    def __init__(self, op: _Optional[int] = ..., data: _Optional[bytes] = ..., device_time: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., content: _Optional[_Union[_ops_pb2.Content, _Mapping]] = ..., ticket: _Optional[str] = ..., stateful: bool = ..., tensors: _Optional[_Iterable[_Union[_tensor_pb2.TensorInfo, _Mapping]]] = ..., memory: _Optional[_Union[_tensor_pb2.MemoryUse, _Mapping]] = ..., abilities: _Optional[_Union[_tensor_pb2.TensorAbilities, _Mapping]] = ..., model: _Optional[_Union[_model_pb2.ModelInfo, _Mapping]] = ..., ran_on: _Optional[str] = ..., signature: _Optional[_Union[_kernel_pb2.KernelSignature, _Mapping]] = ...) -> None: ...
+    torch: _torch_pb2.TorchResults
+    torch_status: _torch_pb2.TorchStatus
+    def __init__(self, op: _Optional[int] = ..., data: _Optional[bytes] = ..., device_time: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., content: _Optional[_Union[_ops_pb2.Content, _Mapping]] = ..., ticket: _Optional[str] = ..., stateful: bool = ..., tensors: _Optional[_Iterable[_Union[_tensor_pb2.TensorInfo, _Mapping]]] = ..., memory: _Optional[_Union[_tensor_pb2.MemoryUse, _Mapping]] = ..., abilities: _Optional[_Union[_tensor_pb2.TensorAbilities, _Mapping]] = ..., model: _Optional[_Union[_model_pb2.ModelInfo, _Mapping]] = ..., ran_on: _Optional[str] = ..., signature: _Optional[_Union[_kernel_pb2.KernelSignature, _Mapping]] = ..., torch: _Optional[_Union[_torch_pb2.TorchResults, _Mapping]] = ..., torch_status: _Optional[_Union[_torch_pb2.TorchStatus, _Mapping]] = ...) -> None: ...
 
 class BatchError(_message.Message):
     __slots__ = ("code", "reason", "op", "message", "missing", "session_alive", "completed_ops", "expected_sequence")

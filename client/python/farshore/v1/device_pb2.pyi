@@ -33,7 +33,7 @@ LANGUAGE_WGSL: Language
 LANGUAGE_SPIRV: Language
 
 class Device(_message.Message):
-    __slots__ = ("id", "worker", "api", "name", "architecture", "driver", "uuid", "cpu", "memory", "labels", "languages", "features", "limits", "compilers", "integrated", "libraries")
+    __slots__ = ("id", "worker", "api", "name", "architecture", "driver", "uuid", "cpu", "memory", "labels", "languages", "features", "limits", "compilers", "integrated", "libraries", "pytorch")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -57,6 +57,7 @@ class Device(_message.Message):
     COMPILERS_FIELD_NUMBER: _ClassVar[int]
     INTEGRATED_FIELD_NUMBER: _ClassVar[int]
     LIBRARIES_FIELD_NUMBER: _ClassVar[int]
+    PYTORCH_FIELD_NUMBER: _ClassVar[int]
     id: str
     worker: str
     api: Api
@@ -73,7 +74,8 @@ class Device(_message.Message):
     compilers: str
     integrated: bool
     libraries: str
-    def __init__(self, id: _Optional[str] = ..., worker: _Optional[str] = ..., api: _Optional[_Union[Api, str]] = ..., name: _Optional[str] = ..., architecture: _Optional[str] = ..., driver: _Optional[str] = ..., uuid: _Optional[str] = ..., cpu: bool = ..., memory: _Optional[int] = ..., labels: _Optional[_Mapping[str, str]] = ..., languages: _Optional[_Iterable[_Union[Language, str]]] = ..., features: _Optional[_Iterable[str]] = ..., limits: _Optional[_Union[DeviceLimits, _Mapping]] = ..., compilers: _Optional[str] = ..., integrated: bool = ..., libraries: _Optional[str] = ...) -> None: ...
+    pytorch: str
+    def __init__(self, id: _Optional[str] = ..., worker: _Optional[str] = ..., api: _Optional[_Union[Api, str]] = ..., name: _Optional[str] = ..., architecture: _Optional[str] = ..., driver: _Optional[str] = ..., uuid: _Optional[str] = ..., cpu: bool = ..., memory: _Optional[int] = ..., labels: _Optional[_Mapping[str, str]] = ..., languages: _Optional[_Iterable[_Union[Language, str]]] = ..., features: _Optional[_Iterable[str]] = ..., limits: _Optional[_Union[DeviceLimits, _Mapping]] = ..., compilers: _Optional[str] = ..., integrated: bool = ..., libraries: _Optional[str] = ..., pytorch: _Optional[str] = ...) -> None: ...
 
 class DeviceLimits(_message.Message):
     __slots__ = ("max_buffer_size", "max_binding_size", "binding_alignment", "max_buffer_args", "max_groups", "max_threads", "max_threads_per_group", "max_shared_memory", "subgroup_size", "multiprocessors")
@@ -100,7 +102,7 @@ class DeviceLimits(_message.Message):
     def __init__(self, max_buffer_size: _Optional[int] = ..., max_binding_size: _Optional[int] = ..., binding_alignment: _Optional[int] = ..., max_buffer_args: _Optional[int] = ..., max_groups: _Optional[_Iterable[int]] = ..., max_threads: _Optional[_Iterable[int]] = ..., max_threads_per_group: _Optional[int] = ..., max_shared_memory: _Optional[int] = ..., subgroup_size: _Optional[int] = ..., multiprocessors: _Optional[int] = ...) -> None: ...
 
 class DeviceSelector(_message.Message):
-    __slots__ = ("api", "name", "architecture", "labels", "worker", "id")
+    __slots__ = ("api", "name", "architecture", "labels", "worker", "id", "pytorch")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -114,10 +116,12 @@ class DeviceSelector(_message.Message):
     LABELS_FIELD_NUMBER: _ClassVar[int]
     WORKER_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
+    PYTORCH_FIELD_NUMBER: _ClassVar[int]
     api: Api
     name: str
     architecture: str
     labels: _containers.ScalarMap[str, str]
     worker: str
     id: str
-    def __init__(self, api: _Optional[_Union[Api, str]] = ..., name: _Optional[str] = ..., architecture: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., worker: _Optional[str] = ..., id: _Optional[str] = ...) -> None: ...
+    pytorch: str
+    def __init__(self, api: _Optional[_Union[Api, str]] = ..., name: _Optional[str] = ..., architecture: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., worker: _Optional[str] = ..., id: _Optional[str] = ..., pytorch: _Optional[str] = ...) -> None: ...

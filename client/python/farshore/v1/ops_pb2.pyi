@@ -2,6 +2,7 @@ from farshore.v1 import device_pb2 as _device_pb2
 from farshore.v1 import model_pb2 as _model_pb2
 from farshore.v1 import tensor_pb2 as _tensor_pb2
 from farshore.v1 import texture_pb2 as _texture_pb2
+from farshore.v1 import torch_pb2 as _torch_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -10,7 +11,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Op(_message.Message):
-    __slots__ = ("buffer_alloc", "buffer_free", "buffer_view", "buffer_fill", "buffer_copy", "copy_in", "copy_out", "program_alloc", "program_free", "program_exec", "graph_record", "graph_run", "graph_free", "buffer_export", "buffer_import", "tensor_create", "tensor_view", "tensor_buffer", "tensor_op", "tensor_read", "tensor_retain", "tensor_release", "tensor_list", "memory_read", "timer_start", "timer_stop", "reduce", "model_load", "model_describe", "model_run", "model_free")
+    __slots__ = ("buffer_alloc", "buffer_free", "buffer_view", "buffer_fill", "buffer_copy", "copy_in", "copy_out", "program_alloc", "program_free", "program_exec", "graph_record", "graph_run", "graph_free", "buffer_export", "buffer_import", "tensor_create", "tensor_view", "tensor_buffer", "tensor_op", "tensor_read", "tensor_retain", "tensor_release", "tensor_list", "memory_read", "timer_start", "timer_stop", "reduce", "model_load", "model_describe", "model_run", "model_free", "torch_define", "torch_call", "torch_resize", "torch_settings", "torch_generator", "torch_event", "torch_query")
     BUFFER_ALLOC_FIELD_NUMBER: _ClassVar[int]
     BUFFER_FREE_FIELD_NUMBER: _ClassVar[int]
     BUFFER_VIEW_FIELD_NUMBER: _ClassVar[int]
@@ -42,6 +43,13 @@ class Op(_message.Message):
     MODEL_DESCRIBE_FIELD_NUMBER: _ClassVar[int]
     MODEL_RUN_FIELD_NUMBER: _ClassVar[int]
     MODEL_FREE_FIELD_NUMBER: _ClassVar[int]
+    TORCH_DEFINE_FIELD_NUMBER: _ClassVar[int]
+    TORCH_CALL_FIELD_NUMBER: _ClassVar[int]
+    TORCH_RESIZE_FIELD_NUMBER: _ClassVar[int]
+    TORCH_SETTINGS_FIELD_NUMBER: _ClassVar[int]
+    TORCH_GENERATOR_FIELD_NUMBER: _ClassVar[int]
+    TORCH_EVENT_FIELD_NUMBER: _ClassVar[int]
+    TORCH_QUERY_FIELD_NUMBER: _ClassVar[int]
     buffer_alloc: BufferAlloc
     buffer_free: BufferFree
     buffer_view: BufferView
@@ -73,7 +81,14 @@ class Op(_message.Message):
     model_describe: _model_pb2.ModelDescribe
     model_run: _model_pb2.ModelRun
     model_free: _model_pb2.ModelFree
-    def __init__(self, buffer_alloc: _Optional[_Union[BufferAlloc, _Mapping]] = ..., buffer_free: _Optional[_Union[BufferFree, _Mapping]] = ..., buffer_view: _Optional[_Union[BufferView, _Mapping]] = ..., buffer_fill: _Optional[_Union[BufferFill, _Mapping]] = ..., buffer_copy: _Optional[_Union[BufferCopy, _Mapping]] = ..., copy_in: _Optional[_Union[CopyIn, _Mapping]] = ..., copy_out: _Optional[_Union[CopyOut, _Mapping]] = ..., program_alloc: _Optional[_Union[ProgramAlloc, _Mapping]] = ..., program_free: _Optional[_Union[ProgramFree, _Mapping]] = ..., program_exec: _Optional[_Union[ProgramExec, _Mapping]] = ..., graph_record: _Optional[_Union[GraphRecord, _Mapping]] = ..., graph_run: _Optional[_Union[GraphRun, _Mapping]] = ..., graph_free: _Optional[_Union[GraphFree, _Mapping]] = ..., buffer_export: _Optional[_Union[BufferExport, _Mapping]] = ..., buffer_import: _Optional[_Union[BufferImport, _Mapping]] = ..., tensor_create: _Optional[_Union[TensorCreate, _Mapping]] = ..., tensor_view: _Optional[_Union[_tensor_pb2.TensorView, _Mapping]] = ..., tensor_buffer: _Optional[_Union[_tensor_pb2.TensorBuffer, _Mapping]] = ..., tensor_op: _Optional[_Union[_tensor_pb2.TensorOp, _Mapping]] = ..., tensor_read: _Optional[_Union[_tensor_pb2.TensorRead, _Mapping]] = ..., tensor_retain: _Optional[_Union[_tensor_pb2.TensorRetain, _Mapping]] = ..., tensor_release: _Optional[_Union[_tensor_pb2.TensorRelease, _Mapping]] = ..., tensor_list: _Optional[_Union[_tensor_pb2.TensorList, _Mapping]] = ..., memory_read: _Optional[_Union[_tensor_pb2.MemoryRead, _Mapping]] = ..., timer_start: _Optional[_Union[TimerStart, _Mapping]] = ..., timer_stop: _Optional[_Union[TimerStop, _Mapping]] = ..., reduce: _Optional[_Union[_texture_pb2.Reduce, _Mapping]] = ..., model_load: _Optional[_Union[ModelLoad, _Mapping]] = ..., model_describe: _Optional[_Union[_model_pb2.ModelDescribe, _Mapping]] = ..., model_run: _Optional[_Union[_model_pb2.ModelRun, _Mapping]] = ..., model_free: _Optional[_Union[_model_pb2.ModelFree, _Mapping]] = ...) -> None: ...
+    torch_define: _torch_pb2.TorchDefine
+    torch_call: _torch_pb2.TorchCall
+    torch_resize: _torch_pb2.TorchResize
+    torch_settings: _torch_pb2.TorchSettings
+    torch_generator: _torch_pb2.TorchGenerator
+    torch_event: _torch_pb2.TorchEvent
+    torch_query: _torch_pb2.TorchQuery
+    def __init__(self, buffer_alloc: _Optional[_Union[BufferAlloc, _Mapping]] = ..., buffer_free: _Optional[_Union[BufferFree, _Mapping]] = ..., buffer_view: _Optional[_Union[BufferView, _Mapping]] = ..., buffer_fill: _Optional[_Union[BufferFill, _Mapping]] = ..., buffer_copy: _Optional[_Union[BufferCopy, _Mapping]] = ..., copy_in: _Optional[_Union[CopyIn, _Mapping]] = ..., copy_out: _Optional[_Union[CopyOut, _Mapping]] = ..., program_alloc: _Optional[_Union[ProgramAlloc, _Mapping]] = ..., program_free: _Optional[_Union[ProgramFree, _Mapping]] = ..., program_exec: _Optional[_Union[ProgramExec, _Mapping]] = ..., graph_record: _Optional[_Union[GraphRecord, _Mapping]] = ..., graph_run: _Optional[_Union[GraphRun, _Mapping]] = ..., graph_free: _Optional[_Union[GraphFree, _Mapping]] = ..., buffer_export: _Optional[_Union[BufferExport, _Mapping]] = ..., buffer_import: _Optional[_Union[BufferImport, _Mapping]] = ..., tensor_create: _Optional[_Union[TensorCreate, _Mapping]] = ..., tensor_view: _Optional[_Union[_tensor_pb2.TensorView, _Mapping]] = ..., tensor_buffer: _Optional[_Union[_tensor_pb2.TensorBuffer, _Mapping]] = ..., tensor_op: _Optional[_Union[_tensor_pb2.TensorOp, _Mapping]] = ..., tensor_read: _Optional[_Union[_tensor_pb2.TensorRead, _Mapping]] = ..., tensor_retain: _Optional[_Union[_tensor_pb2.TensorRetain, _Mapping]] = ..., tensor_release: _Optional[_Union[_tensor_pb2.TensorRelease, _Mapping]] = ..., tensor_list: _Optional[_Union[_tensor_pb2.TensorList, _Mapping]] = ..., memory_read: _Optional[_Union[_tensor_pb2.MemoryRead, _Mapping]] = ..., timer_start: _Optional[_Union[TimerStart, _Mapping]] = ..., timer_stop: _Optional[_Union[TimerStop, _Mapping]] = ..., reduce: _Optional[_Union[_texture_pb2.Reduce, _Mapping]] = ..., model_load: _Optional[_Union[ModelLoad, _Mapping]] = ..., model_describe: _Optional[_Union[_model_pb2.ModelDescribe, _Mapping]] = ..., model_run: _Optional[_Union[_model_pb2.ModelRun, _Mapping]] = ..., model_free: _Optional[_Union[_model_pb2.ModelFree, _Mapping]] = ..., torch_define: _Optional[_Union[_torch_pb2.TorchDefine, _Mapping]] = ..., torch_call: _Optional[_Union[_torch_pb2.TorchCall, _Mapping]] = ..., torch_resize: _Optional[_Union[_torch_pb2.TorchResize, _Mapping]] = ..., torch_settings: _Optional[_Union[_torch_pb2.TorchSettings, _Mapping]] = ..., torch_generator: _Optional[_Union[_torch_pb2.TorchGenerator, _Mapping]] = ..., torch_event: _Optional[_Union[_torch_pb2.TorchEvent, _Mapping]] = ..., torch_query: _Optional[_Union[_torch_pb2.TorchQuery, _Mapping]] = ...) -> None: ...
 
 class Content(_message.Message):
     __slots__ = ("data", "text", "digest", "manifest")

@@ -1,0 +1,166 @@
+"""Makes "cuda" stand for this device, for scripts that are not edited.
+
+A `torch.device("cuda")` stays what it is, so a script's checks of it hold. It is translated
+where it is used. A tensor's `device` says "farshore".
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+import torch.distributed
+import torch.utils._device
+from torch.jit import _builtins
+
+from farshore.torch import _extension, _module
+
+_AUTOCAST_FUNCTIONS = (
+    "get_autocast_dtype",
+    "is_autocast_enabled",
+    "set_autocast_dtype",
+    "set_autocast_enabled",
+)
+
+
+def _translated(device: Any) -> Any:
+    if isinstance(device, str) and (device == "cuda" or device.startswith("cuda:")):
+        return _extension.NAME + device[len("cuda") :]
+    if isinstance(device, torch.device) and device.type == "cuda":
+        return torch.device(_extension.NAME, device.index)
+    return device
+
+
+def _translate(owner: Any, name: str, position: int | None = None, keyword: str = "device") -> None:
+    """Wraps a function that takes a device by `keyword`, or else at `position`."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        if keyword in options:
+            options[keyword] = _translated(options[keyword])
+        elif position is not None and position < len(arguments):
+            device = _translated(arguments[position])
+            arguments = (*arguments[:position], device, *arguments[position + 1 :])
+        return original(*arguments, **options)
+
+    setattr(owner, name, wrapper)
+    if builtin := _builtins._find_builtin(original):
+        _builtins._register_builtin(wrapper, builtin)
+
+
+def _redirect_factories() -> None:
+    # `with torch.device(...)` knows the factories by identity, so it has to see them first.
+    torch.utils._device._device_constructors()
+    names = {"as_tensor", "asarray", "new", "new_tensor", "tensor"} | {
+        schema.name.removeprefix("aten::")
+        for schema in torch._C._jit_get_all_schemas()
+        if any(argument.name == "device" for argument in schema.arguments)
+    }
+    for name in names:
+        if inspect.isbuiltin(vars(torch).get(name)):
+            _translate(torch, name)
+        if name.startswith("new") and hasattr(torch.Tensor, name):
+            _translate(torch.Tensor, name)
+        if name.startswith("fft_"):
+            _translate(torch.fft, name.removeprefix("fft_"))
+    _translate(torch.utils._device.DeviceContext, "__init__", 1)
+
+
+def _cuda(self: torch.Tensor, device: Any = None, non_blocking: bool = False, **options: Any) -> Any:
+    index = _module.index_of(device)
+    return self.to(torch.device(_extension.NAME, index), non_blocking=non_blocking, **options)
+
+
+def _redirect_tensors() -> None:
+    tensor: Any = torch.Tensor
+    _translate(tensor, "to", 1)
+    tensor.cuda = _cuda
+    tensor.is_cuda = property(lambda self: self.device.type == _extension.NAME)
+
+    generator = torch.Generator
+
+    class AnyGenerator(type(generator)):  # type: ignore[misc]
+        def __instancecheck__(cls, instance: Any) -> bool:
+            return isinstance(instance, generator)
+
+    def new(cls: type, device: Any = "cpu") -> torch.Generator:
+        return generator(_translated(device))
+
+    torch.Generator = AnyGenerator("Generator", (generator,), {"__new__": new})  # type: ignore
+
+
+def _redirect_files() -> None:
+    """Files say "cuda" too, so that they load on a machine with a GPU of its own."""
+
+    def tag(storage: Any) -> str | None:
+        return f"cuda:{storage.device.index}" if storage.device.type == _extension.NAME else None
+
+    def restore(storage: Any, location: str) -> Any:
+        if not location.startswith("cuda"):
+            return None
+        return torch.serialization.default_restore_location(storage, _translated(location))
+
+    torch.serialization.register_package(0, tag, restore)
+
+
+def _redirect_autocast() -> None:
+    _translate(torch.amp.autocast, "__init__", 1, "device_type")
+    scaler: Any = torch.amp.GradScaler
+    scaler.__init__.__defaults__ = (_extension.NAME, *scaler.__init__.__defaults__[1:])
+    _translate(scaler, "__init__", 1)
+    for name in _AUTOCAST_FUNCTIONS:
+        _translate(torch, name, 0, "device_type")
+    # Without a device, these mean CUDA.
+    enabled, functions = torch.is_autocast_enabled, vars(torch)
+    functions["is_autocast_enabled"] = lambda device_type=_extension.NAME: enabled(device_type)
+    functions["get_autocast_gpu_dtype"] = lambda: torch.get_autocast_dtype(_extension.NAME)
+
+
+def _refusal(what: str, advice: str) -> Callable[..., NoReturn]:
+    def refuse(*_: Any, **__: Any) -> NoReturn:
+        raise NotImplementedError(f"{what} cannot work on a remote GPU; {advice}")
+
+    return refuse
+
+
+def _redirect_modules() -> None:
+    cuda: Any = torch.cuda
+    for name, value in vars(_module).items():
+        if hasattr(cuda, name) and getattr(value, "__module__", None) == _module.__name__:
+            setattr(cuda, name, value)
+    cuda.default_generators = _module.default_generators
+    for name in ("mark", "range_pop", "range_push"):
+        setattr(cuda.nvtx, name, lambda *_: None)
+    vars(torch.backends.cuda)["is_built"] = lambda: True
+    cudnn: Any = torch.backends.cudnn
+    cudnn.m.is_available = lambda: True
+
+    # Whatever still reaches CUDA itself starts here.
+    cuda._lazy_init = _refusal(
+        "a call of CUDA itself, such as a compiled extension's,", "use PyTorch's own operators"
+    )
+    cuda.CUDAGraph.__new__ = _refusal("torch.cuda.CUDAGraph", "torch.compile replays graphs")
+    if torch.distributed.is_available():
+        _refuse_nccl()
+
+
+def _refuse_nccl() -> None:
+    original = torch.distributed.init_process_group
+
+    @functools.wraps(original)
+    def init_process_group(backend: str | None = None, *rest: Any, **options: Any) -> Any:
+        if "nccl" in str(backend).lower():
+            _refusal("NCCL", "use one process, and copy tensors between its devices")()
+        return original(backend, *rest, **options)
+
+    torch.distributed.init_process_group = init_process_group
+
+
+def redirect() -> None:
+    _redirect_factories()
+    _redirect_tensors()
+    _redirect_files()
+    _redirect_autocast()
+    _redirect_modules()

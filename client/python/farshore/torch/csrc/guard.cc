@@ -1,0 +1,190 @@
+// The current device, streams and events, and PyTorch's other hooks into a
+// device. A session runs its work in the order of the calls, which satisfies
+// any order between streams. So streams are only names, and waiting for one on
+// the device does nothing.
+
+#include <ATen/detail/PrivateUse1HooksInterface.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+
+#include <array>
+#include <atomic>
+#include <string>
+#include <utility>
+
+#include "csrc/allocator.h"
+#include "csrc/generator.h"
+#include "csrc/session.h"
+
+namespace farshore::extension {
+namespace {
+
+thread_local c10::DeviceIndex current_device = 0;
+thread_local std::array<c10::StreamId, kMaxDevices> current_streams{};
+
+c10::DeviceIndex IndexOrCurrent(c10::DeviceIndex index) {
+  if (index < 0) return current_device;
+  // It checks the range.
+  Session::IfOpen(index);
+  return index;
+}
+
+void SynchronizeIfOpen(c10::DeviceIndex index) {
+  if (Session* session = Session::IfOpen(IndexOrCurrent(index)))
+    session->Synchronize();
+}
+
+struct Event {
+  c10::DeviceIndex device = 0;
+  // 0 for an event that is not timed, of which the worker knows nothing.
+  uint32_t number = 0;
+};
+
+class Guard final : public c10::impl::DeviceGuardImplInterface {
+ public:
+  c10::DeviceType type() const override { return kDeviceType; }
+  // Autograd makes its queues once, so this counts every device that may be
+  // used.
+  c10::DeviceIndex deviceCount() const noexcept override { return kMaxDevices; }
+
+  c10::Device getDevice() const override {
+    return {kDeviceType, current_device};
+  }
+  void setDevice(c10::Device device) const override {
+    current_device = IndexOrCurrent(device.index());
+  }
+  void uncheckedSetDevice(c10::Device device) const noexcept override {
+    if (device.has_index()) current_device = device.index();
+  }
+  c10::Device exchangeDevice(c10::Device device) const override {
+    return {kDeviceType,
+            std::exchange(current_device, IndexOrCurrent(device.index()))};
+  }
+
+  c10::Stream getStream(c10::Device device) const override {
+    return StreamOn(device, current_streams[IndexOrCurrent(device.index())]);
+  }
+  c10::Stream getDefaultStream(c10::Device device) const override {
+    return StreamOn(device, 0);
+  }
+  c10::Stream getNewStream(c10::Device device,
+                           int /*priority*/) const override {
+    static std::atomic<c10::StreamId> streams = 0;
+    return StreamOn(device, ++streams);
+  }
+  c10::Stream getStreamFromGlobalPool(c10::Device device,
+                                      bool /*high_priority*/) const override {
+    return getNewStream(device, 0);
+  }
+  c10::Stream exchangeStream(c10::Stream stream) const override {
+    return StreamOn(
+        stream.device(),
+        std::exchange(current_streams.at(stream.device_index()), stream.id()));
+  }
+
+  void synchronizeDevice(c10::DeviceIndex device) const override {
+    SynchronizeIfOpen(device);
+  }
+  void synchronizeStream(const c10::Stream& stream) const override {
+    SynchronizeIfOpen(stream.device_index());
+  }
+  void synchronizeEvent(void* event) const override {
+    if (event) SynchronizeIfOpen(static_cast<Event*>(event)->device);
+  }
+  bool queryStream(const c10::Stream& stream) const override {
+    synchronizeStream(stream);
+    return true;
+  }
+  bool queryEvent(void* event) const override {
+    synchronizeEvent(event);
+    return true;
+  }
+  void block(void* /*event*/, const c10::Stream&) const override {}
+
+  void record(void** handle, const c10::Stream& stream,
+              c10::DeviceIndex /*device*/, c10::EventFlag flag) const override {
+    if (!*handle) *handle = new Event{stream.device_index()};
+    if (flag != c10::EventFlag::BACKEND_DEFAULT) return;
+    Event& event = *static_cast<Event*>(*handle);
+    Session& session = Session::At(event.device);
+    if (const std::lock_guard lock(GlobalMutex()); event.number == 0) {
+      event.number = session.events().Take();
+    }
+    std::string message;
+    Writer(message).Varint(field::kEventNumber, event.number);
+    session.Send(field::kOpEvent, message);
+  }
+
+  void destroyEvent(void* handle,
+                    c10::DeviceIndex /*device*/) const noexcept override {
+    const std::unique_ptr<Event> event(static_cast<Event*>(handle));
+    if (!event || event->number == 0) return;
+    const std::lock_guard lock(GlobalMutex());
+    Session::IfOpen(event->device)->events().GiveBack(event->number);
+  }
+
+  double elapsedTime(void* from, void* to,
+                     c10::DeviceIndex /*device*/) const override {
+    const Event& start = *static_cast<Event*>(from);
+    const Event& end = *static_cast<Event*>(to);
+    TORCH_CHECK(start.device == end.device, "the events are of two devices");
+    std::string message;
+    Writer(message).Varint(field::kEventNumber, end.number);
+    Writer(message).Varint(field::kEventSince, start.number);
+    const std::string result =
+        Session::At(end.device).Wait(field::kOpEvent, message);
+    const std::string_view time = Reader(result).Find(field::kResultDeviceTime);
+    TORCH_CHECK(
+        time.data(),
+        "the session has moved to another worker since an event was recorded");
+    double milliseconds = 0;
+    for (Reader in(time); in.Next();) {
+      const double unit = in.field() == field::kDurationSeconds ? 1e3 : 1e-6;
+      milliseconds +=
+          unit * static_cast<double>(static_cast<int64_t>(in.varint()));
+    }
+    return milliseconds;
+  }
+
+ private:
+  static c10::Stream StreamOn(c10::Device device, c10::StreamId id) {
+    return c10::Stream(c10::Stream::UNSAFE,
+                       {kDeviceType, IndexOrCurrent(device.index())}, id);
+  }
+};
+
+class Hooks final : public at::PrivateUse1HooksInterface {
+ public:
+  bool isBuilt() const override { return true; }
+  bool isAvailable() const override { return true; }
+  bool hasPrimaryContext(c10::DeviceIndex device) const override {
+    return Session::IfOpen(device) != nullptr;
+  }
+
+  const at::Generator& getDefaultGenerator(
+      c10::DeviceIndex device) const override {
+    return DefaultGenerator(IndexOrCurrent(device));
+  }
+  at::Generator getNewGenerator(c10::DeviceIndex device) const override {
+    return NewGenerator(device);
+  }
+
+  bool isPinnedPtr(const void* data) const override { return IsPinned(data); }
+  c10::Allocator* getPinnedMemoryAllocator() const override {
+    return PinnedAllocator();
+  }
+  void resizePrivateUse1Bytes(const c10::Storage& storage,
+                              size_t size) const override {
+    ResizeStorage(storage, size);
+  }
+};
+
+C10_REGISTER_GUARD_IMPL(PrivateUse1, Guard);
+
+[[maybe_unused]] const bool kRegistered = [] {
+  at::RegisterPrivateUse1HooksInterface(new Hooks);
+  c10::SetAllocator(kDeviceType, DeviceAllocator());
+  return true;
+}();
+
+}  // namespace
+}  // namespace farshore::extension

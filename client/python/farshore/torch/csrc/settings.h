@@ -1,0 +1,23 @@
+#ifndef FARSHORE_TORCH_CSRC_SETTINGS_H_
+#define FARSHORE_TORCH_CSRC_SETTINGS_H_
+
+#include <array>
+#include <cstdint>
+
+#include "csrc/wire.h"
+
+namespace farshore::extension {
+
+// The values of the global settings that v1::TorchSettings lists.
+struct Settings {
+  static Settings Current();
+  // Writes the fields of a TorchSettings.
+  void Write(Writer& out) const;
+  bool operator==(const Settings&) const = default;
+
+  std::array<int64_t, 18> values = {-1};
+};
+
+}  // namespace farshore::extension
+
+#endif  // FARSHORE_TORCH_CSRC_SETTINGS_H_
