@@ -192,6 +192,9 @@ foreach(suite
   python_test(python.public.${suite} client/python LABEL "${label}" ${tests})
   set_property(TEST python.public.${suite} APPEND PROPERTY ENVIRONMENT FARSHORE_GRPC=public)
 endforeach()
+foreach(suite torch torch_scripts)
+  python_test(python.${suite} client/python ARGS -m "not long" tests/test_${suite}.py)
+endforeach()
 python_test(python.long client/python LABEL long ARGS -m long)
 
 # ./dev puts Node on the path, and builds the TypeScript client.

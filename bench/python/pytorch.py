@@ -126,7 +126,9 @@ def llama_compiled_token() -> Work:
     config = transformers.CompileConfig()
     # It compiles only for a device that it knows.
     config._compile_all_devices = True
-    return decoding(llama(), cache_implementation="static", max_cache_len=512, compile_config=config)
+    return decoding(
+        llama(), cache_implementation="static", max_cache_len=512, compile_config=config
+    )
 
 
 ROWS: dict[str, Callable[[], Work]] = {

@@ -183,7 +183,8 @@ SessionReconciler::FindRecoverable(const Tenant& tenant,
   if (const absl::MutexLock lock(mu_); recoverable_.contains(id)) {
     running = recoverable_.at(id);
   }
-  // A session that is listed as ended must not take batches until the next tick.
+  // A session that is listed as ended must not take batches until the next
+  // tick.
   if (running && !state.end_reason().empty()) running->Tick();
   if (running) return running;
   ABSL_ASSIGN_OR_RETURN(const SessionOwnership::Snapshot snapshot,

@@ -1,13 +1,16 @@
-"""A TCP proxy on loopback that fails on demand."""
+"""A TCP proxy on loopback that fails on demand, or is slow."""
 
 import contextlib
 import math
 import socket
 import threading
+import time
 
 
 class Proxy:
-    def __init__(self, target):
+    def __init__(self, target, reply_delay=0):
+        self._delays = {"requests": 0, "replies": reply_delay}
+        self.bytes_passed = {"requests": 0, "replies": 0}
         host, port = target.split(":")
         self._target = host, int(port)
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -68,7 +71,9 @@ class Proxy:
         with contextlib.suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(65536):
+                time.sleep(self._delays[direction])
                 with self._lock:
+                    self.bytes_passed[direction] += len(data)
                     self._bytes_left[direction] -= len(data)
                     if self._bytes_left[direction] < 0:
                         self._bytes_left[direction] = math.inf

@@ -26,7 +26,9 @@ class PendingBatch:
             return device_service_pb2.StreamRequest(batch=self.request).SerializeToString()
         rest = self.request.SerializeToString()
         field = device_service_pb2.StreamRequest.BATCH_FIELD_NUMBER
-        return b"".join((_rpc.field_header(field, len(self.recorded) + len(rest)), self.recorded, rest))
+        return b"".join(
+            (_rpc.field_header(field, len(self.recorded) + len(rest)), self.recorded, rest)
+        )
 
 
 class BatchStream:

@@ -39,12 +39,17 @@ def write(
     meter.finish()
 
 
-def start_write(queue: _queue.OpQueue, copy: ops_pb2.CopyIn, data: memoryview) -> None:
-    """Returns at once, and holds `data`, which must not change, until it has been sent."""
+def start_write(queue: _queue.OpQueue, copy: ops_pb2.CopyIn, data: memoryview) -> ops_pb2.Op:
+    """Starts to send `data`, which must not change until it has been sent.
+
+    Returns the copy's operation. Queue it with `add_unawaited`, before any later bulk copy's.
+    """
     with queue.lock:
-        upload = _BulkCopy(queue, data, _progress.ProgressMeter("", len(data), lambda *_: None))
+        meter = _progress.ProgressMeter("uploading", len(data), lambda *_: None)
+        upload = _BulkCopy(queue, data, meter, read_ahead=True)
         copy.bulk, copy.size = upload.id, len(data)
-        queue.add_unawaited(ops_pb2.Op(copy_in=copy), upload.starter(upload.send, download=False))
+        upload.starter(upload.send, download=False)()
+    return ops_pb2.Op(copy_in=copy)
 
 
 def transfer(
@@ -92,8 +97,13 @@ class _BulkCopy:
     """One bulk copy. Its ranges move on threads while the caller awaits its batch."""
 
     def __init__(
-        self, queue: _queue.OpQueue, memory: memoryview, meter: _progress.ProgressMeter
+        self,
+        queue: _queue.OpQueue,
+        memory: memoryview,
+        meter: _progress.ProgressMeter,
+        read_ahead: bool = False,
     ) -> None:
+        self._read_ahead = read_ahead
         self.id = queue.new_bulk_id()
         self._queue = queue
         self._route = queue.route
@@ -141,7 +151,9 @@ class _BulkCopy:
             raise
 
     def send(self, thread: int, part: range) -> None:
-        request = device_service_pb2.UploadRequest(session_id=self._route.session_id, bulk=self.id)
+        request = device_service_pb2.UploadRequest(
+            session_id=self._route.session_id, bulk=self.id, read_ahead=self._read_ahead
+        )
         counted = part.start
 
         def pieces() -> Iterator[bytes]:

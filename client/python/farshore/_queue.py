@@ -109,6 +109,8 @@ class OpQueue:
         self.bulk_thread: threading.Thread | None = None
         # What it has recorded goes before each later call's operation.
         self.recorder: Recorder | None = None
+        # Queues what was put off, before each wait.
+        self.before_wait: Callable[[], None] = lambda: None
         # How often a call has waited for the device.
         self.round_trips = 0
         _queues.add(self)
@@ -122,10 +124,10 @@ class OpQueue:
             self._append(op)
             self._flush_if_full()
 
-    def add_unawaited(self, op: ops_pb2.Op, start_bulk: Callable[[], None]) -> None:
-        """Sends a bulk copy that no call waits for. If it is dropped, the session ends."""
+    def add_unawaited(self, op: ops_pb2.Op) -> None:
+        """Sends an operation whose failure no call would raise. So that ends the session."""
         with self.lock:
-            self._append(op, start_bulk=start_bulk)
+            self._append(op)
             self._open.essential_ops = self._open.recorded_ops + len(self._open.request.ops)
             self._flush()
 
@@ -188,6 +190,7 @@ class OpQueue:
         bulk copy, which `start_bulk` starts once the operation has been sent.
         """
         with self.lock:
+            self.before_wait()
             if op is None:
                 self._check()
             else:

@@ -9,8 +9,8 @@ import collections
 import concurrent.futures
 import copy
 import itertools
+import os
 import pathlib
-import pickle
 import random
 import subprocess
 import sys
@@ -192,7 +192,7 @@ def observe_all(folder, device, options):
                 # This ends the process if the device has faulted.
                 torch.ones(1, device=device).cpu()
         with file:
-            pickle.dump(results, file)
+            torch.save(results, file)
     if device == "farshore":
         farshore.torch.session().close()
 
@@ -225,9 +225,9 @@ def compare(folder, options):
         if not path.stat().st_size:
             print(f"{name}: left out, since it ends the local process")
             continue
-        wanted = pickle.loads(path.read_bytes())
+        wanted = torch.load(path)
         crashed = [(direction, "it ended the process or the session") for direction, _ in wanted]
-        got = pickle.loads(remote.read_bytes()) if remote.stat().st_size else crashed
+        got = torch.load(remote) if remote.stat().st_size else crashed
         counts.update({direction for direction, _ in wanted})
         for i, ((direction, a), (_, b)) in enumerate(zip(wanted, got, strict=True)):
             problem = difference(a, b, options.dtype)
@@ -241,7 +241,8 @@ def observe_in_children(folder, device):
     command = [sys.executable, *sys.argv, "--child", device, folder]
     done = -1
     while done < (done := len(list(folder.glob(f"*,{device}")))):
-        if subprocess.run(command, check=False).returncode == 0:
+        # Some samples iterate over sets.
+        if subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": "0"}).returncode == 0:
             return
     raise RuntimeError(f"nothing runs on {device}")
 

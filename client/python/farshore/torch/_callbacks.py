@@ -80,7 +80,6 @@ def _flush(remote: _sessions.Remote) -> None:
 @_callback("wait(int device, int address, int size) -> Tensor")
 def _wait(remote: _sessions.Remote, address: int, size: int) -> torch.Tensor:
     """Takes a serialised Op, and returns a serialised OpResult."""
-    remote.uploads.queue_all()
     result = remote.queue.wait(ops_pb2.Op.FromString(bytes(_extension.memory_at(address, size))))
     # A tensor cannot be made from an empty buffer.
     result.op = 0
@@ -95,14 +94,17 @@ def _synchronize(remote: _sessions.Remote) -> None:
 
 @_callback("read(int device, int buffer, int offset, int address, int size) -> ()")
 def _read(remote: _sessions.Remote, buffer: int, offset: int, address: int, size: int) -> None:
-    remote.uploads.queue_all()
     copy = ops_pb2.CopyOut(buffer=buffer, offset=offset)
     _bulk.read(remote.queue, copy, _extension.memory_at(address, size), None)
 
 
 @_callback("upload(Tensor destination, int buffer, Tensor host, bool stable) -> ()")
 def _upload(
-    remote: _sessions.Remote, destination: torch.Tensor, buffer: int, host: torch.Tensor, stable: bool
+    remote: _sessions.Remote,
+    destination: torch.Tensor,
+    buffer: int,
+    host: torch.Tensor,
+    stable: bool,
 ) -> None:
     remote.uploads.add(destination, buffer, host, stable)
 

@@ -108,7 +108,11 @@ def _cudnn_rnn(
     states = [state] if isinstance(state, Tensor) else list(state)
     if torch.is_autocast_enabled(_extension.NAME) and x.dtype != torch.float64:
         dtype = torch.get_autocast_dtype(_extension.NAME)
-        x, states, weights = x.to(dtype), [s.to(dtype) for s in states], [w.to(dtype) for w in weights]
+        x, states, weights = (
+            x.to(dtype),
+            [s.to(dtype) for s in states],
+            [w.to(dtype) for w in weights],
+        )
     hidden, cell = states[0], states[1] if len(states) > 1 else None
     width = states[-1].shape[2]
     projected = hidden.shape[2] if hidden.shape[2] != width else 0

@@ -124,7 +124,9 @@ def replace_default_backend() -> None:
 
     @functools.wraps(inductor)
     def choose(self: Any, module: fx.GraphModule, inputs: list[Any], **options: Any) -> Any:
-        values = (each for node in module.graph.nodes for each in _tensors_of(node, "example_value"))
+        values = (
+            each for node in module.graph.nodes for each in _tensors_of(node, "example_value")
+        )
         if any(each.device.type == _extension.NAME for each in values):
             return backend(module, inputs)
         return inductor(self, module, inputs, **options)

@@ -68,7 +68,9 @@ def _redirect_factories() -> None:
     _translate(torch.utils._device.DeviceContext, "__init__", 1)
 
 
-def _cuda(self: torch.Tensor, device: Any = None, non_blocking: bool = False, **options: Any) -> Any:
+def _cuda(
+    self: torch.Tensor, device: Any = None, non_blocking: bool = False, **options: Any
+) -> Any:
     index = _module.index_of(device)
     return self.to(torch.device(_extension.NAME, index), non_blocking=non_blocking, **options)
 
@@ -80,15 +82,9 @@ def _redirect_tensors() -> None:
     tensor.is_cuda = property(lambda self: self.device.type == _extension.NAME)
 
     generator = torch.Generator
-
-    class AnyGenerator(type(generator)):  # type: ignore[misc]
-        def __instancecheck__(cls, instance: Any) -> bool:
-            return isinstance(instance, generator)
-
-    def new(cls: type, device: Any = "cpu") -> torch.Generator:
-        return generator(_translated(device))
-
-    torch.Generator = AnyGenerator("Generator", (generator,), {"__new__": new})  # type: ignore
+    vars(torch)["Generator"] = _module.class_alias(
+        generator, lambda device="cpu": generator(_translated(device))
+    )
 
 
 def _redirect_files() -> None:

@@ -97,7 +97,7 @@ def _check_channels(x: Tensor, *parameters: Tensor | None) -> None:
     _require(all(each is None or each.shape == x.shape[1:2] for each in parameters))
 
 
-@_rule(aten.native_batch_norm.default)
+@_rule(aten.native_batch_norm.default, aten._native_batch_norm_legit.default)
 def _batch_norm(cuda: bool, x: Tensor, *rest: Any) -> tuple[Tensor, ...]:
     parameters, training = rest[:4], rest[4]
     _check_channels(x, *parameters)
@@ -133,7 +133,9 @@ def _layer_norm(
     kept = x.ndim - len(shape)
     _require(bool(shape) and kept >= 0 and list(x.shape[kept:]) == shape)
     for each in (weight, bias):
-        _require(each is None or (list(each.shape) == shape and (each.dtype == x.dtype or not cuda)))
+        _require(
+            each is None or (list(each.shape) == shape and (each.dtype == x.dtype or not cuda))
+        )
     sizes, dtype = (*x.shape[:kept], *[1] * len(shape)), _statistics_dtype(cuda, x, weight, bias)
     return _like(x, torch.contiguous_format), _new(*sizes, dtype=dtype), _new(*sizes, dtype=dtype)
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -187,16 +187,30 @@ def empty_cache() -> None:
     """The worker gives unused memory back by itself, after an idle second."""
 
 
-class Stream(torch.Stream):
+def class_alias(base: type, make: Callable[..., Any]) -> type:
+    """A name for `base` with another constructor. PyTorch's C++ does not take subclasses."""
+
+    class Alias(type):
+        def __instancecheck__(cls, instance: Any) -> bool:
+            return isinstance(instance, base)
+
+        def __call__(cls, *arguments: Any, **options: Any) -> Any:
+            return make(*arguments, **options)
+
+    return Alias(base.__name__, (), {"__module__": __name__})
+
+
+def _stream(device: DeviceLike = None, priority: int = 0) -> torch.Stream:
     """All streams of a device run as one, in the order of the calls."""
-
-    def __new__(cls, device: DeviceLike = None, priority: int = 0) -> "Stream":
-        return super().__new__(cls, torch.device(_extension.NAME, index_of(device)), priority=priority)
+    return torch.Stream(torch.device(_extension.NAME, index_of(device)), priority=priority)
 
 
-class Event(torch.Event):
-    def __new__(cls, enable_timing: bool = False, blocking: bool = False) -> "Event":
-        return super().__new__(cls, _extension.NAME, enable_timing=enable_timing, blocking=blocking)
+def _event(enable_timing: bool = False, blocking: bool = False) -> torch.Event:
+    return torch.Event(_extension.NAME, enable_timing=enable_timing, blocking=blocking)
+
+
+Stream = class_alias(torch.Stream, _stream)
+Event = class_alias(torch.Event, _event)
 
 
 def current_stream(device: DeviceLike = None) -> torch.Stream:

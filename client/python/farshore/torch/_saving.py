@@ -68,7 +68,9 @@ def resume(name: str, index: int) -> dict[str, Saved]:
         note = json.loads(named.note)
         tensor = torch.empty(0, dtype=getattr(torch, note["dtype"]), device=device)
         tensor.set_(storages[named.buffer], *note["layout"])
-        objects[key] = torch.Generator(device).set_state(tensor.cpu()) if note["generator"] else tensor
+        objects[key] = (
+            torch.Generator(device).set_state(tensor.cpu()) if note["generator"] else tensor
+        )
     if isinstance(state := objects.pop(_DROPOUT_STATE, None), torch.Tensor):
         _choices.dropout_states[index] = state
     return objects

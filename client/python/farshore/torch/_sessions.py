@@ -71,7 +71,6 @@ class Remote:
 
     def query(self) -> torch_pb2.TorchStatus:
         """Waits for all work."""
-        self.uploads.queue_all()
         return self.queue.wait(ops_pb2.Op(torch_query=torch_pb2.TorchQuery())).torch_status
 
 

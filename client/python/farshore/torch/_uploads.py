@@ -10,8 +10,7 @@ from farshore import _blobs, _bulk, _errors, _queue, _rpc
 from farshore.torch import _extension
 from farshore.v1 import ops_pb2
 
-# The most host memory that uploads hold after they have returned: while they wait to be
-# queued, and again while they are being sent.
+# The most host memory that uploads hold after they have returned.
 _HELD_BYTES = 256 * _rpc.MIB
 
 
@@ -20,77 +19,84 @@ class _Upload:
     # Keeps the buffer from being freed before it is written.
     destination: torch.Tensor
     buffer: int
-    data: memoryview
+    # The bytes of an upload by content, or the operation of one that is under way.
+    source: memoryview | ops_pb2.Op
 
 
 class Uploads:
     """Thread-safe.
 
     A session runs its operations in order, so work that is queued behind an upload waits for
-    the network. An upload is therefore queued as late as it can be: when its tensor is first
-    used, or the program waits. The work that was queued meanwhile runs while its bytes travel.
+    the network. An upload's bytes therefore leave at once, but its operation is queued as late as
+    it can be: when its tensor is first used, or the program waits.
     """
 
     def __init__(self, queue: _queue.OpQueue, by_content: bool) -> None:
         self._queue = queue
         self._by_content = by_content
         self._pending: collections.deque[_Upload] = collections.deque()
-        self._pending_bytes = 0
+        # The threads of the uploads that may be under way, and their sizes.
         self._sending: collections.deque[tuple[threading.Thread, int]] = collections.deque()
+        self._unsent_bytes = 0
+        queue.before_wait = self.queue_all
 
     def add(self, destination: torch.Tensor, buffer: int, host: torch.Tensor, stable: bool) -> None:
         """Unless `host` is `stable`, the caller may change it on return."""
-        if not stable and host.nbytes <= _HELD_BYTES:
-            host, stable = host.clone(), True
+        large = host.nbytes > _HELD_BYTES
+        if not stable and not large:
+            host = host.clone()
         data = _extension.memory_at(host.data_ptr(), host.nbytes, host)
         with self._queue.lock:
-            upload = _Upload(destination, buffer, data)
-            self._pending.append(upload)
-            self._pending_bytes += len(data)
-            try:
-                if self._pending_bytes > _HELD_BYTES:
-                    self.queue_all()
-            except BaseException:
-                if not stable:
-                    upload.data = memoryview(bytes(data))
-                raise
+            if self._held_bytes() + len(data) > _HELD_BYTES:
+                self._queue.wait()
+            if large:
+                if not (self._by_content and self._load([(buffer, data)])):
+                    _bulk.write(self._queue, ops_pb2.CopyIn(buffer=buffer), data, None)
+            elif self._by_content:
+                self._pending.append(_Upload(destination, buffer, data))
+                self._unsent_bytes += len(data)
+            else:
+                self._pending.append(_Upload(destination, buffer, self._start(buffer, data)))
 
     def queue_all(self) -> None:
-        if not self._pending:
-            return
         with self._queue.lock:
-            if self._by_content and self._pending:
-                self._load_by_content()
+            if not self._pending:
+                return
+            unsent = [
+                (u.buffer, u.source) for u in self._pending if isinstance(u.source, memoryview)
+            ]
+            if len(unsent) == len(self._pending) and self._load(unsent):
+                self._pending.clear()
             while self._pending:
-                self._send(self._pending[0])
+                upload = self._pending[0]
+                if isinstance(upload.source, memoryview):
+                    upload.source = self._start(upload.buffer, upload.source)
+                self._queue.add_unawaited(upload.source)
                 self._pending.popleft()
-            self._pending_bytes = 0
+            self._unsent_bytes = 0
 
-    def _send(self, upload: _Upload) -> None:
-        copy = ops_pb2.CopyIn(buffer=upload.buffer)
-        if len(upload.data) > _HELD_BYTES:
-            _bulk.write(self._queue, copy, upload.data, None)
-            return
+    def _held_bytes(self) -> int:
         while self._sending and not self._sending[0][0].is_alive():
             self._sending.popleft()
-        if sum(size for _, size in self._sending) + len(upload.data) > _HELD_BYTES:
-            self._queue.wait()
-        _bulk.start_write(self._queue, copy, upload.data)
-        if thread := self._queue.bulk_thread:
-            self._sending.append((thread, len(upload.data)))
+        return self._unsent_bytes + sum(size for _, size in self._sending)
 
-    def _load_by_content(self) -> None:
-        """Sends only the chunks that the cluster lacks, with one question for all the tensors."""
-        split = [_blobs.split(upload.data) for upload in self._pending]
-        chunks = {digest: data for _, parts in split for digest, data in parts.items()}
+    def _start(self, buffer: int, data: memoryview) -> ops_pb2.Op:
+        op = _bulk.start_write(self._queue, ops_pb2.CopyIn(buffer=buffer), data)
+        if thread := self._queue.bulk_thread:
+            self._sending.append((thread, len(data)))
+        return op
+
+    def _load(self, uploads: list[tuple[int, memoryview]]) -> bool:
+        """Sends only the chunks that the cluster lacks. False if its store has no room."""
+        split = {buffer: _blobs.split(data) for buffer, data in uploads}
+        chunks = {digest: data for _, parts in split.values() for digest, data in parts.items()}
         copies = [
-            ops_pb2.Op(copy_in=ops_pb2.CopyIn(buffer=upload.buffer, content=blob.content()))
-            for upload, (blob, _) in zip(self._pending, split, strict=True)
+            ops_pb2.Op(copy_in=ops_pb2.CopyIn(buffer=buffer, content=blob.content()))
+            for buffer, (blob, _) in split.items()
         ]
         try:
             _blobs.send_missing(self._queue.route.scheduler, chunks, None)
-            self._queue.load(copies, [blob for blob, _ in split])
+            self._queue.load(copies, [blob for blob, _ in split.values()])
         except (_errors.ResourceExhaustedError, _errors.MissingBlobsError):
-            # The store has no room, so the uploads stay pending, and go directly.
-            return
-        self._pending.clear()
+            return False
+        return True

@@ -55,7 +55,8 @@ void Autocast(const c10::OperatorHandle& op, c10::Stack* stack) {
     c10::ScalarType dtype = kRule == Rule::kFloat32
                                 ? c10::kFloat
                                 : at::autocast::get_autocast_dtype(kDeviceType);
-    if (kRule == Rule::kPromote) dtype = Widest({values.data(), count}, dtype);
+    if (kRule == Rule::kPromote)
+      dtype = Widest(torch::jit::last(*stack, count), dtype);
     for (c10::IValue& value : values) value = CastValue(value, dtype);
   }
   op.callBoxed(stack);

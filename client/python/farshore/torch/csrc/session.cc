@@ -15,9 +15,9 @@ namespace farshore::extension {
 namespace {
 
 // After a wait the device is idle, so the first batch is short, to start the
-// device early. Later ones double, up to a number of calls that keeps the last
+// device early. Later ones grow, up to a number of calls that keeps the last
 // batch before a read short. On a slow link, fewer batches matter more.
-constexpr uint64_t kFirstBatchWeight = 8;
+constexpr uint64_t kFirstBatchWeight = 16;
 constexpr uint64_t kBatchCalls = 96;
 constexpr uint64_t kBatchCallsOnSlowLink = 1000;
 
@@ -181,7 +181,7 @@ bool Session::IsBatchDue(uint64_t weight) {
       weight_ < batch_weight_ && !log_.has_full_chunk()) {
     return false;
   }
-  if (weight_ >= batch_weight_) batch_weight_ *= 2;
+  if (weight_ >= batch_weight_) batch_weight_ *= 4;
   calls_ = weight_ = 0;
   return true;
 }
