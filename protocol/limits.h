@@ -46,8 +46,6 @@ inline constexpr uint64_t kMaxKeptReplyBytesOnceEnded = 16 * kKiB;
 inline constexpr size_t kMaxCallsPerSession = 64;
 inline constexpr size_t kMaxResends = 1024;
 inline constexpr size_t kMaxUploadGaps = 65536;
-// Ranges that are held before their operation is reached.
-inline constexpr uint64_t kMaxReadAheadBytes = 128 * kMiB;
 inline constexpr absl::Duration kDefaultLease = absl::Minutes(5);
 inline constexpr absl::Duration kMinLease = absl::Seconds(1);
 inline constexpr absl::Duration kExportLifetime = absl::Minutes(10);

@@ -5,7 +5,6 @@
 #include <string>
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/status/status_macros.h"
 #include "common/text.h"
 #include "farshore/v1/device_service.grpc.pb.h"
@@ -122,11 +121,14 @@ class DeviceService final : public RawStreamService {
     FARSHORE_ADMIT(caller, authenticator_, *context, kCallerRoles);
     v1::UploadRequest range;
     if (!reader->Read(&range)) return grpc::Status::OK;
-    return WaitOnSession(*context, *caller, std::string(range.session_id()),
-                         [&](WorkerSession& session) {
-                           return ReceiveRanges(*context, *reader,
-                                                std::move(range),
-                                                session.bulk());
+    return WaitOnSession(*context, *caller, range.session_id(),
+                         [&](WorkerSession& session) -> absl::Status {
+                           do {
+                             ABSL_RETURN_IF_ERROR(session.bulk().Upload(
+                                 range.bulk(), range.offset(), range.data(),
+                                 [&] { return context->IsCancelled(); }));
+                           } while (reader->Read(&range));
+                           return absl::OkStatus();
                          });
   }
 
@@ -167,39 +169,6 @@ class DeviceService final : public RawStreamService {
   }
 
  private:
-  static absl::Status ReceiveRanges(
-      grpc::ServerContext& context,
-      grpc::ServerReader<v1::UploadRequest>& reader, v1::UploadRequest first,
-      BulkCopies& bulk) {
-    const bool read_ahead = first.read_ahead();
-    std::vector<v1::UploadRequest> ranges;
-    ranges.push_back(std::move(first));
-    uint64_t held = 0;
-    const absl::Cleanup release = [&] { bulk.ReleaseHeld(held); };
-    bool open = true;
-    while (read_ahead && open) {
-      // Each range counts as a piece at least, for what gRPC keeps beside it.
-      const uint64_t bytes =
-          std::max<uint64_t>(ranges.back().data().size(), kPieceBytes);
-      if (!bulk.TryHold(ranges.back().bulk(), bytes)) break;
-      held += bytes;
-      open = reader.Read(&ranges.emplace_back());
-      if (!open) ranges.pop_back();
-    }
-    const auto write = [&](const v1::UploadRequest& range) {
-      return bulk.Upload(range.bulk(), range.offset(), range.data(),
-                         [&] { return context.IsCancelled(); });
-    };
-    for (const v1::UploadRequest& range : std::exchange(ranges, {})) {
-      ABSL_RETURN_IF_ERROR(write(range));
-    }
-    bulk.ReleaseHeld(std::exchange(held, 0));
-    for (v1::UploadRequest range; open && reader.Read(&range);) {
-      ABSL_RETURN_IF_ERROR(write(range));
-    }
-    return absl::OkStatus();
-  }
-
   static constexpr Roles kCallerRoles = kClientRoles | kSchedulerRole;
 
   // For a call that is passed on to the scheduler, with its caller's token.

@@ -77,21 +77,6 @@ absl::Status BulkCopies::WithCopy(
   return id > last_served_ ? Moved() : BulkIsOver(id);
 }
 
-bool BulkCopies::TryHold(uint64_t id, uint64_t bytes) {
-  const absl::MutexLock lock(mu_);
-  if (id <= finished_ || id > last_served_ || (active_ && active_->id >= id) ||
-      held_bytes_ + bytes > kMaxReadAheadBytes) {
-    return false;
-  }
-  held_bytes_ += bytes;
-  return true;
-}
-
-void BulkCopies::ReleaseHeld(uint64_t bytes) {
-  const absl::MutexLock lock(mu_);
-  held_bytes_ -= bytes;
-}
-
 absl::Status BulkCopies::Upload(uint64_t id, uint64_t offset,
                                 const absl::Cord& data, StopCheck stopped) {
   return OkIfBulkIsOver(

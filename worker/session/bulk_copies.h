@@ -32,12 +32,6 @@ class BulkCopies {
   // Calls for ids above `id` fail with Moved(), even if the copy has finished.
   void RedirectAfter(uint64_t id);
 
-  // Whether a call may hold a range of `bytes` for copy `id`, and read on: the
-  // session has yet to reach the copy, and there is room. If so, call
-  // ReleaseHeld once the range is gone.
-  bool TryHold(uint64_t id, uint64_t bytes);
-  void ReleaseHeld(uint64_t bytes);
-
   absl::Status Upload(uint64_t id, uint64_t offset, const absl::Cord& data,
                       StopCheck stopped);
   // `send` gets each piece with its offset.
@@ -66,7 +60,6 @@ class BulkCopies {
 
   absl::Mutex mu_;
   Active* active_ ABSL_GUARDED_BY(mu_) = nullptr;
-  uint64_t held_bytes_ ABSL_GUARDED_BY(mu_) = 0;
   uint64_t finished_ ABSL_GUARDED_BY(mu_) = 0;
   uint64_t last_served_ ABSL_GUARDED_BY(mu_) = UINT64_MAX;
 };

@@ -33,23 +33,20 @@ def write(
         return
     meter = _progress.ProgressMeter("uploading", len(data), progress)
     with queue.lock:
+        queue.before_wait()
         upload = _BulkCopy(queue, data, meter)
         copy.bulk, copy.size = upload.id, len(data)
         upload.run(ops_pb2.Op(copy_in=copy), upload.send)
     meter.finish()
 
 
-def start_write(queue: _queue.OpQueue, copy: ops_pb2.CopyIn, data: memoryview) -> ops_pb2.Op:
-    """Starts to send `data`, which must not change until it has been sent.
-
-    Returns the copy's operation. Queue it with `add_unawaited`, before any later bulk copy's.
-    """
+def start_write(queue: _queue.OpQueue, copy: ops_pb2.CopyIn, data: memoryview) -> None:
+    """Returns at once, and holds `data`, which must not change, until it has been sent."""
     with queue.lock:
         meter = _progress.ProgressMeter("uploading", len(data), lambda *_: None)
-        upload = _BulkCopy(queue, data, meter, read_ahead=True)
+        upload = _BulkCopy(queue, data, meter)
         copy.bulk, copy.size = upload.id, len(data)
-        upload.starter(upload.send, download=False)()
-    return ops_pb2.Op(copy_in=copy)
+        queue.add_unawaited(ops_pb2.Op(copy_in=copy), upload.starter(upload.send, download=False))
 
 
 def transfer(
@@ -81,6 +78,7 @@ def read(
         return
     meter = _progress.ProgressMeter("downloading", len(into), progress)
     with queue.lock:
+        queue.before_wait()
         download = _BulkCopy(queue, into, meter)
         copy.bulk = download.id
         download.run(ops_pb2.Op(copy_out=copy), download.fetch)
@@ -97,13 +95,8 @@ class _BulkCopy:
     """One bulk copy. Its ranges move on threads while the caller awaits its batch."""
 
     def __init__(
-        self,
-        queue: _queue.OpQueue,
-        memory: memoryview,
-        meter: _progress.ProgressMeter,
-        read_ahead: bool = False,
+        self, queue: _queue.OpQueue, memory: memoryview, meter: _progress.ProgressMeter
     ) -> None:
-        self._read_ahead = read_ahead
         self.id = queue.new_bulk_id()
         self._queue = queue
         self._route = queue.route
@@ -151,9 +144,7 @@ class _BulkCopy:
             raise
 
     def send(self, thread: int, part: range) -> None:
-        request = device_service_pb2.UploadRequest(
-            session_id=self._route.session_id, bulk=self.id, read_ahead=self._read_ahead
-        )
+        request = device_service_pb2.UploadRequest(session_id=self._route.session_id, bulk=self.id)
         counted = part.start
 
         def pieces() -> Iterator[bytes]:

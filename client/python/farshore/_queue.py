@@ -109,7 +109,7 @@ class OpQueue:
         self.bulk_thread: threading.Thread | None = None
         # What it has recorded goes before each later call's operation.
         self.recorder: Recorder | None = None
-        # Queues what was put off, before each wait.
+        # Queues what was put off: before each wait, and before its bulk copy takes an id.
         self.before_wait: Callable[[], None] = lambda: None
         # How often a call has waited for the device.
         self.round_trips = 0
@@ -124,10 +124,10 @@ class OpQueue:
             self._append(op)
             self._flush_if_full()
 
-    def add_unawaited(self, op: ops_pb2.Op) -> None:
-        """Sends an operation whose failure no call would raise. So that ends the session."""
+    def add_unawaited(self, op: ops_pb2.Op, start_bulk: Callable[[], None]) -> None:
+        """Sends a bulk copy whose failure no call would raise. So that ends the session."""
         with self.lock:
-            self._append(op)
+            self._append(op, start_bulk=start_bulk)
             self._open.essential_ops = self._open.recorded_ops + len(self._open.request.ops)
             self._flush()
 

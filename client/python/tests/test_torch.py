@@ -26,6 +26,8 @@ MIB = 1 << 20
 @pytest.fixture(scope="module", autouse=True)
 def devices(torch_cluster):  # noqa: F811
     farshore.torch.configure(address=torch_cluster.address, link="fast")
+    for index, device in enumerate(farshore.Client(torch_cluster.address).devices()):
+        farshore.torch.configure(index, worker=device.worker)
     farshore.torch.configure(2, memory=256 * MIB)
     farshore.torch.configure(3, blocking=True)
     torch.backends.cudnn.allow_tf32 = False
@@ -96,7 +98,21 @@ def test_out_is_resized_and_resizing_keeps_values():
 
 @pytest.mark.parametrize(
     "dtype",
-    ["bool", "uint8", "int8", "int16", "int32", "int64", "uint16", "float16", "bfloat16", "float64", "complex64", "complex128", "float8_e4m3fn"],
+    [
+        "bool",
+        "uint8",
+        "int8",
+        "int16",
+        "int32",
+        "int64",
+        "uint16",
+        "float16",
+        "bfloat16",
+        "float64",
+        "complex64",
+        "complex128",
+        "float8_e4m3fn",
+    ],
 )
 def test_each_dtype_converts_both_ways(dtype):
     x, dtype = torch.tensor([[0.0, 1, 2], [3, 4, 6]]).t(), getattr(torch, dtype)
@@ -232,6 +248,15 @@ def test_autocast_has_cudas_rules_and_the_scaler_skips_overflows():
     assert (changed[0], changed[-1]) == (False, True)
 
 
+@pytest.mark.parametrize("name", ["abs", "neg", "exp"])
+def test_a_foreach_operator_gives_the_shapes_of_its_single_form(name):
+    xs = [torch.randn(2, 3), torch.randn(4).double()]
+    same(
+        getattr(torch, f"_foreach_{name}")([x.to(FAR) for x in xs]),
+        tuple(getattr(x, name)() for x in xs),
+    )
+
+
 def test_generators_repeat_by_seed_and_by_state():
     def draw(generator=None):
         return torch.rand(4, device=FAR, generator=generator).tolist()
@@ -272,6 +297,15 @@ def test_a_large_upload_does_not_wait_and_its_source_may_change():
     torch.farshore.synchronize()
     assert round_trips(upload) == 0
     assert all(torch.equal(each.cpu(), source + 1) for each in ones)
+
+
+def test_a_prefetched_batch_is_not_queued_before_the_work_on_the_last_one():
+    current, ahead = (torch.full((MIB,), float(i)).to(FAR) for i in (1, 2))
+    queue = farshore.torch.session()._queue
+    before = queue._bulk
+    total = current.sum()
+    assert queue._bulk == before + 1
+    assert (total.item(), ahead.sum().item()) == (MIB, 2 * MIB)
 
 
 def test_a_data_loader_has_workers_and_pins_its_batches():

@@ -133,8 +133,9 @@ std::unique_ptr<Backend> OpenCudaBackend(Pool& pool, int device, void* stream) {
   Heap::Open(pool, {c10::kCUDA, index});
   c10::cuda::set_device(index);
   auto backend = std::make_unique<CudaBackend>();
-  torch::cuda::CUDAPluggableAllocator::changeCurrentAllocator(
-      std::make_shared<CudaAllocator>(*backend));
+  const auto allocator = std::make_shared<CudaAllocator>(*backend);
+  torch::cuda::CUDAPluggableAllocator::changeCurrentAllocator(allocator);
+  c10::SetAllocator(c10::kCUDA, allocator.get(), /*priority=*/UINT8_MAX);
   at::globalContext().lazyInitDevice(c10::kCUDA);
   c10::cuda::setCurrentCUDAStream(c10::cuda::getStreamFromExternal(
       static_cast<cudaStream_t>(stream), index));

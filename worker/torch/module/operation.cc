@@ -247,6 +247,11 @@ void Operation::Prepare(const OperationSpec& spec) {
         value.name.starts_with("philox_")) {
       host_arguments_.push_back(*position);
     }
+    if (spec.name.starts_with("aten::native_group_norm") &&
+        value.kind == Kind::kTensor && !value.tensor.dtype.empty() &&
+        !schema.arguments()[*position].is_out()) {
+      contiguous_arguments_.push_back(*position);
+    }
   }
   for (const Layout& layout : spec.results) promises_.emplace_back(layout);
 }
@@ -346,6 +351,8 @@ Operation::Storages Operation::Run(std::span<const c10::Storage> storages,
   c10::Stack stack = initial_stack_;
   for (const auto& [position, node] : arguments_)
     stack[position] = Build(node, cursor);
+  for (const size_t i : contiguous_arguments_)
+    stack[i] = stack[i].toTensor().contiguous();
   const bool has_dropout =
       !variables.numbers.empty() && variables.numbers[0] != 0;
   if (has_dropout && !context_.backend->capturing()) {

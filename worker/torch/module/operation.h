@@ -70,6 +70,9 @@ class Operation final : public Callable {
   // Arguments that this operator reads on the host, unless it is being
   // captured.
   std::vector<size_t> host_arguments_;
+  // Arguments that older kernels take to be contiguous without a check, and
+  // that newer clients no longer make so.
+  std::vector<size_t> contiguous_arguments_;
 };
 
 }  // namespace farshore::pytorch

@@ -55,9 +55,8 @@ def _callback(schema: str) -> Callable[[F], F]:
             try:
                 return function(remote, *arguments)
             except (_errors.OutOfMemoryError, _errors.TorchError) as error:
-                if _LATE in str(error):
-                    # It has been reported now, so the next `synchronize` need not.
-                    remote.queue.add(ops_pb2.Op(torch_query=torch_pb2.TorchQuery()))
+                if _LATE in str(error) or isinstance(error, MemoryError):
+                    remote.forget_failures()
                 code = getattr(error, "code", grpc.StatusCode.RESOURCE_EXHAUSTED.value[0])
                 raise _as_torch_error(remote, code, str(error)) from None
 
@@ -89,7 +88,10 @@ def _wait(remote: _sessions.Remote, address: int, size: int) -> torch.Tensor:
 
 @_callback("synchronize(int device) -> ()")
 def _synchronize(remote: _sessions.Remote) -> None:
-    _memory_limit(remote)
+    remote.query()
+    if status := remote.unreported:
+        remote.unreported = None
+        raise _as_torch_error(remote, status.failure_code, status.failure)
 
 
 @_callback("read(int device, int buffer, int offset, int address, int size) -> ()")
@@ -109,9 +111,9 @@ def _upload(
     remote.uploads.add(destination, buffer, host, stable)
 
 
-@_callback("queue_uploads(int device) -> ()")
-def _queue_uploads(remote: _sessions.Remote) -> None:
-    remote.uploads.queue_all()
+@_callback("queue_upload(int device, int buffer) -> ()")
+def _queue_upload(remote: _sessions.Remote, buffer: int) -> None:
+    remote.uploads.queue_for(buffer)
 
 
 @_callback("transfer(int device, int buffer, int source, int origin, int offset, int size) -> ()")
@@ -129,19 +131,19 @@ def _memory(remote: _sessions.Remote, reset_peak: bool) -> tuple[int, int]:
     return memory.bytes, memory.peak_bytes
 
 
-@_callback("memory_limit(int device) -> int")
-def _memory_limit(remote: _sessions.Remote) -> int:
-    """Waits for all work, and raises the first failure that nothing has reported."""
-    status = remote.query()
-    if status.failure:
-        raise _as_torch_error(remote, status.failure_code, status.failure)
-    return status.memory_limit
+@_callback("memory_limit(int device, int wanted) -> int")
+def _memory_limit(remote: _sessions.Remote, wanted: int) -> int:
+    """The extension raises OutOfMemoryError if this is less than `wanted`."""
+    limit = remote.query().memory_limit
+    if limit < wanted:
+        remote.forget_failures()
+    return limit
 
 
 @_callback("memory_info(int device) -> (int, int)")
 def _memory_info(remote: _sessions.Remote) -> tuple[int, int]:
     """The bytes that are free, and those in all."""
-    limit, state = _memory_limit(remote), remote.session.state()
+    limit, state = remote.query().memory_limit, remote.session.state()
     return limit - state.memory_used, state.memory_budget or remote.session.device.memory
 
 

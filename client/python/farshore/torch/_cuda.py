@@ -124,8 +124,9 @@ def _refusal(what: str, advice: str) -> Callable[..., NoReturn]:
 def _redirect_modules() -> None:
     cuda: Any = torch.cuda
     for name, value in vars(_module).items():
-        if hasattr(cuda, name) and getattr(value, "__module__", None) == _module.__name__:
-            setattr(cuda, name, value)
+        for module in (cuda, cuda.memory, cuda.random):
+            if hasattr(module, name) and getattr(value, "__module__", None) == _module.__name__:
+                setattr(module, name, value)
     cuda.default_generators = _module.default_generators
     for name in ("mark", "range_pop", "range_push"):
         setattr(cuda.nvtx, name, lambda *_: None)

@@ -140,6 +140,14 @@ def _layer_norm(
     return _like(x, torch.contiguous_format), _new(*sizes, dtype=dtype), _new(*sizes, dtype=dtype)
 
 
+@_rule(aten.log_sigmoid_forward.default)
+def _log_sigmoid(cuda: bool, x: Tensor) -> tuple[Tensor, ...]:
+    _require(x.dtype.is_floating_point)
+    if cuda:
+        return torch.empty_like(x), _new(0, dtype=x.dtype)
+    return _like(x, torch.contiguous_format), _like(x, torch.contiguous_format)
+
+
 @_rule(aten.scaled_dot_product_attention.default)
 def _attention(
     cuda: bool,

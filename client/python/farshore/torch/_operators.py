@@ -23,7 +23,7 @@ _ASKED = re.compile(
     r"aten::(_?linalg_(?!vector_norm|cross|_powsum)|_fft_|_embedding_bag|_cudnn_|mkldnn_|_ctc_loss"
     r"|cholesky|geqrf|ormqr|lu_unpack|triangular_solve|_cdist|_pdist|_native_multi_head_attention"
     r"|_transformer_encoder_layer_fwd|_weight_norm_interface|batch_norm_|_batch_norm_with_update"
-    r"|_native_batch_norm_legit\.|multilabel_margin_loss_forward|max_unpool)"
+    r"|_native_batch_norm_legit\.|multilabel_margin_loss_forward|max_unpool|log_sigmoid_forward\.)"
 )
 
 # Products, convolutions and losses, whose meta kernels take mixed dtypes.

@@ -48,6 +48,8 @@ class Remote:
             raise
         self.queue = self.session._queue
         self.cuda = self.session.device.api == device_pb2.API_CUDA
+        # A status whose failure `synchronize` has yet to raise.
+        self.unreported: torch_pb2.TorchStatus | None = None
         self.version = self.session.device.pytorch
         if not self.cuda:
             warnings.warn(
@@ -68,10 +70,21 @@ class Remote:
             index, self.cuda, first, status.memory_limit, slow, blocking, resumed, *policies
         )
         self.queue.recorder = _extension.OpLog(index)
+        # This device only records, so a thread for its backward passes would gain nothing, and
+        # handing over to one takes longer than a small model's whole pass.
+        torch.autograd.set_multithreading_enabled(False)
 
     def query(self) -> torch_pb2.TorchStatus:
         """Waits for all work."""
-        return self.queue.wait(ops_pb2.Op(torch_query=torch_pb2.TorchQuery())).torch_status
+        status = self.queue.wait(ops_pb2.Op(torch_query=torch_pb2.TorchQuery())).torch_status
+        if status.failure and not self.unreported:
+            self.unreported = status
+        return status
+
+    def forget_failures(self) -> None:
+        """For when an error has been raised, which the next `synchronize` should not repeat."""
+        self.unreported = None
+        self.queue.add(ops_pb2.Op(torch_query=torch_pb2.TorchQuery()))
 
 
 def _is_slow(session: _session.Session) -> bool:

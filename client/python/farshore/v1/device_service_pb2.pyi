@@ -150,18 +150,16 @@ class StreamResponse(_message.Message):
     def __init__(self, reply: _Optional[_Union[_batch_pb2.SubmitResponse, _Mapping]] = ...) -> None: ...
 
 class UploadRequest(_message.Message):
-    __slots__ = ("session_id", "bulk", "offset", "data", "read_ahead")
+    __slots__ = ("session_id", "bulk", "offset", "data")
     SESSION_ID_FIELD_NUMBER: _ClassVar[int]
     BULK_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
-    READ_AHEAD_FIELD_NUMBER: _ClassVar[int]
     session_id: str
     bulk: int
     offset: int
     data: bytes
-    read_ahead: bool
-    def __init__(self, session_id: _Optional[str] = ..., bulk: _Optional[int] = ..., offset: _Optional[int] = ..., data: _Optional[bytes] = ..., read_ahead: bool = ...) -> None: ...
+    def __init__(self, session_id: _Optional[str] = ..., bulk: _Optional[int] = ..., offset: _Optional[int] = ..., data: _Optional[bytes] = ...) -> None: ...
 
 class UploadResponse(_message.Message):
     __slots__ = ()

@@ -19,7 +19,8 @@ namespace {
 
 using c10::DispatchKey;
 
-thread_local bool in_dry_run = false;
+// The key of the kernel that is being run dry, if any.
+thread_local DispatchKey dry_run = DispatchKey::Undefined;
 thread_local const std::function<void()>* attempted = nullptr;
 
 // Returns whether `work` succeeded. Python catches its errors, since only
@@ -64,7 +65,7 @@ Outcome OutcomeOf(const Operator& op, const c10::Stack& results) {
 Outcome DryRun(const Arguments& arguments, DispatchKey key) {
   const auto modes = WithoutModes();
   const auto restore = c10::make_scope_exit(
-      [before = std::exchange(in_dry_run, true)] { in_dry_run = before; });
+      [before = std::exchange(dry_run, key)] { dry_run = before; });
   c10::Stack stack = arguments.values().vec();
   arguments.op().handle.callBoxedForDispatchKey(key, stack);
   return OutcomeOf(arguments.op(), stack);
@@ -157,7 +158,11 @@ std::optional<Outcome> InferAssignment(const Arguments& arguments) {
 
 }  // namespace
 
-bool InDryRun() { return in_dry_run; }
+bool InDryRun() { return dry_run != DispatchKey::Undefined; }
+
+bool InStructuredDryRun() {
+  return dry_run == DispatchKey::CompositeExplicitAutogradNonFunctional;
+}
 
 void ResumeInference() { (*attempted)(); }
 

@@ -20,6 +20,9 @@ bool DependsOnData(const Arguments& arguments);
 // Whether this thread is in a dry run: Infer is running an operator's own C++
 // on the real tensors, and what that calls must not be recorded.
 bool InDryRun();
+// Whether that is of a structured operator, which has made its outputs by the
+// time that it calls its `out` form.
+bool InStructuredDryRun();
 
 // Runs the inference that this thread has asked Python to attempt.
 void ResumeInference();

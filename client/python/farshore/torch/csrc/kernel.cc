@@ -246,9 +246,7 @@ void RunRemotely(const c10::OperatorHandle& handle, c10::Stack* stack) {
   if (!handle.schema().name().starts_with("aten::"))
     return RunOnClient(handle, stack);
   const Operator& op = Operator::Of(handle);
-  // A structured operator has made its outputs by the time that it calls its
-  // `out` form.
-  if (op.has_out && InDryRun()) return Return(op, {}, {}, *stack);
+  if (op.has_out && InStructuredDryRun()) return Return(op, {}, {}, *stack);
   if (op.parameters.size() > 1 &&
       op.parameters[1].schema->name() == "indices" &&
       torch::jit::peek(*stack, 1, op.parameters.size())

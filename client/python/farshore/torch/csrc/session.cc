@@ -107,7 +107,9 @@ void Session::Reserve(int64_t bytes) {
   if (!fits()) {
     // Other sessions may have left the device since the limit was learnt.
     static const PythonFunction kMemoryLimit("farshore_python::memory_limit");
-    memory_limit_ = kMemoryLimit(int64_t{index_})[0].toInt();
+    memory_limit_ = kMemoryLimit(int64_t{index_},
+                                 static_cast<int64_t>(held_bytes_ + bytes))[0]
+                        .toInt();
     using c10::CachingAllocator::format_size;
     TORCH_CHECK_WITH(OutOfMemoryError, fits(), device(),
                      " is out of memory. Tried to allocate ",
@@ -125,8 +127,8 @@ bool Session::MayRunOut(size_t bytes) const {
 
 void Session::Prepare(Buffer& buffer) {
   if (buffer.awaits_upload) {
-    static const PythonFunction kQueueUploads("farshore_python::queue_uploads");
-    kQueueUploads(int64_t{index_});
+    static const PythonFunction kQueueUpload("farshore_python::queue_upload");
+    kQueueUpload(int64_t{index_}, int64_t{buffer.number});
     buffer.awaits_upload = false;
   }
   if (buffer.number != 0) return;
