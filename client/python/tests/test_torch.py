@@ -175,14 +175,18 @@ def test_attention_is_one_call_and_has_the_cpus_gradients():
     q = torch.randn(2, 4, 9, 8, device=FAR)
     sent = calls_sent(lambda: functional.scaled_dot_product_attention(q, q, q, is_causal=True))
     assert sum(op.HasField("torch_call") for op in sent) == 1
-    padding = torch.tensor([[False] * 9, [False] * 5 + [True] * 4])
-    encoder, x = (
-        nn.TransformerEncoder(layer, 2, enable_nested_tensor=False).eval(),
-        torch.randn(2, 9, 32),
-    )
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+@pytest.mark.parametrize("mask_check", [True, False])
+def test_an_encoder_zeroes_its_padding_in_inference_and_can_still_be_scripted(mask_check):
+    layer = nn.TransformerEncoderLayer(32, 4, 16, batch_first=True)
+    encoder = nn.TransformerEncoder(layer, 2, nn.LayerNorm(32), mask_check=mask_check).eval()
+    x, padding = torch.randn(2, 9, 32), torch.arange(9) >= torch.tensor([[8], [5]])
     with torch.no_grad():
         wanted = encoder(x, src_key_padding_mask=padding)
-        encoder.use_nested_tensor = True
+        assert not wanted[padding].any()
+        assert torch.equal(torch.jit.script(encoder)(x, src_key_padding_mask=padding), wanted)
         same(encoder.to(FAR)(x.to(FAR), src_key_padding_mask=padding.to(FAR)), wanted, 1e-3)
 
 
@@ -461,10 +465,10 @@ def test_running_out_of_memory_in_a_step_is_never_silent(foreach, hidden_from_th
         for each in weights:
             assert each[0].item() < 1
 
-    with session.empty(spare if hidden_from_the_client else 0, np.uint8):
-        with pytest.raises(torch.OutOfMemoryError):
-            step_and_read()
-    del weights[:], optimizer
+    taken = session.empty(spare if hidden_from_the_client else 0, np.uint8)
+    with taken, pytest.raises(torch.OutOfMemoryError):
+        step_and_read()
+    optimizer = weights = None
     assert torch.ones(2, device=SMALL).sum().item() == 2
 
 

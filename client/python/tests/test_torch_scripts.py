@@ -122,7 +122,8 @@ def test_generate_waits_only_for_its_reads_and_compiles(unedited):
         waits = farshore.torch.round_trips() - before
         compiled = transformers.CompileConfig()
         compiled._compile_all_devices = True
-        tokens += [model.generate(prompt, cache_implementation="static", compile_config=compiled, **options)]
+        options |= dict(cache_implementation="static", compile_config=compiled)
+        tokens += [model.generate(prompt, **options)]
         print(json.dumps([wanted.tolist(), [each.tolist() for each in tokens], waits, reads.count]))
     """)
     wanted, tokens, waits, reads = results
@@ -138,15 +139,16 @@ def test_pretrained_models_give_the_cpus_results(unedited, tmp_path):
         from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
         name, text = "distilbert/distilgpt2", "The far shore of the lake"
-        model, tokenizer = AutoModelForCausalLM.from_pretrained(name), AutoTokenizer.from_pretrained(name)
-        inputs = tokenizer(text, return_tensors="pt")
-        tokens = [model.to(d).generate(**inputs.to(d), max_new_tokens=20).tolist() for d in ("cpu", "cuda")]
+        model, both = AutoModelForCausalLM.from_pretrained(name), ("cpu", "cuda")
+        inputs = AutoTokenizer.from_pretrained(name)(text, return_tensors="pt")
+        tokens = [model.to(d).generate(**inputs.to(d), max_new_tokens=20).tolist() for d in both]
 
         name = "sentence-transformers/all-MiniLM-L6-v2"
         encoder, tokenizer = AutoModel.from_pretrained(name), AutoTokenizer.from_pretrained(name)
         inputs = tokenizer([text, "Short"], padding=True, return_tensors="pt")
         with torch.no_grad():
-            states = [encoder.to(d)(**inputs.to(d)).last_hidden_state.cpu() for d in ("cpu", "cuda")]
+            states = [encoder.to(d)(**inputs.to(d)).last_hidden_state.cpu() for d in both]
+        difference = (states[0] - states[1]).abs().max().item()
 
         classifier = transformers.AutoModelForSequenceClassification.from_pretrained(name)
         reviews = ["a fine film", "a dull film", "fine acting", "dull acting"] * 4
@@ -154,10 +156,11 @@ def test_pretrained_models_give_the_cpus_results(unedited, tmp_path):
         settings = transformers.TrainingArguments(
             sys.argv[1], num_train_epochs=6, learning_rate=2e-4, logging_steps=2, report_to="none",
             save_steps=10, disable_tqdm=True)
-        trainer = transformers.Trainer(classifier, settings, train_dataset=data, processing_class=tokenizer)
+        trainer = transformers.Trainer(
+            classifier, settings, train_dataset=data, processing_class=tokenizer)
         trainer.train()
         losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
-        print(json.dumps([tokens, (states[0] - states[1]).abs().max().item(), losses, classifier.device.type]))
+        print(json.dumps([tokens, difference, losses, classifier.device.type]))
         """,
         tmp_path / "trained",
     )
@@ -280,13 +283,16 @@ def test_memory_stays_flat_while_shapes_change(unedited):
 
         def servers():
             names = pathlib.Path("/proc").glob("[0-9]*/comm")
-            return sum(resident(n.parent.name) for n in names if n.read_text().startswith("farshore"))
+            pids = [n.parent.name for n in names if n.read_text().startswith("farshore")]
+            return sum(map(resident, pids))
 
-        model = nn.Sequential(nn.Linear(8, 16), nn.LayerNorm(16), nn.Tanh(), nn.Linear(16, 1)).cuda()
+        layers = [nn.Linear(8, 16), nn.LayerNorm(16), nn.Tanh(), nn.Linear(16, 1)]
+        model = nn.Sequential(*layers).cuda()
         optimizer, rounds = torch.optim.Adam(model.parameters()), []
         for step in range(12001):
             optimizer.zero_grad()
-            model(torch.randn(1 + step % 101, 1 + step % 103, 8, device="cuda")).square().mean().backward()
+            x = torch.randn(1 + step % 101, 1 + step % 103, 8, device="cuda")
+            model(x).square().mean().backward()
             optimizer.step()
             if step in (2000, 12000):
                 device = torch.cuda.memory_allocated()

@@ -10,7 +10,7 @@ import torch
 
 from farshore import _bulk, _errors
 from farshore.torch import _extension, _sessions
-from farshore.v1 import ops_pb2, torch_pb2
+from farshore.v1 import ops_pb2
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -152,7 +152,8 @@ def _allow_fallback(remote: _sessions.Remote, name: str, has_cpu_kernel: bool) -
     if not has_cpu_kernel:
         raise NotImplementedError(
             f"{name} cannot run on farshore: the worker's PyTorch has no kernel for it, and it has"
-            f" none for this machine's CPU. Compiled CUDA extensions do not work ({_versions(remote)})"
+            " none for this machine's CPU. Compiled CUDA extensions do not work"
+            f" ({_versions(remote)})"
         )
     if name not in _fallbacks:
         _fallbacks.add(name)

@@ -14,7 +14,7 @@ import torch.distributed
 import torch.utils._device
 from torch.jit import _builtins
 
-from farshore.torch import _extension, _module
+from farshore.torch import _extension, _module, _sessions
 
 _AUTOCAST_FUNCTIONS = (
     "get_autocast_dtype",
@@ -71,7 +71,7 @@ def _redirect_factories() -> None:
 def _cuda(
     self: torch.Tensor, device: Any = None, non_blocking: bool = False, **options: Any
 ) -> Any:
-    index = _module.index_of(device)
+    index = _sessions.index_of(device)
     return self.to(torch.device(_extension.NAME, index), non_blocking=non_blocking, **options)
 
 

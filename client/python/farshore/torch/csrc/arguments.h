@@ -30,9 +30,9 @@ struct Operator {
   c10::OperatorHandle handle;
   // Such as "aten::add.Tensor".
   std::string name;
-  std::vector<Parameter> parameters = {};
+  std::vector<Parameter> parameters;
   // For each return, the argument that it is, if any.
-  std::vector<std::optional<size_t>> returned_arguments = {};
+  std::vector<std::optional<size_t>> returned_arguments;
   bool has_out = false;
   bool pointwise = false;
 };

@@ -147,7 +147,7 @@ void FlashAttention(const c10::OperatorHandle& op, c10::Stack* stack) {
                    std::get<1>(results));
 }
 
-[[maybe_unused]] const bool kChoiceRegistered = [] {
+[[maybe_unused]] const bool kChoiceRegistered = []() noexcept {
   at::native::_fused_sdp_choice_stub.set_privateuse1_dispatch_ptr(
       &ChooseKernel);
   return true;

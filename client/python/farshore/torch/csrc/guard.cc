@@ -8,6 +8,7 @@
 
 #include <array>
 #include <atomic>
+#include <memory>
 #include <string>
 #include <utility>
 
@@ -180,8 +181,8 @@ class Hooks final : public at::PrivateUse1HooksInterface {
 
 C10_REGISTER_GUARD_IMPL(PrivateUse1, Guard);
 
-[[maybe_unused]] const bool kRegistered = [] {
-  at::RegisterPrivateUse1HooksInterface(new Hooks);
+[[maybe_unused]] const bool kRegistered = []() noexcept {
+  at::RegisterPrivateUse1HooksInterface(std::make_unique<Hooks>().release());
   c10::SetAllocator(kDeviceType, DeviceAllocator());
   return true;
 }();

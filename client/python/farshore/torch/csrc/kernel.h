@@ -7,7 +7,7 @@ namespace farshore::extension {
 
 // The boxed kernel of every operator that the worker runs. It records the call,
 // and waits only if the results cannot be known otherwise.
-void RunRemotely(const c10::OperatorHandle& op, c10::Stack* stack);
+void RunRemotely(const c10::OperatorHandle& handle, c10::Stack* stack);
 
 // Registers RunRemotely for an operator, such as "aten::add.Tensor", that would
 // otherwise fall apart into others. Does nothing for one that has a kernel.

@@ -132,10 +132,6 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
         "view_as_real"}) {
     m.impl(name, CppFunction::makeFromBoxedFunction<&RunAsOnCpu>());
   }
-  // There are no nested tensors, and this keeps nn.TransformerEncoder from
-  // making one.
-  m.impl("_nested_tensor_from_mask_left_aligned",
-         [](const at::Tensor&, const at::Tensor&) { return false; });
 }
 
 TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, m) {
