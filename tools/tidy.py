@@ -9,6 +9,7 @@ import argparse
 import concurrent.futures
 import dataclasses
 import functools
+import importlib.util
 import itertools
 import json
 import os
@@ -19,6 +20,10 @@ import subprocess
 import sys
 
 ROOT = pathlib.Path(__file__).resolve().parent.parent
+TORCH_FOLDERS = (
+    pathlib.Path("client/python/farshore/torch/csrc"),
+    pathlib.Path("worker/torch/module"),
+)
 INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
 # The others are GCC's own, or would keep a precompiled header from fitting.
 KEPT_FLAG = re.compile(r"-[DIU]|-std=|-W(?!error|invalid-pch)")
@@ -34,10 +39,41 @@ class Unit:
     pch: pathlib.Path | None
 
 
-def units_of(build: pathlib.Path, toolchain: pathlib.Path) -> list[Unit]:
+def common_flags(toolchain: pathlib.Path) -> list[str]:
     # Clang has to read the same standard library as GCC does.
     sysroot = toolchain / "x86_64-conda-linux-gnu/sysroot"
-    common = [f"--gcc-toolchain={toolchain}", f"--sysroot={sysroot}", "-Wthread-safety"]
+    return [f"--gcc-toolchain={toolchain}", f"--sysroot={sysroot}", "-Wthread-safety"]
+
+
+def torch_units(build: pathlib.Path, toolchain: pathlib.Path) -> list[Unit]:
+    """The two libraries that are built against an installed PyTorch, each as one file."""
+    spec = importlib.util.find_spec("torch")
+    assert spec
+    assert spec.origin
+    torch = pathlib.Path(spec.origin).parent
+    headers = [
+        torch / "include",
+        (torch / "lib/libc10.so").resolve().parents[1] / "include",
+        toolchain / "targets/x86_64-linux/include",
+    ]
+    flags = [
+        *common_flags(toolchain),
+        *("-std=c++20", "-Wall", "-Wextra", "-Wno-missing-field-initializers"),
+        *(f"-I{ROOT}", f"-I{ROOT / TORCH_FOLDERS[0].parent}"),
+        *('-DFARSHORE_TORCH_VERSION=""', "-DFARSHORE_TORCH_CUDA"),
+        "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE",  # A CPU build lacks that file.
+        *(f"-isystem{folder}" for folder in headers),
+    ]
+    units = []
+    for folder in TORCH_FOLDERS:
+        sources, file = sorted((ROOT / folder).glob("*.cc")), build / f"torch_{folder.name}.cc"
+        file.write_text("".join(f'#include "{source}"  // NOLINT\n' for source in sources))
+        units.append(Unit(file, tuple(sources), tuple(flags), None))
+    return units
+
+
+def units_of(build: pathlib.Path, toolchain: pathlib.Path) -> list[Unit]:
+    common = common_flags(toolchain)
     units = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
         file, words = pathlib.Path(entry["file"]), shlex.split(entry["command"])
@@ -106,7 +142,13 @@ def main() -> int:
     args = parser.parse_intermixed_args()
 
     changed = {ROOT / name for name in args.changed}
-    work = []
+    folders = {file.parent for file in changed}
+    # PyTorch's headers are too slow to read for each file.
+    work = [
+        unit
+        for unit in torch_units(args.build, args.toolchain)
+        if args.all_groups or unit.sources[0].parent in folders
+    ]
     for unit in units_of(args.build, args.toolchain):
         work += [dataclasses.replace(unit, file=each) for each in unit.sources if each in changed]
         others = [each for each in unit.sources if each not in changed]

@@ -123,7 +123,7 @@ def resnet_step(new_batches: bool = False) -> Work:
 
 
 def llama_compiled_token() -> Work:
-    config = transformers.CompileConfig()
+    config: Any = transformers.CompileConfig()
     # It compiles only for a device that it knows.
     config._compile_all_devices = True
     return decoding(
