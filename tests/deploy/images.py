@@ -1,5 +1,6 @@
 """A container image without a container engine: a root folder, and bubblewrap to enter it."""
 
+import contextlib
 import dataclasses
 import fcntl
 import hashlib
@@ -8,12 +9,15 @@ import os
 import pathlib
 import re
 import shutil
+import string
 import subprocess
+import tempfile
 
 from manifests import CHECKOUT
 
 BUNDLE = "farshore-full.tar.gz"
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+_NETWORK = r"PIP_|(?i:\w+_proxy)$"
 _BUBBLEWRAP = ("bwrap", "--die-with-parent", "--unshare-pid", "--unshare-ipc", "--cap-add", "ALL")
 
 
@@ -94,9 +98,8 @@ def bare_debian(bundle):
 
 def follow_dockerfile(bundle):
     """Does what the Dockerfile says. It knows only the instructions that are in it."""
-    text = (CHECKOUT / "Dockerfile").read_text().replace("\\\n", "")
     settings = {"variables": {}}
-    for instruction, rest in re.findall(r"^([A-Za-z]+) (.*)", text, re.MULTILINE):
+    for instruction, rest in _instructions("Dockerfile"):
         match instruction:
             case "FROM":
                 layer = _debian(re.fullmatch(r"debian:(\w+)-slim", rest)[1])
@@ -121,6 +124,36 @@ def follow_dockerfile(bundle):
             case _:
                 assert instruction == "EXPOSE"
     return Image(layer, **settings)
+
+
+@contextlib.contextmanager
+def follow_torch_dockerfile(base):
+    """The same for Dockerfile.torch. Its last RUN uses the bundle, so that is not cached."""
+    layer, user, arguments, variables = base.root, base.user, {}, dict(base.variables)
+    with tempfile.TemporaryDirectory(dir=layer.parent) as folder:
+        for instruction, rest in _instructions("Dockerfile.torch"):
+            rest = string.Template(rest).substitute(arguments)
+            match instruction:
+                case "ARG" | "ENV":
+                    name, value = rest.split("=", 1)
+                    (arguments if instruction == "ARG" else variables)[name] = value
+                case "USER":
+                    user = tuple(map(int, rest.split(":")))
+                case "RUN" if "/opt/" in rest:
+                    assert user == (0, 0)
+                    _run("cp", "--archive", "--link", layer, layer := pathlib.Path(folder, "root"))
+                    _run_in(layer, rest, variables, "--ro-bind", base.opt, "/opt")
+                case "RUN":
+                    assert user == (0, 0)
+                    layer = _after_running(layer, rest)
+                case _:
+                    assert (instruction, rest) == ("FROM", "farshore")
+        yield dataclasses.replace(base, root=layer, user=user, variables=variables)
+
+
+def _instructions(name):
+    text = (CHECKOUT / name).read_text().replace("\\\n", "")
+    return re.findall(r"^([A-Za-z]+) (.*)", text, re.MULTILINE)
 
 
 def _run(*command):
@@ -148,12 +181,22 @@ def _debian(suite):
     return _cached(f"debian-{suite}", lambda root: _run(*command, root))
 
 
+def _run_in(root, script, variables, *options):
+    """It gets this machine's ways to reach packages, as a build gets its engine's."""
+    mounts = ["--bind", root, "/", "--proc", "/proc", "--dev", "/dev", *options]
+    for file in ("/etc/hosts", "/etc/resolv.conf"):
+        mounts += ["--ro-bind", file, file]
+    network = {name: value for name, value in os.environ.items() if re.match(_NETWORK, name)}
+    if certificates := network.get("PIP_CERT"):
+        network["PIP_CERT"] = "/run/pip.crt"
+        mounts += ["--ro-bind", certificates, network["PIP_CERT"]]
+    settings = [word for pair in (network | variables).items() for word in ("--setenv", *pair)]
+    _run(*_BUBBLEWRAP, *mounts, "--clearenv", *settings, "sh", "-c", script)
+
+
 def _after_running(layer, script):
     def make(root):
         _run("cp", "--archive", layer, root)
-        mounts = ["--bind", root, "/", "--proc", "/proc", "--dev", "/dev"]
-        for file in ("/etc/hosts", "/etc/resolv.conf"):
-            mounts += ["--ro-bind", file, file]
-        _run(*_BUBBLEWRAP, *mounts, "--setenv", "PATH", SYSTEM_PATH, "sh", "-c", script)
+        _run_in(root, script, {"PATH": SYSTEM_PATH})
 
     return _cached(f"{layer.name}-{hashlib.sha256(script.encode()).hexdigest()[:12]}", make)

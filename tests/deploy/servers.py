@@ -31,7 +31,7 @@ def succeeds(command, **options):
 
 
 @contextlib.contextmanager
-def _running(command, log, ready):
+def running(command, log, ready):
     with log.open("w") as file:
         process = subprocess.Popen(command, stdout=file, stderr=file)
 
@@ -72,7 +72,7 @@ def postgres(folder):
         folder, "postgres", "-F", "-D", "data", "-h", host, "-p", port, "-k", ""
     )
     ready = _store_program(folder, "pg_isready", "-h", host, "-p", port, "-U", "farshore")
-    with _running(server, folder / "log", lambda: succeeds(ready)):
+    with running(server, folder / "log", lambda: succeeds(ready)):
         yield {"CATALOG": f"postgresql://farshore@{host}:{port}/postgres", "PGPASSWORD": password}
 
 
@@ -105,7 +105,7 @@ def s3(folder, host, tls):
         *("--data-binary", "x" * 4096, f"{url}/test/probe"),
     ]
     server = _store_program(folder, "weed", "server", *flags)
-    with _running(server, folder / "log", lambda: succeeds(upload) and succeeds(upload)):
+    with running(server, folder / "log", lambda: succeeds(upload) and succeeds(upload)):
         yield {
             "BLOBS": "s3://test",
             "AWS_ENDPOINT_URL": url,
@@ -170,7 +170,7 @@ def api_server(folder):
         return all(kubectl("get", each).returncode == 0 for each in questions)
 
     with (
-        _running(etcd, folder / "etcd.log", lambda: succeeds(healthy)),
-        _running(server, folder / "log", ready),
+        running(etcd, folder / "etcd.log", lambda: succeeds(healthy)),
+        running(server, folder / "log", ready),
     ):
         yield kubectl
