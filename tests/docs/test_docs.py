@@ -9,6 +9,7 @@ import pathlib
 import re
 import shutil
 import subprocess
+import sys
 import typing
 
 import pytest
@@ -32,14 +33,18 @@ LEFT_OUT = {
     ],
     "needs a GPU": [
         ("README", "__global__"),
-        ("performance", "bench/python"),
+        ("README", "~/venv"),
+        ("performance", "bench/python/overhead.py"),
+        ("performance", "bench/python/pytorch.py"),
+        ("testing", "torch_samples.py"),
         ("testing", "Gpu/Conformance"),
         ("testing", "FARSHORE_TEST_DEVICES"),
     ],
     "needs a fuzzer's crash": [("testing", "crash-*")],
     "needs Kubernetes, or PostgreSQL and S3": [
         ("cluster", "--catalog"),
-        ("operations", "docker build"),
+        ("operations", "bundle --full"),
+        ("operations", "Dockerfile.torch"),
         ("operations", "rollout status"),
         ("operations", "example-job.yaml"),
         ("operations", "port-forward"),
@@ -47,6 +52,8 @@ LEFT_OUT = {
     ],
     "needs a registry": [
         ("models", "micromamba"),
+        ("pytorch", "client/python[torch]"),
+        ("pytorch", "python3 -m venv"),
         ("tfjs", "npm install"),
         ("tinygrad", "pip install"),
     ],
@@ -121,8 +128,10 @@ def check_printed(code, output):
 
 
 @pytest.fixture
-def terminal(tmp_path):
+def terminal(tmp_path, monkeypatch, blocks):
     """In a folder that has the parts of a clone that the samples name."""
+    if "torch" in "".join(blocks):
+        monkeypatch.setenv("FARSHORE_TORCH", sys.prefix)  # As `./dev exec` does.
     for part in ("examples", "tests/models"):
         shutil.copytree(ROOT / part, tmp_path / part)
     with Terminal(tmp_path) as opened:
