@@ -24,7 +24,7 @@ add_libraries_of() {
 mkdir -p "$bundle"/{bin,lib,examples}
 cp "$build"/bin/farshore{,-executor,-compiler,-confine,-tensorflow,-baseline,-example,-device-tests} "$bundle/bin"
 cp -r "$root/examples" "$bundle/examples/files"
-cp -r "$build/share" "$bundle"
+cp -r --dereference "$build/share" "$bundle"
 cp "$root/LICENSE" "$bundle"
 add_libraries_of "$bundle"/bin/*
 

@@ -82,7 +82,7 @@ def unpack_bundle(folder):
     """Makes what `./dev bundle --full` does, of the programs on the path, and unpacks it."""
     assert os.geteuid() == 0, "this test needs root"
     build = pathlib.Path(shutil.which("farshore")).parents[1]
-    for part in ("bin", "lib"):
+    for part in ("bin", "lib", "share"):
         (folder / part).symlink_to(build / part)
     _run(CHECKOUT / "tools/bundle.sh", folder, os.environ["FARSHORE_TOOLCHAIN"], "--full")
     (folder / "opt").mkdir()

@@ -22,6 +22,9 @@ namespace {
 
 // How long a session is quiet before its pooled memory goes back to the system.
 constexpr absl::Duration kReclaimAfter = absl::Seconds(1);
+// A client that runs ahead of the device would otherwise pile up thousands of
+// freed graphs, which no budget counts.
+constexpr size_t kMaxRetiredUnsized = 128;
 
 class Executor {
  public:
@@ -83,7 +86,10 @@ class Executor {
   PendingReply Run(const internal::v1::Command& command) {
     PendingReply pending{.fence_value = timeline_.last_fence_value()};
     if (command.generation() != failed_generation_) {
-      if (readback_.size() < kMaxResultBytes) completions_.AwaitIdle();
+      if (readback_.size() < kMaxResultBytes ||
+          timeline_.retired_unsized() > kMaxRetiredUnsized) {
+        completions_.AwaitIdle();
+      }
       if (completions_.idle()) readback_ = readback_area_;
       timeline_.Collect();
       pending = interpreter_.Run(command, readback_);

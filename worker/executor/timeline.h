@@ -1,6 +1,7 @@
 #ifndef FARSHORE_WORKER_EXECUTOR_TIMELINE_H_
 #define FARSHORE_WORKER_EXECUTOR_TIMELINE_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -23,6 +24,8 @@ class Timeline {
   // safe.
   void Retire(std::unique_ptr<Resource> resource, uint64_t bytes = 0);
   uint64_t retired_bytes() const { return retired_bytes_; }
+  // How many were retired without a size, such as graphs and programs.
+  size_t retired_unsized() const { return retired_unsized_; }
 
   // Destroys the retired resources whose fence values have been reached.
   void Collect();
@@ -40,6 +43,7 @@ class Timeline {
   uint64_t last_fence_value_ = 0;
   std::deque<Retired> retired_;
   uint64_t retired_bytes_ = 0;
+  size_t retired_unsized_ = 0;
 };
 
 }  // namespace farshore
