@@ -54,6 +54,10 @@ absl::StatusOr<ServerProcess> StartPrivateCluster(
   std::vector<std::string> arguments = {"serve", "--listen", "127.0.0.1:0",
                                         "--temporary", "--quiet"};
   arguments.insert(arguments.end(), flags.begin(), flags.end());
+  // Nothing that it runs uses PyTorch, which can take a minute to prepare.
+  std::erase_if(environment, [](const std::string& variable) {
+    return variable.starts_with("FARSHORE_TORCH=");
+  });
   ABSL_ASSIGN_OR_RETURN(
       ServerProcess server,
       ServerProcess::Start(std::move(arguments), std::move(environment)));
