@@ -333,6 +333,9 @@ absl::Status TorchRunner::UseGenerator(const v1::TorchGenerator& op,
   return InModule([&] {
     if (op.has_seed()) module_->Seed(op.generator(), op.seed());
     if (op.has_state()) module_->SetState(op.generator(), op.state());
+    if (op.has_copy_of()) {
+      module_->SetState(op.generator(), module_->GetState(op.copy_of()));
+    }
     if (!op.read()) return;
     result = std::make_unique<v1::OpResult>();
     result->set_data(module_->GetState(op.generator()));

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import pickle
 import threading
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 from torch_support import IGNORE_OTHERS_WARNINGS, ON_GPU, torch_cluster  # noqa: F401
 
 import farshore.torch
@@ -177,7 +179,7 @@ def test_attention_is_one_call_and_has_the_cpus_gradients():
     assert sum(op.HasField("torch_call") for op in sent) == 1
 
 
-@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested", "ignore:.*ScriptModule constants")
 @pytest.mark.parametrize("mask_check", [True, False])
 def test_an_encoder_zeroes_its_padding_in_inference_and_can_still_be_scripted(mask_check):
     layer = nn.TransformerEncoderLayer(32, 4, 16, batch_first=True)
@@ -274,10 +276,66 @@ def test_generators_repeat_by_seed_and_by_state():
     torch.manual_seed(8)
     torch.farshore.set_rng_state(state)
     assert (draw(), torch.farshore.initial_seed()) == (second, 7)
+    assert draw(copy.deepcopy(own)) == draw(own)
     with pytest.raises(RuntimeError, match="generator"):
         draw(torch.Generator())
     with pytest.raises(RuntimeError, match="size"):
         own.set_state(torch.zeros(3, dtype=torch.uint8))
+
+
+@pytest.mark.parametrize("how", ["reentrant", "plain", "compiled"])
+def test_activation_checkpointing_repeats_its_dropout_without_a_wait(how):
+    def region(x):
+        return checkpoint(functional.dropout, x, use_reentrant=how == "reentrant")
+
+    def step():
+        x.grad, y = None, run(x)
+        between = torch.rand(64, device=FAR)
+        y.sum().backward()
+        results.append((y, x.grad, between, torch.rand(64, device=FAR)))
+
+    x, results = torch.ones(64, device=FAR, requires_grad=True), []
+    run = torch.compile(region) if how == "compiled" else region
+    step()
+    assert round_trips(step) == 0
+    for y, gradient, between, after in results:
+        assert torch.equal(y, gradient)
+        assert not torch.equal(between, after)
+    assert not torch.equal(results[0][0], results[1][0])
+
+
+def test_the_default_dtype_decides_results_from_integers():
+    x = torch.tensor([1, 2], device=FAR)
+    try:
+        for dtype in (torch.float32, torch.float64, torch.bfloat16, torch.float32):
+            torch.set_default_dtype(dtype)
+            assert_close((x / 3).cpu(), x.cpu() / 3)
+            assert_close(x.sqrt().cpu(), x.cpu().sqrt())
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize("shape", [(), (30, 30), (2000,), (7, 8, 2, 100)])
+def test_printing_takes_one_read(shape):
+    x, texts = torch.randn(shape), []
+    far = x.to(FAR)
+    assert round_trips(lambda: texts.append(str(far))) == 1
+    assert "".join(texts[0].split()) == "".join(str(x).split())[:-1] + ",device='farshore:0')"
+
+
+@pytest.mark.filterwarnings("ignore:TypedStorage")
+def test_pickles_and_legacy_files_keep_values_and_devices():
+    x, file = torch.arange(6.0, device=FAR)[2:], io.BytesIO()
+    torch.save(x, file, _use_new_zipfile_serialization=False)
+    for loaded in (pickle.loads(pickle.dumps(x)), torch.load(io.BytesIO(file.getvalue()))):
+        assert (loaded.device, loaded.tolist()) == (x.device, [2, 3, 4, 5])
+
+
+@pytest.mark.parametrize("batch_size", [None, 2])
+def test_a_loaders_worker_is_refused_the_device(batch_size):
+    data = torch.utils.data.TensorDataset(torch.ones(4, 2, device=FAR))
+    with pytest.raises(RuntimeError, match="forked process"):
+        list(torch.utils.data.DataLoader(data, batch_size, num_workers=1, timeout=60))
 
 
 def test_files_keep_devices_and_shared_storages():

@@ -33,8 +33,9 @@ def script(tmp_path):
 def unedited(torch_cluster, script):  # noqa: F811
     """Runs a script that says "cuda", and returns its last line, which is JSON."""
 
-    def run(text, *arguments):
-        output = torch_cluster.output_of("-m", "farshore.torch", script(text), *arguments, **FAST)
+    def run(text, *arguments, flags=()):
+        command = ("-m", "farshore.torch", *flags, script(text), *arguments)
+        output = torch_cluster.output_of(*command, **FAST)
         return json.loads(output.splitlines()[-1])
 
     return run
@@ -92,6 +93,99 @@ def test_cuda_means_the_device(unedited):
     assert results["checks"] == [True] * 18
     for refusal, name in zip(results["refusals"], ["NCCL", "CUDAGraph", "sparse"], strict=True):
         assert name in refusal
+
+
+def test_the_older_and_rarer_ways_to_say_cuda_work(unedited):
+    failed = unedited(
+        """
+        import copy, io, json, warnings, torch
+        from torch import nn
+
+        class Square(torch.autograd.Function):
+            @staticmethod
+            @torch.amp.custom_fwd(device_type="cuda", cast_inputs=torch.float32)
+            def forward(context, x):
+                return x * x
+
+        def custom_functions():
+            with torch.autocast("cuda"):
+                return Square.apply(torch.tensor(300.0).cuda().half()).item() == 90000
+
+        def compiled_branches():
+            torch.compiler.reset()
+            torch.compiler.cudagraph_mark_step_begin()
+            sign = torch.compile(lambda x: x if x.is_cuda else -x, fullgraph=True)
+            return sign(torch.ones(1).cuda()).item() == 1
+
+        def compiled_optimizers():
+            weight = torch.zeros(2, device="cuda", requires_grad=True)
+            weight.sum().backward()
+            step = torch.compile(torch.optim.Adam([weight], 0.5).step)
+            for _ in range(3):
+                step()
+            return (weight + 1.5).abs().max().item() < 1e-4
+
+        def cudnn_flags():
+            with torch.backends.cudnn.flags(enabled=False):
+                return not torch.backends.cudnn.enabled
+
+        def tensor_types():
+            kind = torch.cuda.FloatTensor
+            x, y = kind([1, 2]), torch.ones(2).long().type(kind)
+            torch.set_default_tensor_type(kind)
+            z = torch.ones(2)
+            torch.set_default_tensor_type(torch.FloatTensor)
+            return (
+                (x + y + z).tolist() == [3, 4] and isinstance(y, kind) and not torch.ones(1).is_cuda
+                and torch.ones(1).type(x.type()).is_cuda and not isinstance(x.cpu(), kind))
+
+        def files():
+            plain, scripted = io.BytesIO(), io.BytesIO()
+            torch.save(torch.ones(1), plain)
+            torch.jit.save(torch.jit.script(nn.Linear(1, 1)), scripted)
+            plain.seek(0), scripted.seek(0)
+            x = torch.load(plain, map_location=lambda storage, _: storage.cuda(0))
+            return torch.jit.load(scripted, map_location="cuda")(x).is_cuda
+
+        def data_parallel():
+            model, x, close = nn.Linear(3, 2), torch.randn(5, 3), []
+            model(x).square().sum().backward()
+            for devices in ([0], [0, 1]):
+                far = copy.deepcopy(model).cuda()
+                nn.DataParallel(far, devices)(x).square().sum().backward()
+                close.append(torch.allclose(far.weight.grad.cpu(), model.weight.grad, atol=1e-4))
+            return all(close)
+
+        def profiling():
+            kinds = torch.profiler.ProfilerActivity
+            with warnings.catch_warnings(record=True) as warned:
+                with torch.profiler.profile(activities=[kinds.CPU, kinds.CUDA]) as profile:
+                    torch.ones(1).cuda().neg()
+            said = [str(each.message) for each in warned]
+            return "aten::neg" in profile.key_averages().table() and "remote GPU" in str(said)
+
+        def only_the_devices_asked_for():
+            try:
+                torch.ones(1, device="cuda:2")
+            except RuntimeError as error:
+                return "--count" in str(error)
+
+        def child(_):
+            assert torch.ones(1, device="cuda:1").item() == 1
+            assert torch.cuda.mem_get_info()[1] == 1 << 30
+
+        def spawning():
+            return torch.multiprocessing.spawn(child) is None
+
+        if __name__ == "__main__":
+            checks = [
+                custom_functions, compiled_branches, compiled_optimizers, cudnn_flags, tensor_types,
+                files, data_parallel, profiling, only_the_devices_asked_for, spawning]
+            print(json.dumps([check.__name__ for check in checks if not check()]))
+        """,
+        flags=("--count=2", "--memory=1GiB"),
+    )
+    assert failed == []
 
 
 def test_generate_waits_only_for_its_reads_and_compiles(unedited):

@@ -96,8 +96,7 @@ def replay_answers(listener, device, answers):
 
 def run(rows):
     """Yields each row's name once it has run."""
-    _cuda.redirect()
-    farshore.torch.configure(link="fast")
+    _cuda.redirect(1, {"link": "fast"})
     works = runpy.run_path(str(BENCHMARK))["ROWS"]
     for row in rows or works:
         print("row", row)

@@ -99,6 +99,8 @@ absl::StatusOr<uint64_t> TorchChecker::Check(
     const v1::TorchGenerator& op) const {
   ABSL_RETURN_IF_ERROR(CheckTorchNumber("generator", op.generator(), 0,
                                         kMaxTorchGenerators - 1));
+  ABSL_RETURN_IF_ERROR(
+      CheckTorchNumber("copy_of", op.copy_of(), 0, kMaxTorchGenerators - 1));
   return op.read() ? kMaxTorchResultBytes : 0;
 }
 

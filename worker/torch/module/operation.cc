@@ -77,7 +77,8 @@ c10::Storage Deliver(const at::Tensor& tensor, const TensorMaker& maker,
   if (tensor.defined()) {
     TORCH_CHECK_NOT_IMPLEMENTED(
         tensor.has_storage() && !tensor.is_quantized() && !tensor.is_nested(),
-        "a result is not an ordinary dense tensor");
+        "farshore has only dense tensors, and no sparse, nested or quantized "
+        "ones");
     if (maker.Describes(tensor) && IsAdoptable(tensor) &&
         (tensor.storage().unique() || (!Contains(inputs, tensor.storage()) &&
                                        !Contains(outputs, tensor.storage())))) {

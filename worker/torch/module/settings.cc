@@ -1,6 +1,7 @@
 #include "worker/torch/module/settings.h"
 
 #include <ATen/Context.h>
+#include <c10/core/DefaultDtype.h>
 
 #include <map>
 #include <vector>
@@ -12,6 +13,16 @@ void SetTf32(at::Context& context, at::Float32Op op, bool allowed) {
   context.setFloat32Precision(
       at::Float32Backend::CUDA, op,
       allowed ? at::Float32Precision::TF32 : at::Float32Precision::IEEE);
+}
+
+void SetDefaultDtype(int64_t number) {
+  for (const c10::ScalarType dtype :
+       {c10::kHalf, c10::kFloat, c10::kDouble, c10::kBFloat16}) {
+    if (number == static_cast<int64_t>(dtype)) {
+      return c10::set_default_dtype(c10::scalarTypeToTypeMeta(dtype));
+    }
+  }
+  TORCH_CHECK_VALUE(false, "the default dtype cannot be ", number);
 }
 
 void SetAttentionOrder(at::Context& context, int64_t digits) {
@@ -57,6 +68,8 @@ void ApplySetting(const std::string& name, int64_t value) {
   } else if (name == "deterministic_warn_only") {
     context.setDeterministicAlgorithms(context.deterministicAlgorithms(),
                                        value != 0);
+  } else if (name == "default_dtype") {
+    SetDefaultDtype(value);
   } else if (name == "tf32_convolution") {
     SetTf32(context, at::Float32Op::CONV, value != 0);
   } else if (name == "tf32_rnn") {

@@ -12,7 +12,7 @@ import torch
 
 from farshore import _session
 from farshore.torch import _callbacks as _callbacks
-from farshore.torch import _compile, _encoder, _extension, _module, _saving, _sessions
+from farshore.torch import _compile, _extension, _module, _patches, _saving, _sessions
 from farshore.torch._sessions import DeviceOptions as DeviceOptions
 
 MAX_DEVICES = _extension.MAX_DEVICES
@@ -20,7 +20,7 @@ MAX_DEVICES = _extension.MAX_DEVICES
 torch._register_device_module(_extension.NAME, _module)
 torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
 _compile.replace_default_backend()
-_encoder.register()
+_patches.apply()
 
 
 def configure(index: int | None = None, /, **options: Unpack[DeviceOptions]) -> None:

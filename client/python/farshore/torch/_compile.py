@@ -1,14 +1,17 @@
 """torch.compile: each graph is recorded as it first runs, and is one operation from then on."""
 
 import functools
+import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import default_partition
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
+from torch.utils.checkpoint import CheckpointPolicy
 
 from farshore.torch import _extension
 
@@ -107,10 +110,21 @@ class _Graph:
             _extension.ops.abandon_capture()
 
 
+def _partition(joint: fx.GraphModule, *rest: Any, **options: Any) -> Any:
+    """Keeps a checkpointed region's random numbers, which PyTorch redraws only on its devices."""
+    for node in joint.graph.nodes:
+        random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+        if random and "recompute" in node.meta:
+            for each in (node, *(user for user in node.users if user.target is operator.getitem)):
+                each.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    return default_partition(joint, *rest, **options)
+
+
 def backend(module: fx.GraphModule, inputs: list[Any], **_: Any) -> Callable[..., Any]:
     compiler = aot_autograd(
         fw_compiler=_Graph,
         inference_compiler=functools.partial(_Graph, inference=True),
+        partition_fn=_partition,
         keep_inference_input_mutations=True,
     )
     compiled: Callable[..., Any] = compiler(module, inputs)

@@ -6,15 +6,18 @@ where it is used. A tensor's `device` says "farshore".
 
 import functools
 import inspect
+import multiprocessing.spawn
+import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
 import torch.distributed
 import torch.utils._device
+from torch._dynamo.variables import ConstantVariable, TensorVariable
 from torch.jit import _builtins
 
-from farshore.torch import _extension, _module, _sessions
+from farshore.torch import _cuda_types, _data_parallel, _extension, _module, _sessions
 
 _AUTOCAST_FUNCTIONS = (
     "get_autocast_dtype",
@@ -65,6 +68,7 @@ def _redirect_factories() -> None:
             _translate(torch.Tensor, name)
         if name.startswith("fft_"):
             _translate(torch.fft, name.removeprefix("fft_"))
+    _translate(torch.nested, "nested_tensor")
     _translate(torch.utils._device.DeviceContext, "__init__", 1)
 
 
@@ -80,6 +84,15 @@ def _redirect_tensors() -> None:
     _translate(tensor, "to", 1)
     tensor.cuda = _cuda
     tensor.is_cuda = property(lambda self: self.device.type == _extension.NAME)
+    # torch.compile does not read the property.
+    traced: Any = TensorVariable
+    traced.method_attr_is_cuda = lambda self, _: (
+        self.device and ConstantVariable.create(self.device.type == _extension.NAME)
+    )
+    storage: Any = torch.UntypedStorage
+    storage.cuda = lambda self, device=None, non_blocking=False: self.to(
+        device=torch.device(_extension.NAME, _sessions.index_of(device))
+    )
 
     generator = torch.Generator
     vars(torch)["Generator"] = _module.class_alias(
@@ -99,6 +112,7 @@ def _redirect_files() -> None:
         return torch.serialization.default_restore_location(storage, _translated(location))
 
     torch.serialization.register_package(0, tag, restore)
+    _translate(torch.jit, "load", 1, "map_location")
 
 
 def _redirect_autocast() -> None:
@@ -108,6 +122,8 @@ def _redirect_autocast() -> None:
     _translate(scaler, "__init__", 1)
     for name in _AUTOCAST_FUNCTIONS:
         _translate(torch, name, 0, "device_type")
+    # For custom_fwd.
+    _translate(torch.amp.autocast_mode, "_cast", 1, "device_type")
     # Without a device, these mean CUDA.
     enabled, functions = torch.is_autocast_enabled, vars(torch)
     functions["is_autocast_enabled"] = lambda device_type=_extension.NAME: enabled(device_type)
@@ -121,6 +137,10 @@ def _refusal(what: str, advice: str) -> Callable[..., NoReturn]:
     return refuse
 
 
+def _nothing(*_: Any) -> None:
+    pass
+
+
 def _redirect_modules() -> None:
     cuda: Any = torch.cuda
     for name, value in vars(_module).items():
@@ -129,11 +149,20 @@ def _redirect_modules() -> None:
                 setattr(module, name, value)
     cuda.default_generators = _module.default_generators
     for name in ("mark", "range_pop", "range_push"):
-        setattr(cuda.nvtx, name, lambda *_: None)
+        setattr(cuda.nvtx, name, _nothing)
+    cuda.ipc_collect = cuda.set_sync_debug_mode = _nothing
     vars(torch.backends.cuda)["is_built"] = lambda: True
     cudnn: Any = torch.backends.cudnn
     cudnn.m.is_available = lambda: True
+    # What PyTorch then expects of its own build.
+    vars(torch._C).update(
+        _cuda_CUDAAllocator_AllocatorState=object,
+        _cuda_get_cudnn_benchmark_limit=lambda: 10,
+        _cuda_set_cudnn_benchmark_limit=_nothing,
+        _set_cached_tensors_enabled=_nothing,
+    )
 
+    cuda.set_per_process_memory_fraction = _refusal("a memory fraction", "use --memory")
     # Whatever still reaches CUDA itself starts here.
     cuda._lazy_init = _refusal(
         "a call of CUDA itself, such as a compiled extension's,", "use PyTorch's own operators"
@@ -155,9 +184,44 @@ def _refuse_nccl() -> None:
     torch.distributed.init_process_group = init_process_group
 
 
-def redirect() -> None:
+def _redirect_profiler() -> None:
+    profile: Any = torch.autograd.profiler.profile
+    original = profile.__init__
+
+    @functools.wraps(original)
+    def without_device(self: Any, *arguments: Any, **options: Any) -> None:
+        if options.pop("use_cuda", False) or options.get("use_device") == "cuda":
+            warnings.warn("the profiler cannot time a remote GPU's kernels", stacklevel=2)
+            options.update(use_device=None, use_cpu=True)
+        original(self, *arguments, **options)
+
+    profile.__init__ = without_device
+
+
+def _redirect_children(count: int, options: _sessions.DeviceOptions) -> None:
+    """A spawned process unpickles this data before it imports the script."""
+
+    class Redirection:
+        def __reduce__(self) -> tuple[Any, ...]:
+            return redirect, (count, options)
+
+    original = multiprocessing.spawn.get_preparation_data
+    vars(multiprocessing.spawn)["get_preparation_data"] = lambda name: (
+        original(name) | {"farshore": Redirection()}
+    )
+
+
+def redirect(count: int, options: _sessions.DeviceOptions) -> None:
+    """Gives the script `count` devices, which open with `options`."""
+    _sessions.configure(None, options)
+    _sessions.configure(count - 1, {})
+    _sessions.visible = count
     _redirect_factories()
     _redirect_tensors()
     _redirect_files()
     _redirect_autocast()
     _redirect_modules()
+    _redirect_profiler()
+    _redirect_children(count, options)
+    _cuda_types.redirect()
+    _data_parallel.redirect()

@@ -13,6 +13,8 @@ from farshore.torch._sessions import DeviceLike, index_of
 default_generators: tuple[torch.Generator, ...] = tuple(
     _extension.ops.default_generator(index) for index in range(_extension.MAX_DEVICES)
 )
+# Without this, torch.utils.checkpoint would recompute with other random numbers.
+_initialized = True
 
 
 def is_available() -> bool:
@@ -45,7 +47,8 @@ def current_device() -> int:
 
 
 def set_device(device: DeviceLike) -> None:
-    torch.accelerator.set_device_index(index_of(device))
+    _sessions.check_visible(index := index_of(device))
+    torch.accelerator.set_device_index(index)
 
 
 class device:
@@ -86,9 +89,9 @@ def get_device_properties(device: DeviceLike = None) -> DeviceProperties:
     info = remote.session.device
     major, minor = divmod(int(info.architecture.removeprefix("sm_")) if remote.cuda else 0, 10)
     name = info.name if remote.cuda else f"CPU of {info.worker}"
-    limits = info.limits
+    limits, processors = info.limits, max(info.limits.multiprocessors, 1)
     return DeviceProperties(
-        name, major, minor, info.memory, limits.multiprocessors, limits.subgroup_size, info.uuid
+        name, major, minor, info.memory, processors, limits.subgroup_size, info.uuid
     )
 
 

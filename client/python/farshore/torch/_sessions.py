@@ -43,7 +43,7 @@ class Remote:
         try:
             self.session = _client.connect(**own)
         except _errors.NotFoundError as error:
-            if "with PyTorch" in str(error):
+            if "with PyTorch" in str(error) and ", PyTorch " not in str(error):
                 error.add_note("A worker has PyTorch if it is started with --torch ENVIRONMENT.")
             raise
         self.queue = self.session._queue
@@ -101,6 +101,13 @@ _lock = threading.RLock()
 # The options for each index, and under None, those for all.
 _options: dict[int | None, DeviceOptions] = {None: {}}
 opened: dict[int, Remote] = {}
+# How many devices a script that says "cuda" was given.
+visible = _extension.MAX_DEVICES
+
+
+def check_visible(index: int) -> None:
+    if index >= visible:
+        raise RuntimeError(f"invalid device ordinal {index}: there are {visible}; see --count")
 
 
 def index_of(device: DeviceLike) -> int:
@@ -126,6 +133,7 @@ def configure(index: int | None, options: DeviceOptions) -> None:
 def get(index: int) -> Remote:
     with _lock:
         if index not in opened:
+            check_visible(index)
             opened[index] = Remote(index, _options[None] | _options.get(index, {}))
         return opened[index]
 

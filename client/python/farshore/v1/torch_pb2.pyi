@@ -159,16 +159,18 @@ class TorchSettings(_message.Message):
     def __init__(self, values: _Optional[_Mapping[str, int]] = ..., client_version: _Optional[str] = ...) -> None: ...
 
 class TorchGenerator(_message.Message):
-    __slots__ = ("generator", "seed", "state", "read")
+    __slots__ = ("generator", "seed", "state", "copy_of", "read")
     GENERATOR_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
+    COPY_OF_FIELD_NUMBER: _ClassVar[int]
     READ_FIELD_NUMBER: _ClassVar[int]
     generator: int
     seed: int
     state: bytes
+    copy_of: int
     read: bool
-    def __init__(self, generator: _Optional[int] = ..., seed: _Optional[int] = ..., state: _Optional[bytes] = ..., read: bool = ...) -> None: ...
+    def __init__(self, generator: _Optional[int] = ..., seed: _Optional[int] = ..., state: _Optional[bytes] = ..., copy_of: _Optional[int] = ..., read: bool = ...) -> None: ...
 
 class TorchEvent(_message.Message):
     __slots__ = ("event", "since")

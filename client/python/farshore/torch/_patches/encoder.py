@@ -32,7 +32,7 @@ def _forward_padded(encoder: nn.TransformerEncoder, x: Tensor, padding: Tensor) 
     return x if encoder.norm is None else encoder.norm(x)
 
 
-def register() -> None:
+def apply() -> None:
     """The original `forward` still decides when to nest."""
     original, nesting, padded = nn.TransformerEncoder.forward, _NestingError, _forward_padded
 

@@ -122,6 +122,7 @@ TORCH_LIBRARY(farshore, m) {
   m.def("default_generator", [](int64_t device) {
     return DefaultGenerator(static_cast<c10::DeviceIndex>(device));
   });
+  m.def("copy_generator", CopyGenerator);
   m.def("share", Share);
   m.def("adopt", Adopt);
   m.class_<CompiledGraph>("CompiledGraph")

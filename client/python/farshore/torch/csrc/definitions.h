@@ -57,6 +57,8 @@ class DefinitionCache {
   // Makes sure that `definition` has a number.
   void Use(const std::shared_ptr<Definition>& definition);
   void Remove(Definition& definition);
+  // Find gives none of the present definitions after this.
+  void ForgetSignatures() { by_signature_.clear(); }
 
  private:
   // By number, less 1.

@@ -28,6 +28,13 @@ class RemoteGenerator final : public c10::GeneratorImpl {
 
   uint32_t number() const { return number_; }
 
+  void CopyFrom(const RemoteGenerator& other) {
+    std::string message = Message();
+    Writer(message).Varint(field::kGeneratorCopyOf, other.number_);
+    Session::At(device_.index()).Send(field::kOpGenerator, message);
+    seed_ = other.seed_;
+  }
+
   void set_current_seed(uint64_t seed) override {
     seed_ = seed;
     if (Session* session = Session::IfOpen(device_.index())) {
@@ -42,14 +49,19 @@ class RemoteGenerator final : public c10::GeneratorImpl {
     return seed_;
   }
 
+  // Copying a generator reads and writes its offset, so on the CPU that is 0.
   void set_offset(uint64_t offset) override {
-    std::string state = CudaState();
+    TORCH_CHECK(on_cuda() || offset == 0,
+                "the generator has no offset, since its worker's PyTorch runs "
+                "on the CPU");
+    if (!on_cuda()) return;
+    std::string state = State();
     std::memcpy(&state[sizeof seed_], &offset, sizeof offset);
     SetState(state);
   }
   uint64_t get_offset() const override {
     uint64_t offset = 0;
-    std::memcpy(&offset, &CudaState()[sizeof seed_], sizeof offset);
+    if (on_cuda()) std::memcpy(&offset, &State()[sizeof seed_], sizeof offset);
     return offset;
   }
 
@@ -69,7 +81,7 @@ class RemoteGenerator final : public c10::GeneratorImpl {
  private:
   GeneratorImpl* clone_impl() const override {
     at::Generator clone = NewGenerator(device_.index());
-    clone.get<RemoteGenerator>()->SetState(State());
+    clone.get<RemoteGenerator>()->CopyFrom(*this);
     // The caller takes an object without references.
     auto* copy = new RemoteGenerator(device_.index(), 0, seed_);
     std::swap(copy->number_, clone.get<RemoteGenerator>()->number_);
@@ -90,12 +102,7 @@ class RemoteGenerator final : public c10::GeneratorImpl {
             .Find(field::kResultData));
   }
 
-  std::string CudaState() const {
-    TORCH_CHECK(Session::At(device_.index()).options().cuda,
-                "the generator has no offset, since its worker's PyTorch runs "
-                "on the CPU");
-    return State();
-  }
+  bool on_cuda() const { return Session::At(device_.index()).options().cuda; }
 
   // Waits, since the worker may refuse the state.
   void SetState(std::string_view state) {
@@ -132,6 +139,12 @@ at::Generator NewGenerator(c10::DeviceIndex device) {
       at::make_generator<RemoteGenerator>(session.device().index(), number, 0);
   generator.set_current_seed(c10::default_rng_seed_val);
   return generator;
+}
+
+void CopyGenerator(const at::Generator& to, const at::Generator& from) {
+  TORCH_CHECK(to.device().is_privateuseone() && to.device() == from.device(),
+              "the generators are not of one farshore device");
+  to.get<RemoteGenerator>()->CopyFrom(*from.get<RemoteGenerator>());
 }
 
 void SendDefaultSeed(const Session& session) {

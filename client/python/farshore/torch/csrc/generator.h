@@ -12,6 +12,8 @@ namespace farshore::extension {
 // Needs no session until its state is read or set.
 const at::Generator& DefaultGenerator(c10::DeviceIndex device);
 at::Generator NewGenerator(c10::DeviceIndex device);
+// Unlike reading one state and writing it to the other, this does not wait.
+void CopyGenerator(const at::Generator& to, const at::Generator& from);
 // Gives a new session the seed that its default generator has so far.
 void SendDefaultSeed(const Session& session);
 

@@ -1,6 +1,7 @@
 #include "csrc/session.h"
 
 #include <c10/core/Allocator.h>
+#include <c10/core/DefaultDtype.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <pthread.h>
 
@@ -22,6 +23,13 @@ constexpr uint64_t kBatchCalls = 96;
 constexpr uint64_t kBatchCallsOnSlowLink = 1000;
 
 std::array<std::atomic<Session*>, kMaxDevices> sessions;
+// Whether each was opened by a process that this one was forked from.
+std::array<bool, kMaxDevices> inherited;
+
+void NoteFork() {
+  for (size_t i = 0; i < sessions.size(); ++i) inherited[i] = sessions[i];
+  GlobalMutex().unlock();
+}
 
 c10::SmallVector<uint32_t, 6> NumbersOf(c10::ArrayRef<Buffer*> buffers) {
   c10::SmallVector<uint32_t, 6> numbers;
@@ -33,8 +41,8 @@ c10::SmallVector<uint32_t, 6> NumbersOf(c10::ArrayRef<Buffer*> buffers) {
 
 std::mutex& GlobalMutex() {
   static std::mutex* const kMutex = [] {
-    const auto unlock = [] { GlobalMutex().unlock(); };
-    pthread_atfork([] { GlobalMutex().lock(); }, unlock, unlock);
+    pthread_atfork([] { GlobalMutex().lock(); }, [] { GlobalMutex().unlock(); },
+                   NoteFork);
     return new std::mutex;
   }();
   return *kMutex;
@@ -67,6 +75,10 @@ Session& Session::At(c10::DeviceIndex index) {
     static const PythonFunction kOpen("farshore_python::open");
     kOpen(int64_t{index});
   }
+  TORCH_CHECK(
+      !inherited[index], "farshore:", int{index},
+      " cannot be used in a forked process, such as a DataLoader's worker; "
+      "keep that process's tensors on the CPU, or start it with 'spawn'");
   return *IfOpen(index);
 }
 
@@ -83,6 +95,9 @@ Session& Session::Add(c10::DeviceIndex index, Options options) {
 
 std::shared_ptr<Definition> Session::Find(std::string_view signature) {
   const std::lock_guard lock(GlobalMutex());
+  if (settings_.default_dtype != c10::get_default_dtype_as_scalartype()) {
+    SendSettings(Settings::Current());
+  }
   return definitions_.Find(signature);
 }
 
@@ -169,6 +184,9 @@ void Session::Free(const Buffer& buffer) {
 
 void Session::SendSettings(const Settings& settings) {
   if (settings == settings_) return;
+  if (settings.default_dtype != settings_.default_dtype) {
+    definitions_.ForgetSignatures();
+  }
   settings_ = settings;
   log_.Append(field::kOpSettings, [&](Writer& out) { settings.Write(out); });
 }

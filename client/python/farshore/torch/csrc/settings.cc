@@ -1,6 +1,7 @@
 #include "csrc/settings.h"
 
 #include <ATen/Context.h>
+#include <c10/core/DefaultDtype.h>
 
 #include <string_view>
 
@@ -65,19 +66,23 @@ static_assert(kSettings.size() == Settings().values.size());
 }  // namespace
 
 Settings Settings::Current() {
-  Settings settings;
+  Settings settings{.default_dtype = c10::get_default_dtype_as_scalartype()};
   for (size_t i = 0; i < kSettings.size(); ++i)
     settings.values[i] = kSettings[i].read();
   return settings;
 }
 
 void Settings::Write(Writer& out) const {
-  for (size_t i = 0; i < kSettings.size(); ++i) {
+  const auto write = [&](std::string_view name, int64_t value) {
     out.Message(field::kSettingsValues, [&] {
-      out.Bytes(field::kEntryKey, kSettings[i].name);
-      out.Varint(field::kEntryValue, values[i]);
+      out.Bytes(field::kEntryKey, name);
+      out.Varint(field::kEntryValue, value);
     });
+  };
+  for (size_t i = 0; i < kSettings.size(); ++i) {
+    write(kSettings[i].name, values[i]);
   }
+  write("default_dtype", static_cast<int64_t>(default_dtype));
 }
 
 }  // namespace farshore::extension

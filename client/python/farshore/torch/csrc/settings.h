@@ -1,6 +1,8 @@
 #ifndef FARSHORE_TORCH_CSRC_SETTINGS_H_
 #define FARSHORE_TORCH_CSRC_SETTINGS_H_
 
+#include <c10/core/ScalarType.h>
+
 #include <array>
 #include <cstdint>
 
@@ -15,7 +17,9 @@ struct Settings {
   void Write(Writer& out) const;
   bool operator==(const Settings&) const = default;
 
-  std::array<int64_t, 18> values = {-1};
+  std::array<int64_t, 18> values = {};
+  // It also decides the dtype of results, such as that of `integers / 3`.
+  c10::ScalarType default_dtype = c10::ScalarType::Undefined;
 };
 
 }  // namespace farshore::extension

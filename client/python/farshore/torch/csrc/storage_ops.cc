@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "csrc/allocator.h"
+#include "csrc/arguments.h"
 
 namespace farshore::extension {
 namespace {
@@ -60,6 +61,9 @@ at::Tensor Zeros(c10::IntArrayRef sizes, optional<c10::ScalarType> dtype,
 
 // The CPU's kernel, which must not touch the data.
 void RunAsOnCpu(const c10::OperatorHandle& op, c10::Stack* stack) {
+  // It refuses a forked process, which would later hang in sharing a view.
+  Session::At(
+      DeviceOf(torch::jit::last(*stack, op.schema().arguments().size())));
   op.callBoxedForDispatchKey(c10::DispatchKey::CPU, *stack);
 }
 

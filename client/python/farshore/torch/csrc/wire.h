@@ -33,7 +33,7 @@ inline constexpr int kCallDefinition = 1, kCallOperation = 2, kCallBuffers = 3, 
 inline constexpr int kGraphOperations = 1, kGraphInputs = 2, kGraphCalls = 3, kGraphOutputs = 4;
 inline constexpr int kResizeBuffer = 1, kResizeSize = 2;
 inline constexpr int kSettingsValues = 1, kEntryKey = 1, kEntryValue = 2;
-inline constexpr int kGeneratorNumber = 1, kGeneratorSeed = 2, kGeneratorState = 3, kGeneratorRead = 4;
+inline constexpr int kGeneratorNumber = 1, kGeneratorSeed = 2, kGeneratorState = 3, kGeneratorRead = 4, kGeneratorCopyOf = 5;
 inline constexpr int kEventNumber = 1, kEventSince = 2;
 inline constexpr int kResultData = 2, kResultDeviceTime = 3, kResultTorch = 13;
 inline constexpr int kResultsValues = 1, kResultsWritten = 2;
