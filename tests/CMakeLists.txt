@@ -173,7 +173,8 @@ if(NOT FARSHORE_SANITIZERS)
   # Together, since they share one bundle.
   python_test(deploy.image tests/deploy LABEL system SLOTS 4 ARGS test_bundle.py test_rollout.py)
   # It downloads PyTorch for CUDA.
-  python_test(deploy.torch_image tests/deploy LABEL "system\;long" ARGS test_torch_image.py)
+  python_test(deploy.torch_image tests/deploy LABEL system ARGS test_torch_image.py)
+  set_property(TEST deploy.torch_image APPEND PROPERTY LABELS long)
   python_test(install tests/install ARGS -k "not fetch_content" test_install.py)
   # It compiles the client library anew.
   python_test(install.fetch_content tests/install LABEL long ARGS -k fetch_content test_install.py)

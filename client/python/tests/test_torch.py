@@ -188,7 +188,8 @@ def test_an_encoder_zeroes_its_padding_in_inference_and_can_still_be_scripted(ma
     with torch.no_grad():
         wanted = encoder(x, src_key_padding_mask=padding)
         assert not wanted[padding].any()
-        assert torch.equal(torch.jit.script(encoder)(x, src_key_padding_mask=padding), wanted)
+        if hasattr(torch.jit, "script"):  # Later releases have no TorchScript.
+            assert torch.equal(torch.jit.script(encoder)(x, src_key_padding_mask=padding), wanted)
         same(encoder.to(FAR)(x.to(FAR), src_key_padding_mask=padding.to(FAR)), wanted, 1e-3)
 
 
@@ -327,7 +328,8 @@ def test_printing_takes_one_read(shape):
 def test_pickles_and_legacy_files_keep_values_and_devices():
     x, file = torch.arange(6.0, device=FAR)[2:], io.BytesIO()
     torch.save(x, file, _use_new_zipfile_serialization=False)
-    for loaded in (pickle.loads(pickle.dumps(x)), torch.load(io.BytesIO(file.getvalue()))):
+    file.seek(0)
+    for loaded in (pickle.loads(pickle.dumps(x)), torch.load(file, weights_only=False)):
         assert (loaded.device, loaded.tolist()) == (x.device, [2, 3, 4, 5])
 
 

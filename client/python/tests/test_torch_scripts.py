@@ -142,10 +142,13 @@ def test_the_older_and_rarer_ways_to_say_cuda_work(unedited):
         def files():
             plain, scripted = io.BytesIO(), io.BytesIO()
             torch.save(torch.ones(1), plain)
-            torch.jit.save(torch.jit.script(nn.Linear(1, 1)), scripted)
-            plain.seek(0), scripted.seek(0)
+            plain.seek(0)
             x = torch.load(plain, map_location=lambda storage, _: storage.cuda(0))
-            return torch.jit.load(scripted, map_location="cuda")(x).is_cuda
+            if hasattr(torch.jit, "script"):
+                torch.jit.save(torch.jit.script(nn.Linear(1, 1)), scripted)
+                scripted.seek(0)
+                x = torch.jit.load(scripted, map_location="cuda")(x)
+            return x.is_cuda
 
         def data_parallel():
             model, x, close = nn.Linear(3, 2), torch.randn(5, 3), []

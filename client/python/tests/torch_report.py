@@ -86,8 +86,9 @@ def replay_answers(listener, device, answers):
         pass
 
     numbers = types.SimpleNamespace(reserve=lambda *_: 1)
+    route = types.SimpleNamespace(forked=False)
     queue = types.SimpleNamespace(
-        recorder=None, numbers=numbers, add=nothing, flush=flush, wait=wait
+        recorder=None, numbers=numbers, route=route, add=nothing, flush=flush, wait=wait
     )
     session = types.SimpleNamespace(_queue=queue, device=device_pb2.Device.FromString(device))
     _client.connect = lambda **_: session

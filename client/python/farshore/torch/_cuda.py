@@ -112,7 +112,8 @@ def _redirect_files() -> None:
         return torch.serialization.default_restore_location(storage, _translated(location))
 
     torch.serialization.register_package(0, tag, restore)
-    _translate(torch.jit, "load", 1, "map_location")
+    if hasattr(torch.jit, "load"):  # Later releases have no TorchScript.
+        _translate(torch.jit, "load", 1, "map_location")
 
 
 def _redirect_autocast() -> None:
