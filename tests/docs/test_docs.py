@@ -28,7 +28,7 @@ LEFT_OUT = {
     ],
     "starts a build": [
         ("README", "./dev test"),
-        ("README", "./dev build"),
+        ("README", "./dev build\n"),
         ("performance", "./dev build"),
     ],
     "needs a GPU": [
