@@ -10,6 +10,7 @@ dependencies:
   - buf=1.66
   - clang-tools=22.1
   - clang-22=22.1  # for the headers that clang-tidy needs
+  - cuda-crt-dev_linux-64=13.0  # likewise, for the PyTorch module
   - shellcheck=0.11
   - patchelf=0.19
   - nodejs=22

@@ -176,7 +176,7 @@ struct Operation::Cursor {
   Variables variables;
   size_t next_storage = 0;
   bool requires_grad = false;
-  c10::SmallVector<Written, 2> written = {};
+  c10::SmallVector<Written, 2> written;
 };
 
 Operation::Operation(Context& context, const OperationSpec& spec)
@@ -217,8 +217,8 @@ void Operation::FindAccesses(const OperationSpec& spec) {
       try {
         const TensorMaker maker(layout);
         if (maker.dense()) access.overwritten = maker.extent();
-      } catch (const c10::Error&) {  // NOLINT(bugprone-empty-catch): Prepare
-                                     // reports it.
+      } catch (const c10::Error&) {
+        return;  // Prepare reports it.
       }
     });
   }

@@ -147,15 +147,11 @@ void FlashAttention(const c10::OperatorHandle& op, c10::Stack* stack) {
                    std::get<1>(results));
 }
 
-[[maybe_unused]] const bool kChoiceRegistered = []() noexcept {
-  at::native::_fused_sdp_choice_stub.set_privateuse1_dispatch_ptr(
-      &ChooseKernel);
-  return true;
-}();
-
 }  // namespace
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
+  at::native::_fused_sdp_choice_stub.set_privateuse1_dispatch_ptr(
+      &ChooseKernel);
   m.impl("scaled_dot_product_attention",
          torch::CppFunction::makeFromBoxedFunction<&Attention>());
   m.impl("_scaled_dot_product_flash_attention_for_cpu",

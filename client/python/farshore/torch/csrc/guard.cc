@@ -181,8 +181,9 @@ class Hooks final : public at::PrivateUse1HooksInterface {
 
 C10_REGISTER_GUARD_IMPL(PrivateUse1, Guard);
 
-[[maybe_unused]] const bool kRegistered = []() noexcept {
-  at::RegisterPrivateUse1HooksInterface(std::make_unique<Hooks>().release());
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): as PyTorch's macros.
+[[maybe_unused]] const bool kRegistered = [] {
+  at::RegisterPrivateUse1HooksInterface(new Hooks);
   c10::SetAllocator(kDeviceType, DeviceAllocator());
   return true;
 }();
