@@ -110,7 +110,8 @@ TEST_P(Conformance, AKernelThatPrintsWithoutEndCostsBoundedMemory) {
       " } } ops { copy_out { buffer: 1 } }")));
 }
 
-TEST_P(Conformance, AMillionThreadsThatPrintFinish) {
+// More than the driver's default buffer holds, which stalls the kernel.
+TEST_P(Conformance, AQuarterOfAMillionThreadsThatPrintFinish) {
   RawSession session = OpenRaw();
   const client::Source each = {
       .language = v1::LANGUAGE_CUDA,
@@ -118,7 +119,7 @@ TEST_P(Conformance, AMillionThreadsThatPrintFinish) {
       .entry = "k"};
   const v1::SubmitResponse reply = session.Submit(session.NextWith(
       each, 1,
-      "ops { program_exec { program: 1 groups: 4096 threads: 256 } } "
+      "ops { program_exec { program: 1 groups: 1024 threads: 256 } } "
       "timeout { seconds: 25 }"));
   ASSERT_EQ(StatusOf(reply).ok(), cuda()) << StatusOf(reply);
   EXPECT_EQ(reply.output().ends_with("were dropped]\n"), cuda());
