@@ -1,3 +1,4 @@
+from farshore.v1 import tensor_pb2 as _tensor_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -84,7 +85,7 @@ class Device(_message.Message):
     def __init__(self, id: _Optional[str] = ..., worker: _Optional[str] = ..., api: _Optional[_Union[Api, str]] = ..., name: _Optional[str] = ..., architecture: _Optional[str] = ..., driver: _Optional[str] = ..., uuid: _Optional[str] = ..., cpu: bool = ..., memory: _Optional[int] = ..., labels: _Optional[_Mapping[str, str]] = ..., languages: _Optional[_Iterable[_Union[Language, str]]] = ..., features: _Optional[_Iterable[str]] = ..., limits: _Optional[_Union[DeviceLimits, _Mapping]] = ..., compilers: _Optional[str] = ..., integrated: bool = ..., libraries: _Optional[str] = ..., pytorch: _Optional[str] = ..., clock_khz: _Optional[int] = ..., memory_clock_khz: _Optional[int] = ..., memory_bus_bits: _Optional[int] = ...) -> None: ...
 
 class DeviceLimits(_message.Message):
-    __slots__ = ("max_buffer_size", "max_binding_size", "binding_alignment", "max_buffer_args", "max_groups", "max_threads", "max_threads_per_group", "max_shared_memory", "subgroup_size", "multiprocessors", "max_registers", "max_sessions")
+    __slots__ = ("max_buffer_size", "max_binding_size", "binding_alignment", "max_buffer_args", "max_groups", "max_threads", "max_threads_per_group", "max_shared_memory", "subgroup_size", "multiprocessors", "max_registers", "max_sessions", "matrix_shapes")
     MAX_BUFFER_SIZE_FIELD_NUMBER: _ClassVar[int]
     MAX_BINDING_SIZE_FIELD_NUMBER: _ClassVar[int]
     BINDING_ALIGNMENT_FIELD_NUMBER: _ClassVar[int]
@@ -97,6 +98,7 @@ class DeviceLimits(_message.Message):
     MULTIPROCESSORS_FIELD_NUMBER: _ClassVar[int]
     MAX_REGISTERS_FIELD_NUMBER: _ClassVar[int]
     MAX_SESSIONS_FIELD_NUMBER: _ClassVar[int]
+    MATRIX_SHAPES_FIELD_NUMBER: _ClassVar[int]
     max_buffer_size: int
     max_binding_size: int
     binding_alignment: int
@@ -109,7 +111,20 @@ class DeviceLimits(_message.Message):
     multiprocessors: int
     max_registers: int
     max_sessions: int
-    def __init__(self, max_buffer_size: _Optional[int] = ..., max_binding_size: _Optional[int] = ..., binding_alignment: _Optional[int] = ..., max_buffer_args: _Optional[int] = ..., max_groups: _Optional[_Iterable[int]] = ..., max_threads: _Optional[_Iterable[int]] = ..., max_threads_per_group: _Optional[int] = ..., max_shared_memory: _Optional[int] = ..., subgroup_size: _Optional[int] = ..., multiprocessors: _Optional[int] = ..., max_registers: _Optional[int] = ..., max_sessions: _Optional[int] = ...) -> None: ...
+    matrix_shapes: _containers.RepeatedCompositeFieldContainer[MatrixShape]
+    def __init__(self, max_buffer_size: _Optional[int] = ..., max_binding_size: _Optional[int] = ..., binding_alignment: _Optional[int] = ..., max_buffer_args: _Optional[int] = ..., max_groups: _Optional[_Iterable[int]] = ..., max_threads: _Optional[_Iterable[int]] = ..., max_threads_per_group: _Optional[int] = ..., max_shared_memory: _Optional[int] = ..., subgroup_size: _Optional[int] = ..., multiprocessors: _Optional[int] = ..., max_registers: _Optional[int] = ..., max_sessions: _Optional[int] = ..., matrix_shapes: _Optional[_Iterable[_Union[MatrixShape, _Mapping]]] = ...) -> None: ...
+
+class MatrixShape(_message.Message):
+    __slots__ = ("dtype", "rows", "columns", "depth")
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    DEPTH_FIELD_NUMBER: _ClassVar[int]
+    dtype: _tensor_pb2.Dtype
+    rows: int
+    columns: int
+    depth: int
+    def __init__(self, dtype: _Optional[_Union[_tensor_pb2.Dtype, str]] = ..., rows: _Optional[int] = ..., columns: _Optional[int] = ..., depth: _Optional[int] = ...) -> None: ...
 
 class DeviceSelector(_message.Message):
     __slots__ = ("api", "name", "architecture", "labels", "worker", "id", "pytorch")
