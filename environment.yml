@@ -21,6 +21,9 @@ dependencies:
   - cpp-httplib=0.43
   - yaml-cpp=0.8
   - libpng=1.6
+  - libjpeg-turbo=3.2
+  - libexif=0.6.26
+  - libzip=1.12
   - zlib=1.3
   - libsqlite=3.54.1=h0737f62_100  # the build without ICU, which would double the bundle
   - xxhash=0.8

@@ -29,7 +29,7 @@ from farshore.v1 import texture_pb2 as farshore_dot_v1_dot_texture__pb2
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x66\x61rshore/v1/task.proto\x12\x0b\x66\x61rshore.v1\x1a\x18\x66\x61rshore/v1/device.proto\x1a\x15\x66\x61rshore/v1/ops.proto\x1a\x18\x66\x61rshore/v1/tensor.proto\x1a\x19\x66\x61rshore/v1/texture.proto\x1a\x1egoogle/protobuf/duration.proto\"\xa5\x02\n\x04Task\x12\x0c\n\x04name\x18\x01 \x01(\t\x12+\n\x06\x64\x65vice\x18\x02 \x01(\x0b\x32\x1b.farshore.v1.DeviceSelector\x12*\n\x08programs\x18\x03 \x03(\x0b\x32\x18.farshore.v1.TaskProgram\x12(\n\x07\x62uffers\x18\x04 \x03(\x0b\x32\x17.farshore.v1.TaskBuffer\x12$\n\x05steps\x18\x05 \x03(\x0b\x32\x15.farshore.v1.TaskStep\x12(\n\x07outputs\x18\x06 \x03(\x0b\x32\x17.farshore.v1.TaskOutput\x12*\n\x07timeout\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08isolated\x18\x08 \x01(\x08\",\n\x08TaskList\x12 \n\x05tasks\x18\x01 \x03(\x0b\x32\x11.farshore.v1.Task\"W\n\x0bTaskProgram\x12*\n\x07sources\x18\x01 \x03(\x0b\x32\x19.farshore.v1.ProgramAlloc\x12\r\n\x05\x66iles\x18\x02 \x03(\t\x12\r\n\x05label\x18\x03 \x01(\t\"N\n\nTaskBuffer\x12\x0c\n\x04size\x18\x01 \x01(\x04\x12#\n\x04\x64\x61ta\x18\x02 \x01(\x0b\x32\x15.farshore.v1.TaskData\x12\r\n\x05label\x18\x03 \x01(\t\"]\n\x08TaskData\x12%\n\x07\x63ontent\x18\x01 \x01(\x0b\x32\x14.farshore.v1.Content\x12*\n\x07outputs\x18\x02 \x03(\x0b\x32\x19.farshore.v1.OutputOfTask\",\n\x0cOutputOfTask\x12\x0c\n\x04task\x18\x01 \x01(\r\x12\x0e\n\x06output\x18\x02 \x01(\r\"\xe8\x01\n\x08TaskStep\x12\'\n\x03run\x18\x01 \x01(\x0b\x32\x18.farshore.v1.ProgramExecH\x00\x12%\n\x04time\x18\x02 \x01(\x0b\x32\x15.farshore.v1.TimeStepH\x00\x12+\n\x07\x63ompare\x18\x03 \x01(\x0b\x32\x18.farshore.v1.CompareStepH\x00\x12!\n\x02op\x18\x05 \x01(\x0b\x32\x13.farshore.v1.OpStepH\x00\x12%\n\x06reduce\x18\x06 \x01(\x0b\x32\x13.farshore.v1.ReduceH\x00\x12\r\n\x05label\x18\x04 \x01(\tB\x06\n\x04kind\"~\n\x06OpStep\x12!\n\x02op\x18\x01 \x01(\x0b\x32\x15.farshore.v1.TensorOp\x12\'\n\x06inputs\x18\x02 \x03(\x0b\x32\x17.farshore.v1.TensorView\x12(\n\x07outputs\x18\x03 \x03(\x0b\x32\x17.farshore.v1.TensorView\"V\n\x08TimeStep\x12(\n\x06launch\x18\x01 \x01(\x0b\x32\x18.farshore.v1.ProgramExec\x12\x0f\n\x07warm_up\x18\x02 \x01(\r\x12\x0f\n\x07repeats\x18\x03 \x01(\r\"\x8e\x01\n\x0b\x43ompareStep\x12\x0e\n\x06\x62uffer\x18\x01 \x01(\r\x12!\n\x05\x64type\x18\x02 \x01(\x0e\x32\x12.farshore.v1.Dtype\x12(\n\treference\x18\x03 \x01(\x0b\x32\x15.farshore.v1.TaskData\x12\x10\n\x08\x61\x62solute\x18\x04 \x01(\x01\x12\x10\n\x08relative\x18\x05 \x01(\x01\"_\n\nTaskOutput\x12\x0e\n\x06\x62uffer\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04note\x18\x03 \x01(\t\x12%\n\x07\x63ontent\x18\x04 \x01(\x0b\x32\x14.farshore.v1.Content\"\xd1\x02\n\nTaskResult\x12\x0c\n\x04task\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12%\n\x07verdict\x18\x03 \x01(\x0e\x32\x14.farshore.v1.Verdict\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x0e\n\x06\x63\x61\x63hed\x18\x05 \x01(\x08\x12\x0e\n\x06\x64\x65vice\x18\x06 \x01(\t\x12\x13\n\x0b\x64\x65vice_name\x18\x07 \x01(\t\x12(\n\x07outputs\x18\x08 \x03(\x0b\x32\x17.farshore.v1.TaskOutput\x12,\n\x0b\x63omparisons\x18\t \x03(\x0b\x32\x17.farshore.v1.Comparison\x12$\n\x07timings\x18\n \x03(\x0b\x32\x13.farshore.v1.Timing\x12/\n\x0claunch_times\x18\x0b \x03(\x0b\x32\x19.google.protobuf.Duration\x12\x0b\n\x03log\x18\x0c \x01(\t\"0\n\nComparison\x12\r\n\x05wrong\x18\x01 \x01(\x04\x12\x13\n\x0bworst_error\x18\x02 \x01(\x01\"5\n\x06Timing\x12\x0e\n\x06median\x18\x01 \x01(\x01\x12\r\n\x05least\x18\x02 \x01(\x01\x12\x0c\n\x04most\x18\x03 \x01(\x01*\xe7\x01\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x15\n\x11VERDICT_SUCCEEDED\x10\x01\x12\x1a\n\x16VERDICT_COMPILE_FAILED\x10\x02\x12\x11\n\rVERDICT_WRONG\x10\x03\x12\x11\n\rVERDICT_FAULT\x10\x04\x12\x13\n\x0fVERDICT_TIMEOUT\x10\x05\x12\x13\n\x0fVERDICT_INVALID\x10\x06\x12\x19\n\x15VERDICT_OUT_OF_MEMORY\x10\x07\x12\x10\n\x0cVERDICT_LOST\x10\x08\x12\x13\n\x0fVERDICT_SKIPPED\x10\tB5\n\x0b\x66\x61rshore.v1P\x01Z\x16\x66\x61rshore/v1;farshorev1\xaa\x02\x0b\x46\x61rshore.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x66\x61rshore/v1/task.proto\x12\x0b\x66\x61rshore.v1\x1a\x18\x66\x61rshore/v1/device.proto\x1a\x15\x66\x61rshore/v1/ops.proto\x1a\x18\x66\x61rshore/v1/tensor.proto\x1a\x19\x66\x61rshore/v1/texture.proto\x1a\x1egoogle/protobuf/duration.proto\"\xba\x02\n\x04Task\x12\x0c\n\x04name\x18\x01 \x01(\t\x12+\n\x06\x64\x65vice\x18\x02 \x01(\x0b\x32\x1b.farshore.v1.DeviceSelector\x12*\n\x08programs\x18\x03 \x03(\x0b\x32\x18.farshore.v1.TaskProgram\x12(\n\x07\x62uffers\x18\x04 \x03(\x0b\x32\x17.farshore.v1.TaskBuffer\x12$\n\x05steps\x18\x05 \x03(\x0b\x32\x15.farshore.v1.TaskStep\x12(\n\x07outputs\x18\x06 \x03(\x0b\x32\x17.farshore.v1.TaskOutput\x12*\n\x07timeout\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08isolated\x18\x08 \x01(\x08\x12\x13\n\x0binput_error\x18\t \x01(\t\",\n\x08TaskList\x12 \n\x05tasks\x18\x01 \x03(\x0b\x32\x11.farshore.v1.Task\"W\n\x0bTaskProgram\x12*\n\x07sources\x18\x01 \x03(\x0b\x32\x19.farshore.v1.ProgramAlloc\x12\r\n\x05\x66iles\x18\x02 \x03(\t\x12\r\n\x05label\x18\x03 \x01(\t\"N\n\nTaskBuffer\x12\x0c\n\x04size\x18\x01 \x01(\x04\x12#\n\x04\x64\x61ta\x18\x02 \x01(\x0b\x32\x15.farshore.v1.TaskData\x12\r\n\x05label\x18\x03 \x01(\t\"]\n\x08TaskData\x12%\n\x07\x63ontent\x18\x01 \x01(\x0b\x32\x14.farshore.v1.Content\x12*\n\x07outputs\x18\x02 \x03(\x0b\x32\x19.farshore.v1.OutputOfTask\",\n\x0cOutputOfTask\x12\x0c\n\x04task\x18\x01 \x01(\r\x12\x0e\n\x06output\x18\x02 \x01(\r\"\xe8\x01\n\x08TaskStep\x12\'\n\x03run\x18\x01 \x01(\x0b\x32\x18.farshore.v1.ProgramExecH\x00\x12%\n\x04time\x18\x02 \x01(\x0b\x32\x15.farshore.v1.TimeStepH\x00\x12+\n\x07\x63ompare\x18\x03 \x01(\x0b\x32\x18.farshore.v1.CompareStepH\x00\x12!\n\x02op\x18\x05 \x01(\x0b\x32\x13.farshore.v1.OpStepH\x00\x12%\n\x06reduce\x18\x06 \x01(\x0b\x32\x13.farshore.v1.ReduceH\x00\x12\r\n\x05label\x18\x04 \x01(\tB\x06\n\x04kind\"~\n\x06OpStep\x12!\n\x02op\x18\x01 \x01(\x0b\x32\x15.farshore.v1.TensorOp\x12\'\n\x06inputs\x18\x02 \x03(\x0b\x32\x17.farshore.v1.TensorView\x12(\n\x07outputs\x18\x03 \x03(\x0b\x32\x17.farshore.v1.TensorView\"V\n\x08TimeStep\x12(\n\x06launch\x18\x01 \x01(\x0b\x32\x18.farshore.v1.ProgramExec\x12\x0f\n\x07warm_up\x18\x02 \x01(\r\x12\x0f\n\x07repeats\x18\x03 \x01(\r\"\x8e\x01\n\x0b\x43ompareStep\x12\x0e\n\x06\x62uffer\x18\x01 \x01(\r\x12!\n\x05\x64type\x18\x02 \x01(\x0e\x32\x12.farshore.v1.Dtype\x12(\n\treference\x18\x03 \x01(\x0b\x32\x15.farshore.v1.TaskData\x12\x10\n\x08\x61\x62solute\x18\x04 \x01(\x01\x12\x10\n\x08relative\x18\x05 \x01(\x01\"_\n\nTaskOutput\x12\x0e\n\x06\x62uffer\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04note\x18\x03 \x01(\t\x12%\n\x07\x63ontent\x18\x04 \x01(\x0b\x32\x14.farshore.v1.Content\"\xd1\x02\n\nTaskResult\x12\x0c\n\x04task\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12%\n\x07verdict\x18\x03 \x01(\x0e\x32\x14.farshore.v1.Verdict\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x0e\n\x06\x63\x61\x63hed\x18\x05 \x01(\x08\x12\x0e\n\x06\x64\x65vice\x18\x06 \x01(\t\x12\x13\n\x0b\x64\x65vice_name\x18\x07 \x01(\t\x12(\n\x07outputs\x18\x08 \x03(\x0b\x32\x17.farshore.v1.TaskOutput\x12,\n\x0b\x63omparisons\x18\t \x03(\x0b\x32\x17.farshore.v1.Comparison\x12$\n\x07timings\x18\n \x03(\x0b\x32\x13.farshore.v1.Timing\x12/\n\x0claunch_times\x18\x0b \x03(\x0b\x32\x19.google.protobuf.Duration\x12\x0b\n\x03log\x18\x0c \x01(\t\"0\n\nComparison\x12\r\n\x05wrong\x18\x01 \x01(\x04\x12\x13\n\x0bworst_error\x18\x02 \x01(\x01\"5\n\x06Timing\x12\x0e\n\x06median\x18\x01 \x01(\x01\x12\r\n\x05least\x18\x02 \x01(\x01\x12\x0c\n\x04most\x18\x03 \x01(\x01*\xff\x01\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x15\n\x11VERDICT_SUCCEEDED\x10\x01\x12\x1a\n\x16VERDICT_COMPILE_FAILED\x10\x02\x12\x11\n\rVERDICT_WRONG\x10\x03\x12\x11\n\rVERDICT_FAULT\x10\x04\x12\x13\n\x0fVERDICT_TIMEOUT\x10\x05\x12\x13\n\x0fVERDICT_INVALID\x10\x06\x12\x19\n\x15VERDICT_OUT_OF_MEMORY\x10\x07\x12\x10\n\x0cVERDICT_LOST\x10\x08\x12\x13\n\x0fVERDICT_SKIPPED\x10\t\x12\x16\n\x12VERDICT_UNREADABLE\x10\nB5\n\x0b\x66\x61rshore.v1P\x01Z\x16\x66\x61rshore/v1;farshorev1\xaa\x02\x0b\x46\x61rshore.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,34 +37,34 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'farshore.v1.task_pb2', _glo
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\013farshore.v1P\001Z\026farshore/v1;farshorev1\252\002\013Farshore.V1'
-  _globals['_VERDICT']._serialized_start=1964
-  _globals['_VERDICT']._serialized_end=2195
+  _globals['_VERDICT']._serialized_start=1985
+  _globals['_VERDICT']._serialized_end=2240
   _globals['_TASK']._serialized_start=174
-  _globals['_TASK']._serialized_end=467
-  _globals['_TASKLIST']._serialized_start=469
-  _globals['_TASKLIST']._serialized_end=513
-  _globals['_TASKPROGRAM']._serialized_start=515
-  _globals['_TASKPROGRAM']._serialized_end=602
-  _globals['_TASKBUFFER']._serialized_start=604
-  _globals['_TASKBUFFER']._serialized_end=682
-  _globals['_TASKDATA']._serialized_start=684
-  _globals['_TASKDATA']._serialized_end=777
-  _globals['_OUTPUTOFTASK']._serialized_start=779
-  _globals['_OUTPUTOFTASK']._serialized_end=823
-  _globals['_TASKSTEP']._serialized_start=826
-  _globals['_TASKSTEP']._serialized_end=1058
-  _globals['_OPSTEP']._serialized_start=1060
-  _globals['_OPSTEP']._serialized_end=1186
-  _globals['_TIMESTEP']._serialized_start=1188
-  _globals['_TIMESTEP']._serialized_end=1274
-  _globals['_COMPARESTEP']._serialized_start=1277
-  _globals['_COMPARESTEP']._serialized_end=1419
-  _globals['_TASKOUTPUT']._serialized_start=1421
-  _globals['_TASKOUTPUT']._serialized_end=1516
-  _globals['_TASKRESULT']._serialized_start=1519
-  _globals['_TASKRESULT']._serialized_end=1856
-  _globals['_COMPARISON']._serialized_start=1858
-  _globals['_COMPARISON']._serialized_end=1906
-  _globals['_TIMING']._serialized_start=1908
-  _globals['_TIMING']._serialized_end=1961
+  _globals['_TASK']._serialized_end=488
+  _globals['_TASKLIST']._serialized_start=490
+  _globals['_TASKLIST']._serialized_end=534
+  _globals['_TASKPROGRAM']._serialized_start=536
+  _globals['_TASKPROGRAM']._serialized_end=623
+  _globals['_TASKBUFFER']._serialized_start=625
+  _globals['_TASKBUFFER']._serialized_end=703
+  _globals['_TASKDATA']._serialized_start=705
+  _globals['_TASKDATA']._serialized_end=798
+  _globals['_OUTPUTOFTASK']._serialized_start=800
+  _globals['_OUTPUTOFTASK']._serialized_end=844
+  _globals['_TASKSTEP']._serialized_start=847
+  _globals['_TASKSTEP']._serialized_end=1079
+  _globals['_OPSTEP']._serialized_start=1081
+  _globals['_OPSTEP']._serialized_end=1207
+  _globals['_TIMESTEP']._serialized_start=1209
+  _globals['_TIMESTEP']._serialized_end=1295
+  _globals['_COMPARESTEP']._serialized_start=1298
+  _globals['_COMPARESTEP']._serialized_end=1440
+  _globals['_TASKOUTPUT']._serialized_start=1442
+  _globals['_TASKOUTPUT']._serialized_end=1537
+  _globals['_TASKRESULT']._serialized_start=1540
+  _globals['_TASKRESULT']._serialized_end=1877
+  _globals['_COMPARISON']._serialized_start=1879
+  _globals['_COMPARISON']._serialized_end=1927
+  _globals['_TIMING']._serialized_start=1929
+  _globals['_TIMING']._serialized_end=1982
 # @@protoc_insertion_point(module_scope)

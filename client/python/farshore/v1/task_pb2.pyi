@@ -23,6 +23,7 @@ class Verdict(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     VERDICT_OUT_OF_MEMORY: _ClassVar[Verdict]
     VERDICT_LOST: _ClassVar[Verdict]
     VERDICT_SKIPPED: _ClassVar[Verdict]
+    VERDICT_UNREADABLE: _ClassVar[Verdict]
 VERDICT_UNSPECIFIED: Verdict
 VERDICT_SUCCEEDED: Verdict
 VERDICT_COMPILE_FAILED: Verdict
@@ -33,9 +34,10 @@ VERDICT_INVALID: Verdict
 VERDICT_OUT_OF_MEMORY: Verdict
 VERDICT_LOST: Verdict
 VERDICT_SKIPPED: Verdict
+VERDICT_UNREADABLE: Verdict
 
 class Task(_message.Message):
-    __slots__ = ("name", "device", "programs", "buffers", "steps", "outputs", "timeout", "isolated")
+    __slots__ = ("name", "device", "programs", "buffers", "steps", "outputs", "timeout", "isolated", "input_error")
     NAME_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     PROGRAMS_FIELD_NUMBER: _ClassVar[int]
@@ -44,6 +46,7 @@ class Task(_message.Message):
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     ISOLATED_FIELD_NUMBER: _ClassVar[int]
+    INPUT_ERROR_FIELD_NUMBER: _ClassVar[int]
     name: str
     device: _device_pb2.DeviceSelector
     programs: _containers.RepeatedCompositeFieldContainer[TaskProgram]
@@ -52,7 +55,8 @@ class Task(_message.Message):
     outputs: _containers.RepeatedCompositeFieldContainer[TaskOutput]
     timeout: _duration_pb2.Duration
     isolated: bool
-    def __init__(self, name: _Optional[str] = ..., device: _Optional[_Union[_device_pb2.DeviceSelector, _Mapping]] = ..., programs: _Optional[_Iterable[_Union[TaskProgram, _Mapping]]] = ..., buffers: _Optional[_Iterable[_Union[TaskBuffer, _Mapping]]] = ..., steps: _Optional[_Iterable[_Union[TaskStep, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[TaskOutput, _Mapping]]] = ..., timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., isolated: bool = ...) -> None: ...
+    input_error: str
+    def __init__(self, name: _Optional[str] = ..., device: _Optional[_Union[_device_pb2.DeviceSelector, _Mapping]] = ..., programs: _Optional[_Iterable[_Union[TaskProgram, _Mapping]]] = ..., buffers: _Optional[_Iterable[_Union[TaskBuffer, _Mapping]]] = ..., steps: _Optional[_Iterable[_Union[TaskStep, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[TaskOutput, _Mapping]]] = ..., timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., isolated: bool = ..., input_error: _Optional[str] = ...) -> None: ...
 
 class TaskList(_message.Message):
     __slots__ = ("tasks",)
