@@ -57,7 +57,8 @@ set(standard_services
 farshore_proto_library(farshore_proto
   PROTOS
     farshore/v1/batch farshore/v1/device farshore/v1/kernel farshore/v1/model farshore/v1/ops
-    farshore/v1/task farshore/v1/tensor farshore/v1/texture farshore/v1/torch ${services}
+    farshore/v1/owner farshore/v1/task farshore/v1/tensor farshore/v1/texture farshore/v1/torch
+    ${services}
   DEPS protobuf::libprotobuf)
 farshore_proto_library(farshore_internal_proto
   PROTOS

@@ -24,9 +24,10 @@ _sym_db = _symbol_database.Default()
 
 from farshore.v1 import device_pb2 as farshore_dot_v1_dot_device__pb2
 from farshore.v1 import device_service_pb2 as farshore_dot_v1_dot_device__service__pb2
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!farshore/v1/cluster_service.proto\x12\x0b\x66\x61rshore.v1\x1a\x18\x66\x61rshore/v1/device.proto\x1a farshore/v1/device_service.proto\"\x14\n\x12ListWorkersRequest\";\n\x13ListWorkersResponse\x12$\n\x07workers\x18\x01 \x03(\x0b\x32\x13.farshore.v1.Worker\"\x96\x01\n\x06Worker\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12$\n\x07\x64\x65vices\x18\x04 \x03(\x0b\x32\x13.farshore.v1.Device\x12\x10\n\x08sessions\x18\x05 \x01(\r\x12\x14\n\x0c\x63ompilations\x18\x06 \x01(\x04\x12\x10\n\x08\x64raining\x18\x07 \x01(\x08\"F\n\x12\x44rainWorkerRequest\x12\x0e\n\x06worker\x18\x01 \x01(\t\x12\x12\n\nend_pinned\x18\x02 \x01(\x08\x12\x0c\n\x04undo\x18\x03 \x01(\x08\"K\n\x13\x44rainWorkerResponse\x12\x0c\n\x04\x64one\x18\x01 \x01(\x08\x12&\n\x08sessions\x18\x02 \x03(\x0b\x32\x14.farshore.v1.Session\"\x13\n\x11GetVersionRequest\"%\n\x12GetVersionResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\"<\n\x13ListSessionsRequest\x12\x12\n\npage_token\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\"g\n\x14ListSessionsResponse\x12&\n\x08sessions\x18\x01 \x03(\x0b\x32\x14.farshore.v1.Session\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x0e\n\x06queued\x18\x03 \x01(\r2\xd8\x02\n\x0e\x43lusterService\x12P\n\x0bListWorkers\x12\x1f.farshore.v1.ListWorkersRequest\x1a .farshore.v1.ListWorkersResponse\x12S\n\x0cListSessions\x12 .farshore.v1.ListSessionsRequest\x1a!.farshore.v1.ListSessionsResponse\x12P\n\x0b\x44rainWorker\x12\x1f.farshore.v1.DrainWorkerRequest\x1a .farshore.v1.DrainWorkerResponse\x12M\n\nGetVersion\x12\x1e.farshore.v1.GetVersionRequest\x1a\x1f.farshore.v1.GetVersionResponseB5\n\x0b\x66\x61rshore.v1P\x01Z\x16\x66\x61rshore/v1;farshorev1\xaa\x02\x0b\x46\x61rshore.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!farshore/v1/cluster_service.proto\x12\x0b\x66\x61rshore.v1\x1a\x18\x66\x61rshore/v1/device.proto\x1a farshore/v1/device_service.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x14\n\x12ListWorkersRequest\"w\n\x13ListWorkersResponse\x12$\n\x07workers\x18\x01 \x03(\x0b\x32\x13.farshore.v1.Worker\x12\x13\n\x0b\x61ll_tenants\x18\x02 \x01(\x08\x12%\n\x04lost\x18\x03 \x03(\x0b\x32\x17.farshore.v1.LostWorker\"h\n\nLostWorker\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12-\n\tlose_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x96\x01\n\x06Worker\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12$\n\x07\x64\x65vices\x18\x04 \x03(\x0b\x32\x13.farshore.v1.Device\x12\x10\n\x08sessions\x18\x05 \x01(\r\x12\x14\n\x0c\x63ompilations\x18\x06 \x01(\x04\x12\x10\n\x08\x64raining\x18\x07 \x01(\x08\"F\n\x12\x44rainWorkerRequest\x12\x0e\n\x06worker\x18\x01 \x01(\t\x12\x12\n\nend_pinned\x18\x02 \x01(\x08\x12\x0c\n\x04undo\x18\x03 \x01(\x08\"K\n\x13\x44rainWorkerResponse\x12\x0c\n\x04\x64one\x18\x01 \x01(\x08\x12&\n\x08sessions\x18\x02 \x03(\x0b\x32\x14.farshore.v1.Session\"\x13\n\x11GetVersionRequest\"%\n\x12GetVersionResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\"Q\n\x13ListSessionsRequest\x12\x12\n\npage_token\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x13\n\x0b\x61ll_tenants\x18\x03 \x01(\x08\"\x96\x01\n\x14ListSessionsResponse\x12&\n\x08sessions\x18\x01 \x03(\x0b\x32\x14.farshore.v1.Session\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x0e\n\x06queued\x18\x03 \x01(\r\x12-\n\tlist_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"=\n\x17TerminateSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"X\n\x18TerminateSessionResponse\x12%\n\x07session\x18\x01 \x01(\x0b\x32\x14.farshore.v1.Session\x12\x15\n\ralready_ended\x18\x02 \x01(\x08\x32\xb9\x03\n\x0e\x43lusterService\x12P\n\x0bListWorkers\x12\x1f.farshore.v1.ListWorkersRequest\x1a .farshore.v1.ListWorkersResponse\x12S\n\x0cListSessions\x12 .farshore.v1.ListSessionsRequest\x1a!.farshore.v1.ListSessionsResponse\x12_\n\x10TerminateSession\x12$.farshore.v1.TerminateSessionRequest\x1a%.farshore.v1.TerminateSessionResponse\x12P\n\x0b\x44rainWorker\x12\x1f.farshore.v1.DrainWorkerRequest\x1a .farshore.v1.DrainWorkerResponse\x12M\n\nGetVersion\x12\x1e.farshore.v1.GetVersionRequest\x1a\x1f.farshore.v1.GetVersionResponseB5\n\x0b\x66\x61rshore.v1P\x01Z\x16\x66\x61rshore/v1;farshorev1\xaa\x02\x0b\x46\x61rshore.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,24 +35,30 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'farshore.v1.cluster_service
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\013farshore.v1P\001Z\026farshore/v1;farshorev1\252\002\013Farshore.V1'
-  _globals['_LISTWORKERSREQUEST']._serialized_start=110
-  _globals['_LISTWORKERSREQUEST']._serialized_end=130
-  _globals['_LISTWORKERSRESPONSE']._serialized_start=132
-  _globals['_LISTWORKERSRESPONSE']._serialized_end=191
-  _globals['_WORKER']._serialized_start=194
-  _globals['_WORKER']._serialized_end=344
-  _globals['_DRAINWORKERREQUEST']._serialized_start=346
-  _globals['_DRAINWORKERREQUEST']._serialized_end=416
-  _globals['_DRAINWORKERRESPONSE']._serialized_start=418
-  _globals['_DRAINWORKERRESPONSE']._serialized_end=493
-  _globals['_GETVERSIONREQUEST']._serialized_start=495
-  _globals['_GETVERSIONREQUEST']._serialized_end=514
-  _globals['_GETVERSIONRESPONSE']._serialized_start=516
-  _globals['_GETVERSIONRESPONSE']._serialized_end=553
-  _globals['_LISTSESSIONSREQUEST']._serialized_start=555
-  _globals['_LISTSESSIONSREQUEST']._serialized_end=615
-  _globals['_LISTSESSIONSRESPONSE']._serialized_start=617
-  _globals['_LISTSESSIONSRESPONSE']._serialized_end=720
-  _globals['_CLUSTERSERVICE']._serialized_start=723
-  _globals['_CLUSTERSERVICE']._serialized_end=1067
+  _globals['_LISTWORKERSREQUEST']._serialized_start=143
+  _globals['_LISTWORKERSREQUEST']._serialized_end=163
+  _globals['_LISTWORKERSRESPONSE']._serialized_start=165
+  _globals['_LISTWORKERSRESPONSE']._serialized_end=284
+  _globals['_LOSTWORKER']._serialized_start=286
+  _globals['_LOSTWORKER']._serialized_end=390
+  _globals['_WORKER']._serialized_start=393
+  _globals['_WORKER']._serialized_end=543
+  _globals['_DRAINWORKERREQUEST']._serialized_start=545
+  _globals['_DRAINWORKERREQUEST']._serialized_end=615
+  _globals['_DRAINWORKERRESPONSE']._serialized_start=617
+  _globals['_DRAINWORKERRESPONSE']._serialized_end=692
+  _globals['_GETVERSIONREQUEST']._serialized_start=694
+  _globals['_GETVERSIONREQUEST']._serialized_end=713
+  _globals['_GETVERSIONRESPONSE']._serialized_start=715
+  _globals['_GETVERSIONRESPONSE']._serialized_end=752
+  _globals['_LISTSESSIONSREQUEST']._serialized_start=754
+  _globals['_LISTSESSIONSREQUEST']._serialized_end=835
+  _globals['_LISTSESSIONSRESPONSE']._serialized_start=838
+  _globals['_LISTSESSIONSRESPONSE']._serialized_end=988
+  _globals['_TERMINATESESSIONREQUEST']._serialized_start=990
+  _globals['_TERMINATESESSIONREQUEST']._serialized_end=1051
+  _globals['_TERMINATESESSIONRESPONSE']._serialized_start=1053
+  _globals['_TERMINATESESSIONRESPONSE']._serialized_end=1141
+  _globals['_CLUSTERSERVICE']._serialized_start=1144
+  _globals['_CLUSTERSERVICE']._serialized_end=1585
 # @@protoc_insertion_point(module_scope)

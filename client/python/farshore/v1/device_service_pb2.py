@@ -25,10 +25,12 @@ _sym_db = _symbol_database.Default()
 from farshore.v1 import batch_pb2 as farshore_dot_v1_dot_batch__pb2
 from farshore.v1 import checkpoint_service_pb2 as farshore_dot_v1_dot_checkpoint__service__pb2
 from farshore.v1 import device_pb2 as farshore_dot_v1_dot_device__pb2
+from farshore.v1 import owner_pb2 as farshore_dot_v1_dot_owner__pb2
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n farshore/v1/device_service.proto\x12\x0b\x66\x61rshore.v1\x1a\x17\x66\x61rshore/v1/batch.proto\x1a$farshore/v1/checkpoint_service.proto\x1a\x18\x66\x61rshore/v1/device.proto\x1a\x1egoogle/protobuf/duration.proto\"A\n\x12ListDevicesRequest\x12+\n\x06\x64\x65vice\x18\x01 \x01(\x0b\x32\x1b.farshore.v1.DeviceSelector\";\n\x13ListDevicesResponse\x12$\n\x07\x64\x65vices\x18\x01 \x03(\x0b\x32\x13.farshore.v1.Device\"\xe1\x02\n\x12OpenSessionRequest\x12+\n\x06\x64\x65vice\x18\x01 \x01(\x0b\x32\x1b.farshore.v1.DeviceSelector\x12\x0e\n\x06memory\x18\x02 \x01(\x04\x12\x11\n\texclusive\x18\x03 \x01(\x08\x12(\n\x05lease\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\'\n\x04wait\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\x13\n\x0brecoverable\x18\x07 \x01(\x08\x12\x0e\n\x06pinned\x18\x08 \x01(\x08\x12\x12\n\ncheckpoint\x18\t \x01(\t\x12-\n\nmax_replay\x18\n \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08\x62locking\x18\x0b \x01(\x08\x12\x11\n\x04park\x18\x0c \x01(\x08H\x00\x88\x01\x01\x42\x07\n\x05_park\"\xdd\x01\n\x13OpenSessionResponse\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12#\n\x06\x64\x65vice\x18\x02 \x01(\x0b\x32\x13.farshore.v1.Device\x12\x16\n\x0e\x64irect_address\x18\x03 \x01(\t\x12\x1e\n\x11\x64irect_credential\x18\x04 \x01(\tB\x03\x80\x01\x01\x12(\n\x05lease\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12+\n\ncheckpoint\x18\x06 \x01(\x0b\x32\x17.farshore.v1.Checkpoint\"R\n\x0fOpenGangRequest\x12\x30\n\x07session\x18\x01 \x01(\x0b\x32\x1f.farshore.v1.OpenSessionRequest\x12\r\n\x05\x63ount\x18\x02 \x01(\r\"F\n\x10OpenGangResponse\x12\x32\n\x08sessions\x18\x01 \x03(\x0b\x32 .farshore.v1.OpenSessionResponse\"S\n\x14LocateSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\'\n\x04wait\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"O\n\x15LocateSessionResponse\x12\x16\n\x0e\x64irect_address\x18\x01 \x01(\t\x12\x1e\n\x11\x64irect_credential\x18\x02 \x01(\tB\x03\x80\x01\x01\"\'\n\x11GetSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\";\n\x12GetSessionResponse\x12%\n\x07session\x18\x01 \x01(\x0b\x32\x14.farshore.v1.Session\"\xda\x02\n\x07Session\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\x12\x0e\n\x06worker\x18\x03 \x01(\t\x12\x12\n\nend_reason\x18\x04 \x01(\t\x12\x15\n\rnext_sequence\x18\x05 \x01(\x04\x12\x13\n\x0bmemory_used\x18\x06 \x01(\x04\x12\x15\n\rmemory_budget\x18\x07 \x01(\x04\x12\x11\n\texclusive\x18\x08 \x01(\x08\x12\x13\n\x0brecoverable\x18\t \x01(\x08\x12\x0e\n\x06pinned\x18\n \x01(\x08\x12\r\n\x05\x65poch\x18\x0b \x01(\x04\x12\x13\n\x0bwaiting_for\x18\x0c \x01(\t\x12\x0e\n\x06job_id\x18\r \x01(\t\x12\x15\n\rpinned_reason\x18\x0e \x01(\t\x12\x31\n\x0eholding_device\x18\x0f \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0e\n\x06parked\x18\x10 \x01(\x08\"H\n\rStreamRequest\x12)\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x1a.farshore.v1.SubmitRequest\x12\x0c\n\x04ping\x18\x02 \x01(\x08\"J\n\x0eStreamResponse\x12*\n\x05reply\x18\x01 \x01(\x0b\x32\x1b.farshore.v1.SubmitResponse\x12\x0c\n\x04pong\x18\x02 \x01(\x08\"S\n\rUploadRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0c\n\x04\x62ulk\x18\x02 \x01(\x04\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\x10\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x42\x02\x08\x01\"\x10\n\x0eUploadResponse\"_\n\x0f\x44ownloadRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0c\n\x04\x62ulk\x18\x02 \x01(\x04\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\x11\n\x04size\x18\x04 \x01(\x04H\x00\x88\x01\x01\x42\x07\n\x05_size\"4\n\x10\x44ownloadResponse\x12\x0e\n\x06offset\x18\x01 \x01(\x04\x12\x10\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x42\x02\x08\x01\"9\n\x15\x46inishDownloadRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0c\n\x04\x62ulk\x18\x02 \x01(\x04\"\x18\n\x16\x46inishDownloadResponse\")\n\x13\x43loseSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\"\x16\n\x14\x43loseSessionResponse2\xed\x06\n\rDeviceService\x12P\n\x0bListDevices\x12\x1f.farshore.v1.ListDevicesRequest\x1a .farshore.v1.ListDevicesResponse\x12P\n\x0bOpenSession\x12\x1f.farshore.v1.OpenSessionRequest\x1a .farshore.v1.OpenSessionResponse\x12G\n\x08OpenGang\x12\x1c.farshore.v1.OpenGangRequest\x1a\x1d.farshore.v1.OpenGangResponse\x12M\n\nGetSession\x12\x1e.farshore.v1.GetSessionRequest\x1a\x1f.farshore.v1.GetSessionResponse\x12V\n\rLocateSession\x12!.farshore.v1.LocateSessionRequest\x1a\".farshore.v1.LocateSessionResponse\x12\x41\n\x06Submit\x12\x1a.farshore.v1.SubmitRequest\x1a\x1b.farshore.v1.SubmitResponse\x12\x45\n\x06Stream\x12\x1a.farshore.v1.StreamRequest\x1a\x1b.farshore.v1.StreamResponse(\x01\x30\x01\x12\x43\n\x06Upload\x12\x1a.farshore.v1.UploadRequest\x1a\x1b.farshore.v1.UploadResponse(\x01\x12I\n\x08\x44ownload\x12\x1c.farshore.v1.DownloadRequest\x1a\x1d.farshore.v1.DownloadResponse0\x01\x12Y\n\x0e\x46inishDownload\x12\".farshore.v1.FinishDownloadRequest\x1a#.farshore.v1.FinishDownloadResponse\x12S\n\x0c\x43loseSession\x12 .farshore.v1.CloseSessionRequest\x1a!.farshore.v1.CloseSessionResponseB5\n\x0b\x66\x61rshore.v1P\x01Z\x16\x66\x61rshore/v1;farshorev1\xaa\x02\x0b\x46\x61rshore.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n farshore/v1/device_service.proto\x12\x0b\x66\x61rshore.v1\x1a\x17\x66\x61rshore/v1/batch.proto\x1a$farshore/v1/checkpoint_service.proto\x1a\x18\x66\x61rshore/v1/device.proto\x1a\x17\x66\x61rshore/v1/owner.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"A\n\x12ListDevicesRequest\x12+\n\x06\x64\x65vice\x18\x01 \x01(\x0b\x32\x1b.farshore.v1.DeviceSelector\";\n\x13ListDevicesResponse\x12$\n\x07\x64\x65vices\x18\x01 \x03(\x0b\x32\x13.farshore.v1.Device\"\xe1\x02\n\x12OpenSessionRequest\x12+\n\x06\x64\x65vice\x18\x01 \x01(\x0b\x32\x1b.farshore.v1.DeviceSelector\x12\x0e\n\x06memory\x18\x02 \x01(\x04\x12\x11\n\texclusive\x18\x03 \x01(\x08\x12(\n\x05lease\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\'\n\x04wait\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\x13\n\x0brecoverable\x18\x07 \x01(\x08\x12\x0e\n\x06pinned\x18\x08 \x01(\x08\x12\x12\n\ncheckpoint\x18\t \x01(\t\x12-\n\nmax_replay\x18\n \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08\x62locking\x18\x0b \x01(\x08\x12\x11\n\x04park\x18\x0c \x01(\x08H\x00\x88\x01\x01\x42\x07\n\x05_park\"\xdd\x01\n\x13OpenSessionResponse\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12#\n\x06\x64\x65vice\x18\x02 \x01(\x0b\x32\x13.farshore.v1.Device\x12\x16\n\x0e\x64irect_address\x18\x03 \x01(\t\x12\x1e\n\x11\x64irect_credential\x18\x04 \x01(\tB\x03\x80\x01\x01\x12(\n\x05lease\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12+\n\ncheckpoint\x18\x06 \x01(\x0b\x32\x17.farshore.v1.Checkpoint\"R\n\x0fOpenGangRequest\x12\x30\n\x07session\x18\x01 \x01(\x0b\x32\x1f.farshore.v1.OpenSessionRequest\x12\r\n\x05\x63ount\x18\x02 \x01(\r\"F\n\x10OpenGangResponse\x12\x32\n\x08sessions\x18\x01 \x03(\x0b\x32 .farshore.v1.OpenSessionResponse\"S\n\x14LocateSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\'\n\x04wait\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"O\n\x15LocateSessionResponse\x12\x16\n\x0e\x64irect_address\x18\x01 \x01(\t\x12\x1e\n\x11\x64irect_credential\x18\x02 \x01(\tB\x03\x80\x01\x01\"\'\n\x11GetSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\";\n\x12GetSessionResponse\x12%\n\x07session\x18\x01 \x01(\x0b\x32\x14.farshore.v1.Session\"\xd7\x03\n\x07Session\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\x12\x0e\n\x06worker\x18\x03 \x01(\t\x12\x12\n\nend_reason\x18\x04 \x01(\t\x12\x15\n\rnext_sequence\x18\x05 \x01(\x04\x12\x13\n\x0bmemory_used\x18\x06 \x01(\x04\x12\x15\n\rmemory_budget\x18\x07 \x01(\x04\x12\x11\n\texclusive\x18\x08 \x01(\x08\x12\x13\n\x0brecoverable\x18\t \x01(\x08\x12\x0e\n\x06pinned\x18\n \x01(\x08\x12\r\n\x05\x65poch\x18\x0b \x01(\x04\x12\x13\n\x0bwaiting_for\x18\x0c \x01(\t\x12\x0e\n\x06job_id\x18\r \x01(\t\x12\x15\n\rpinned_reason\x18\x0e \x01(\t\x12\x31\n\x0eholding_device\x18\x0f \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0e\n\x06parked\x18\x10 \x01(\x08\x12\x0e\n\x06tenant\x18\x11 \x01(\t\x12!\n\x05owner\x18\x12 \x01(\x0b\x32\x12.farshore.v1.Owner\x12/\n\x0b\x63reate_time\x18\x13 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x17\n\x0fmemory_reserved\x18\x14 \x01(\x04\"H\n\rStreamRequest\x12)\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x1a.farshore.v1.SubmitRequest\x12\x0c\n\x04ping\x18\x02 \x01(\x08\"J\n\x0eStreamResponse\x12*\n\x05reply\x18\x01 \x01(\x0b\x32\x1b.farshore.v1.SubmitResponse\x12\x0c\n\x04pong\x18\x02 \x01(\x08\"S\n\rUploadRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0c\n\x04\x62ulk\x18\x02 \x01(\x04\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\x10\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x42\x02\x08\x01\"\x10\n\x0eUploadResponse\"_\n\x0f\x44ownloadRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0c\n\x04\x62ulk\x18\x02 \x01(\x04\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\x11\n\x04size\x18\x04 \x01(\x04H\x00\x88\x01\x01\x42\x07\n\x05_size\"4\n\x10\x44ownloadResponse\x12\x0e\n\x06offset\x18\x01 \x01(\x04\x12\x10\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x42\x02\x08\x01\"9\n\x15\x46inishDownloadRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0c\n\x04\x62ulk\x18\x02 \x01(\x04\"\x18\n\x16\x46inishDownloadResponse\")\n\x13\x43loseSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\"\x16\n\x14\x43loseSessionResponse2\xed\x06\n\rDeviceService\x12P\n\x0bListDevices\x12\x1f.farshore.v1.ListDevicesRequest\x1a .farshore.v1.ListDevicesResponse\x12P\n\x0bOpenSession\x12\x1f.farshore.v1.OpenSessionRequest\x1a .farshore.v1.OpenSessionResponse\x12G\n\x08OpenGang\x12\x1c.farshore.v1.OpenGangRequest\x1a\x1d.farshore.v1.OpenGangResponse\x12M\n\nGetSession\x12\x1e.farshore.v1.GetSessionRequest\x1a\x1f.farshore.v1.GetSessionResponse\x12V\n\rLocateSession\x12!.farshore.v1.LocateSessionRequest\x1a\".farshore.v1.LocateSessionResponse\x12\x41\n\x06Submit\x12\x1a.farshore.v1.SubmitRequest\x1a\x1b.farshore.v1.SubmitResponse\x12\x45\n\x06Stream\x12\x1a.farshore.v1.StreamRequest\x1a\x1b.farshore.v1.StreamResponse(\x01\x30\x01\x12\x43\n\x06Upload\x12\x1a.farshore.v1.UploadRequest\x1a\x1b.farshore.v1.UploadResponse(\x01\x12I\n\x08\x44ownload\x12\x1c.farshore.v1.DownloadRequest\x1a\x1d.farshore.v1.DownloadResponse0\x01\x12Y\n\x0e\x46inishDownload\x12\".farshore.v1.FinishDownloadRequest\x1a#.farshore.v1.FinishDownloadResponse\x12S\n\x0c\x43loseSession\x12 .farshore.v1.CloseSessionRequest\x1a!.farshore.v1.CloseSessionResponseB5\n\x0b\x66\x61rshore.v1P\x01Z\x16\x66\x61rshore/v1;farshorev1\xaa\x02\x0b\x46\x61rshore.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,48 +46,48 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_UPLOADREQUEST'].fields_by_name['data']._serialized_options = b'\010\001'
   _globals['_DOWNLOADRESPONSE'].fields_by_name['data']._loaded_options = None
   _globals['_DOWNLOADRESPONSE'].fields_by_name['data']._serialized_options = b'\010\001'
-  _globals['_LISTDEVICESREQUEST']._serialized_start=170
-  _globals['_LISTDEVICESREQUEST']._serialized_end=235
-  _globals['_LISTDEVICESRESPONSE']._serialized_start=237
-  _globals['_LISTDEVICESRESPONSE']._serialized_end=296
-  _globals['_OPENSESSIONREQUEST']._serialized_start=299
-  _globals['_OPENSESSIONREQUEST']._serialized_end=652
-  _globals['_OPENSESSIONRESPONSE']._serialized_start=655
-  _globals['_OPENSESSIONRESPONSE']._serialized_end=876
-  _globals['_OPENGANGREQUEST']._serialized_start=878
-  _globals['_OPENGANGREQUEST']._serialized_end=960
-  _globals['_OPENGANGRESPONSE']._serialized_start=962
-  _globals['_OPENGANGRESPONSE']._serialized_end=1032
-  _globals['_LOCATESESSIONREQUEST']._serialized_start=1034
-  _globals['_LOCATESESSIONREQUEST']._serialized_end=1117
-  _globals['_LOCATESESSIONRESPONSE']._serialized_start=1119
-  _globals['_LOCATESESSIONRESPONSE']._serialized_end=1198
-  _globals['_GETSESSIONREQUEST']._serialized_start=1200
-  _globals['_GETSESSIONREQUEST']._serialized_end=1239
-  _globals['_GETSESSIONRESPONSE']._serialized_start=1241
-  _globals['_GETSESSIONRESPONSE']._serialized_end=1300
-  _globals['_SESSION']._serialized_start=1303
-  _globals['_SESSION']._serialized_end=1649
-  _globals['_STREAMREQUEST']._serialized_start=1651
-  _globals['_STREAMREQUEST']._serialized_end=1723
-  _globals['_STREAMRESPONSE']._serialized_start=1725
-  _globals['_STREAMRESPONSE']._serialized_end=1799
-  _globals['_UPLOADREQUEST']._serialized_start=1801
-  _globals['_UPLOADREQUEST']._serialized_end=1884
-  _globals['_UPLOADRESPONSE']._serialized_start=1886
-  _globals['_UPLOADRESPONSE']._serialized_end=1902
-  _globals['_DOWNLOADREQUEST']._serialized_start=1904
-  _globals['_DOWNLOADREQUEST']._serialized_end=1999
-  _globals['_DOWNLOADRESPONSE']._serialized_start=2001
-  _globals['_DOWNLOADRESPONSE']._serialized_end=2053
-  _globals['_FINISHDOWNLOADREQUEST']._serialized_start=2055
-  _globals['_FINISHDOWNLOADREQUEST']._serialized_end=2112
-  _globals['_FINISHDOWNLOADRESPONSE']._serialized_start=2114
-  _globals['_FINISHDOWNLOADRESPONSE']._serialized_end=2138
-  _globals['_CLOSESESSIONREQUEST']._serialized_start=2140
-  _globals['_CLOSESESSIONREQUEST']._serialized_end=2181
-  _globals['_CLOSESESSIONRESPONSE']._serialized_start=2183
-  _globals['_CLOSESESSIONRESPONSE']._serialized_end=2205
-  _globals['_DEVICESERVICE']._serialized_start=2208
-  _globals['_DEVICESERVICE']._serialized_end=3085
+  _globals['_LISTDEVICESREQUEST']._serialized_start=228
+  _globals['_LISTDEVICESREQUEST']._serialized_end=293
+  _globals['_LISTDEVICESRESPONSE']._serialized_start=295
+  _globals['_LISTDEVICESRESPONSE']._serialized_end=354
+  _globals['_OPENSESSIONREQUEST']._serialized_start=357
+  _globals['_OPENSESSIONREQUEST']._serialized_end=710
+  _globals['_OPENSESSIONRESPONSE']._serialized_start=713
+  _globals['_OPENSESSIONRESPONSE']._serialized_end=934
+  _globals['_OPENGANGREQUEST']._serialized_start=936
+  _globals['_OPENGANGREQUEST']._serialized_end=1018
+  _globals['_OPENGANGRESPONSE']._serialized_start=1020
+  _globals['_OPENGANGRESPONSE']._serialized_end=1090
+  _globals['_LOCATESESSIONREQUEST']._serialized_start=1092
+  _globals['_LOCATESESSIONREQUEST']._serialized_end=1175
+  _globals['_LOCATESESSIONRESPONSE']._serialized_start=1177
+  _globals['_LOCATESESSIONRESPONSE']._serialized_end=1256
+  _globals['_GETSESSIONREQUEST']._serialized_start=1258
+  _globals['_GETSESSIONREQUEST']._serialized_end=1297
+  _globals['_GETSESSIONRESPONSE']._serialized_start=1299
+  _globals['_GETSESSIONRESPONSE']._serialized_end=1358
+  _globals['_SESSION']._serialized_start=1361
+  _globals['_SESSION']._serialized_end=1832
+  _globals['_STREAMREQUEST']._serialized_start=1834
+  _globals['_STREAMREQUEST']._serialized_end=1906
+  _globals['_STREAMRESPONSE']._serialized_start=1908
+  _globals['_STREAMRESPONSE']._serialized_end=1982
+  _globals['_UPLOADREQUEST']._serialized_start=1984
+  _globals['_UPLOADREQUEST']._serialized_end=2067
+  _globals['_UPLOADRESPONSE']._serialized_start=2069
+  _globals['_UPLOADRESPONSE']._serialized_end=2085
+  _globals['_DOWNLOADREQUEST']._serialized_start=2087
+  _globals['_DOWNLOADREQUEST']._serialized_end=2182
+  _globals['_DOWNLOADRESPONSE']._serialized_start=2184
+  _globals['_DOWNLOADRESPONSE']._serialized_end=2236
+  _globals['_FINISHDOWNLOADREQUEST']._serialized_start=2238
+  _globals['_FINISHDOWNLOADREQUEST']._serialized_end=2295
+  _globals['_FINISHDOWNLOADRESPONSE']._serialized_start=2297
+  _globals['_FINISHDOWNLOADRESPONSE']._serialized_end=2321
+  _globals['_CLOSESESSIONREQUEST']._serialized_start=2323
+  _globals['_CLOSESESSIONREQUEST']._serialized_end=2364
+  _globals['_CLOSESESSIONRESPONSE']._serialized_start=2366
+  _globals['_CLOSESESSIONRESPONSE']._serialized_end=2388
+  _globals['_DEVICESERVICE']._serialized_start=2391
+  _globals['_DEVICESERVICE']._serialized_end=3268
 # @@protoc_insertion_point(module_scope)

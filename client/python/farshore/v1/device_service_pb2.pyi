@@ -1,7 +1,9 @@
 from farshore.v1 import batch_pb2 as _batch_pb2
 from farshore.v1 import checkpoint_service_pb2 as _checkpoint_service_pb2
 from farshore.v1 import device_pb2 as _device_pb2
+from farshore.v1 import owner_pb2 as _owner_pb2
 from google.protobuf import duration_pb2 as _duration_pb2
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -108,7 +110,7 @@ class GetSessionResponse(_message.Message):
     def __init__(self, session: _Optional[_Union[Session, _Mapping]] = ...) -> None: ...
 
 class Session(_message.Message):
-    __slots__ = ("session_id", "device", "worker", "end_reason", "next_sequence", "memory_used", "memory_budget", "exclusive", "recoverable", "pinned", "epoch", "waiting_for", "job_id", "pinned_reason", "holding_device", "parked")
+    __slots__ = ("session_id", "device", "worker", "end_reason", "next_sequence", "memory_used", "memory_budget", "exclusive", "recoverable", "pinned", "epoch", "waiting_for", "job_id", "pinned_reason", "holding_device", "parked", "tenant", "owner", "create_time", "memory_reserved")
     SESSION_ID_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     WORKER_FIELD_NUMBER: _ClassVar[int]
@@ -125,6 +127,10 @@ class Session(_message.Message):
     PINNED_REASON_FIELD_NUMBER: _ClassVar[int]
     HOLDING_DEVICE_FIELD_NUMBER: _ClassVar[int]
     PARKED_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_RESERVED_FIELD_NUMBER: _ClassVar[int]
     session_id: str
     device: str
     worker: str
@@ -141,7 +147,11 @@ class Session(_message.Message):
     pinned_reason: str
     holding_device: _duration_pb2.Duration
     parked: bool
-    def __init__(self, session_id: _Optional[str] = ..., device: _Optional[str] = ..., worker: _Optional[str] = ..., end_reason: _Optional[str] = ..., next_sequence: _Optional[int] = ..., memory_used: _Optional[int] = ..., memory_budget: _Optional[int] = ..., exclusive: bool = ..., recoverable: bool = ..., pinned: bool = ..., epoch: _Optional[int] = ..., waiting_for: _Optional[str] = ..., job_id: _Optional[str] = ..., pinned_reason: _Optional[str] = ..., holding_device: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., parked: bool = ...) -> None: ...
+    tenant: str
+    owner: _owner_pb2.Owner
+    create_time: _timestamp_pb2.Timestamp
+    memory_reserved: int
+    def __init__(self, session_id: _Optional[str] = ..., device: _Optional[str] = ..., worker: _Optional[str] = ..., end_reason: _Optional[str] = ..., next_sequence: _Optional[int] = ..., memory_used: _Optional[int] = ..., memory_budget: _Optional[int] = ..., exclusive: bool = ..., recoverable: bool = ..., pinned: bool = ..., epoch: _Optional[int] = ..., waiting_for: _Optional[str] = ..., job_id: _Optional[str] = ..., pinned_reason: _Optional[str] = ..., holding_device: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., parked: bool = ..., tenant: _Optional[str] = ..., owner: _Optional[_Union[_owner_pb2.Owner, _Mapping]] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., memory_reserved: _Optional[int] = ...) -> None: ...
 
 class StreamRequest(_message.Message):
     __slots__ = ("batch", "ping")

@@ -23,12 +23,13 @@ _sym_db = _symbol_database.Default()
 
 
 from farshore.v1 import ops_pb2 as farshore_dot_v1_dot_ops__pb2
+from farshore.v1 import owner_pb2 as farshore_dot_v1_dot_owner__pb2
 from farshore.v1 import task_pb2 as farshore_dot_v1_dot_task__pb2
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66\x61rshore/v1/job_service.proto\x12\x0b\x66\x61rshore.v1\x1a\x15\x66\x61rshore/v1/ops.proto\x1a\x16\x66\x61rshore/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb5\x02\n\x03Job\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12$\n\x05state\x18\x03 \x01(\x0e\x32\x15.farshore.v1.JobState\x12\x10\n\x08priority\x18\x04 \x01(\x05\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05tasks\x18\x07 \x01(\r\x12\x11\n\tsucceeded\x18\x08 \x01(\r\x12\x0e\n\x06\x66\x61iled\x18\t \x01(\r\x12\x0e\n\x06\x63\x61\x63hed\x18\n \x01(\r\x12\x10\n\x08sessions\x18\x0b \x01(\r\x12\x13\n\x0bwaiting_for\x18\x0c \x01(\t\x12\x10\n\x08released\x18\r \x01(\x08\"\xf4\x01\n\x10SubmitJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x05tasks\x18\x02 \x03(\x0b\x32\x11.farshore.v1.Task\x12*\n\x0cstored_tasks\x18\x03 \x01(\x0b\x32\x14.farshore.v1.Content\x12\x10\n\x08priority\x18\x04 \x01(\x05\x12\x14\n\x07retries\x18\x05 \x01(\rH\x00\x88\x01\x01\x12*\n\x07timeout\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08no_cache\x18\x07 \x01(\x08\x12\x12\n\nrequest_id\x18\x08 \x01(\tB\n\n\x08_retries\"2\n\x11SubmitJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.farshore.v1.Job\"\x1f\n\rGetJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"/\n\x0eGetJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.farshore.v1.Job\"8\n\x0fListJobsRequest\x12\x12\n\npage_token\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\"K\n\x10ListJobsResponse\x12\x1e\n\x04jobs\x18\x01 \x03(\x0b\x32\x10.farshore.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"!\n\x0fWatchJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"1\n\x10WatchJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.farshore.v1.Job\"E\n\x12ListResultsRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x0c\n\x04skip\x18\x02 \x01(\r\x12\x11\n\tpage_size\x18\x03 \x01(\r\"?\n\x13ListResultsResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.farshore.v1.TaskResult\"\"\n\x10\x43\x61ncelJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"2\n\x11\x43\x61ncelJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.farshore.v1.Job\"#\n\x11ReleaseJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"3\n\x12ReleaseJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.farshore.v1.Job*\x9d\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11JOB_STATE_RUNNING\x10\x01\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x02\x12\x14\n\x10JOB_STATE_FAILED\x10\x03\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x04\x12\x17\n\x13JOB_STATE_TIMED_OUT\x10\x05\x32\x9c\x04\n\nJobService\x12J\n\tSubmitJob\x12\x1d.farshore.v1.SubmitJobRequest\x1a\x1e.farshore.v1.SubmitJobResponse\x12\x41\n\x06GetJob\x12\x1a.farshore.v1.GetJobRequest\x1a\x1b.farshore.v1.GetJobResponse\x12G\n\x08ListJobs\x12\x1c.farshore.v1.ListJobsRequest\x1a\x1d.farshore.v1.ListJobsResponse\x12I\n\x08WatchJob\x12\x1c.farshore.v1.WatchJobRequest\x1a\x1d.farshore.v1.WatchJobResponse0\x01\x12P\n\x0bListResults\x12\x1f.farshore.v1.ListResultsRequest\x1a .farshore.v1.ListResultsResponse\x12J\n\tCancelJob\x12\x1d.farshore.v1.CancelJobRequest\x1a\x1e.farshore.v1.CancelJobResponse\x12M\n\nReleaseJob\x12\x1e.farshore.v1.ReleaseJobRequest\x1a\x1f.farshore.v1.ReleaseJobResponseB5\n\x0b\x66\x61rshore.v1P\x01Z\x16\x66\x61rshore/v1;farshorev1\xaa\x02\x0b\x46\x61rshore.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66\x61rshore/v1/job_service.proto\x12\x0b\x66\x61rshore.v1\x1a\x15\x66\x61rshore/v1/ops.proto\x1a\x17\x66\x61rshore/v1/owner.proto\x1a\x16\x66\x61rshore/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xff\x02\n\x03Job\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12$\n\x05state\x18\x03 \x01(\x0e\x32\x15.farshore.v1.JobState\x12\x10\n\x08priority\x18\x04 \x01(\x05\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05tasks\x18\x07 \x01(\r\x12\x11\n\tsucceeded\x18\x08 \x01(\r\x12\x0e\n\x06\x66\x61iled\x18\t \x01(\r\x12\x0e\n\x06\x63\x61\x63hed\x18\n \x01(\r\x12\x10\n\x08sessions\x18\x0b \x01(\r\x12\x13\n\x0bwaiting_for\x18\x0c \x01(\t\x12\x10\n\x08released\x18\r \x01(\x08\x12\x0e\n\x06tenant\x18\x0e \x01(\t\x12!\n\x05owner\x18\x0f \x01(\x0b\x32\x12.farshore.v1.Owner\x12\x15\n\rcancel_reason\x18\x10 \x01(\t\"\xf4\x01\n\x10SubmitJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x05tasks\x18\x02 \x03(\x0b\x32\x11.farshore.v1.Task\x12*\n\x0cstored_tasks\x18\x03 \x01(\x0b\x32\x14.farshore.v1.Content\x12\x10\n\x08priority\x18\x04 \x01(\x05\x12\x14\n\x07retries\x18\x05 \x01(\rH\x00\x88\x01\x01\x12*\n\x07timeout\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08no_cache\x18\x07 \x01(\x08\x12\x12\n\nrequest_id\x18\x08 \x01(\tB\n\n\x08_retries\"2\n\x11SubmitJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.farshore.v1.Job\"\x1f\n\rGetJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"/\n\x0eGetJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.farshore.v1.Job\"M\n\x0fListJobsRequest\x12\x12\n\npage_token\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x13\n\x0b\x61ll_tenants\x18\x03 \x01(\x08\"j\n\x10ListJobsResponse\x12\x1e\n\x04jobs\x18\x01 \x03(\x0b\x32\x10.farshore.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x1d\n\x15jobs_of_other_tenants\x18\x03 \x01(\x04\"!\n\x0fWatchJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"1\n\x10WatchJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.farshore.v1.Job\"E\n\x12ListResultsRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x0c\n\x04skip\x18\x02 \x01(\r\x12\x11\n\tpage_size\x18\x03 \x01(\r\"?\n\x13ListResultsResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.farshore.v1.TaskResult\"2\n\x10\x43\x61ncelJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"2\n\x11\x43\x61ncelJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.farshore.v1.Job\"#\n\x11ReleaseJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"3\n\x12ReleaseJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.farshore.v1.Job*\x9d\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11JOB_STATE_RUNNING\x10\x01\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x02\x12\x14\n\x10JOB_STATE_FAILED\x10\x03\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x04\x12\x17\n\x13JOB_STATE_TIMED_OUT\x10\x05\x32\x9c\x04\n\nJobService\x12J\n\tSubmitJob\x12\x1d.farshore.v1.SubmitJobRequest\x1a\x1e.farshore.v1.SubmitJobResponse\x12\x41\n\x06GetJob\x12\x1a.farshore.v1.GetJobRequest\x1a\x1b.farshore.v1.GetJobResponse\x12G\n\x08ListJobs\x12\x1c.farshore.v1.ListJobsRequest\x1a\x1d.farshore.v1.ListJobsResponse\x12I\n\x08WatchJob\x12\x1c.farshore.v1.WatchJobRequest\x1a\x1d.farshore.v1.WatchJobResponse0\x01\x12P\n\x0bListResults\x12\x1f.farshore.v1.ListResultsRequest\x1a .farshore.v1.ListResultsResponse\x12J\n\tCancelJob\x12\x1d.farshore.v1.CancelJobRequest\x1a\x1e.farshore.v1.CancelJobResponse\x12M\n\nReleaseJob\x12\x1e.farshore.v1.ReleaseJobRequest\x1a\x1f.farshore.v1.ReleaseJobResponseB5\n\x0b\x66\x61rshore.v1P\x01Z\x16\x66\x61rshore/v1;farshorev1\xaa\x02\x0b\x46\x61rshore.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,38 +37,38 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'farshore.v1.job_service_pb2
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\013farshore.v1P\001Z\026farshore/v1;farshorev1\252\002\013Farshore.V1'
-  _globals['_JOBSTATE']._serialized_start=1387
-  _globals['_JOBSTATE']._serialized_end=1544
-  _globals['_JOB']._serialized_start=159
-  _globals['_JOB']._serialized_end=468
-  _globals['_SUBMITJOBREQUEST']._serialized_start=471
-  _globals['_SUBMITJOBREQUEST']._serialized_end=715
-  _globals['_SUBMITJOBRESPONSE']._serialized_start=717
-  _globals['_SUBMITJOBRESPONSE']._serialized_end=767
-  _globals['_GETJOBREQUEST']._serialized_start=769
-  _globals['_GETJOBREQUEST']._serialized_end=800
-  _globals['_GETJOBRESPONSE']._serialized_start=802
-  _globals['_GETJOBRESPONSE']._serialized_end=849
-  _globals['_LISTJOBSREQUEST']._serialized_start=851
-  _globals['_LISTJOBSREQUEST']._serialized_end=907
-  _globals['_LISTJOBSRESPONSE']._serialized_start=909
-  _globals['_LISTJOBSRESPONSE']._serialized_end=984
-  _globals['_WATCHJOBREQUEST']._serialized_start=986
-  _globals['_WATCHJOBREQUEST']._serialized_end=1019
-  _globals['_WATCHJOBRESPONSE']._serialized_start=1021
-  _globals['_WATCHJOBRESPONSE']._serialized_end=1070
-  _globals['_LISTRESULTSREQUEST']._serialized_start=1072
-  _globals['_LISTRESULTSREQUEST']._serialized_end=1141
-  _globals['_LISTRESULTSRESPONSE']._serialized_start=1143
-  _globals['_LISTRESULTSRESPONSE']._serialized_end=1206
-  _globals['_CANCELJOBREQUEST']._serialized_start=1208
-  _globals['_CANCELJOBREQUEST']._serialized_end=1242
-  _globals['_CANCELJOBRESPONSE']._serialized_start=1244
-  _globals['_CANCELJOBRESPONSE']._serialized_end=1294
-  _globals['_RELEASEJOBREQUEST']._serialized_start=1296
-  _globals['_RELEASEJOBREQUEST']._serialized_end=1331
-  _globals['_RELEASEJOBRESPONSE']._serialized_start=1333
-  _globals['_RELEASEJOBRESPONSE']._serialized_end=1384
-  _globals['_JOBSERVICE']._serialized_start=1547
-  _globals['_JOBSERVICE']._serialized_end=2087
+  _globals['_JOBSTATE']._serialized_start=1554
+  _globals['_JOBSTATE']._serialized_end=1711
+  _globals['_JOB']._serialized_start=184
+  _globals['_JOB']._serialized_end=567
+  _globals['_SUBMITJOBREQUEST']._serialized_start=570
+  _globals['_SUBMITJOBREQUEST']._serialized_end=814
+  _globals['_SUBMITJOBRESPONSE']._serialized_start=816
+  _globals['_SUBMITJOBRESPONSE']._serialized_end=866
+  _globals['_GETJOBREQUEST']._serialized_start=868
+  _globals['_GETJOBREQUEST']._serialized_end=899
+  _globals['_GETJOBRESPONSE']._serialized_start=901
+  _globals['_GETJOBRESPONSE']._serialized_end=948
+  _globals['_LISTJOBSREQUEST']._serialized_start=950
+  _globals['_LISTJOBSREQUEST']._serialized_end=1027
+  _globals['_LISTJOBSRESPONSE']._serialized_start=1029
+  _globals['_LISTJOBSRESPONSE']._serialized_end=1135
+  _globals['_WATCHJOBREQUEST']._serialized_start=1137
+  _globals['_WATCHJOBREQUEST']._serialized_end=1170
+  _globals['_WATCHJOBRESPONSE']._serialized_start=1172
+  _globals['_WATCHJOBRESPONSE']._serialized_end=1221
+  _globals['_LISTRESULTSREQUEST']._serialized_start=1223
+  _globals['_LISTRESULTSREQUEST']._serialized_end=1292
+  _globals['_LISTRESULTSRESPONSE']._serialized_start=1294
+  _globals['_LISTRESULTSRESPONSE']._serialized_end=1357
+  _globals['_CANCELJOBREQUEST']._serialized_start=1359
+  _globals['_CANCELJOBREQUEST']._serialized_end=1409
+  _globals['_CANCELJOBRESPONSE']._serialized_start=1411
+  _globals['_CANCELJOBRESPONSE']._serialized_end=1461
+  _globals['_RELEASEJOBREQUEST']._serialized_start=1463
+  _globals['_RELEASEJOBREQUEST']._serialized_end=1498
+  _globals['_RELEASEJOBRESPONSE']._serialized_start=1500
+  _globals['_RELEASEJOBRESPONSE']._serialized_end=1551
+  _globals['_JOBSERVICE']._serialized_start=1714
+  _globals['_JOBSERVICE']._serialized_end=2254
 # @@protoc_insertion_point(module_scope)
