@@ -110,7 +110,7 @@ class GetSessionResponse(_message.Message):
     def __init__(self, session: _Optional[_Union[Session, _Mapping]] = ...) -> None: ...
 
 class Session(_message.Message):
-    __slots__ = ("session_id", "device", "worker", "end_reason", "next_sequence", "memory_used", "memory_budget", "exclusive", "recoverable", "pinned", "epoch", "waiting_for", "job_id", "pinned_reason", "holding_device", "parked", "tenant", "owner", "create_time", "memory_reserved")
+    __slots__ = ("session_id", "device", "worker", "end_reason", "next_sequence", "memory_used", "memory_budget", "exclusive", "recoverable", "pinned", "epoch", "waiting_for", "job_id", "pinned_reason", "holding_device", "parked", "tenant", "owner", "create_time", "memory_reserved", "replayed_launches")
     SESSION_ID_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     WORKER_FIELD_NUMBER: _ClassVar[int]
@@ -131,6 +131,7 @@ class Session(_message.Message):
     OWNER_FIELD_NUMBER: _ClassVar[int]
     CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
     MEMORY_RESERVED_FIELD_NUMBER: _ClassVar[int]
+    REPLAYED_LAUNCHES_FIELD_NUMBER: _ClassVar[int]
     session_id: str
     device: str
     worker: str
@@ -151,7 +152,8 @@ class Session(_message.Message):
     owner: _owner_pb2.Owner
     create_time: _timestamp_pb2.Timestamp
     memory_reserved: int
-    def __init__(self, session_id: _Optional[str] = ..., device: _Optional[str] = ..., worker: _Optional[str] = ..., end_reason: _Optional[str] = ..., next_sequence: _Optional[int] = ..., memory_used: _Optional[int] = ..., memory_budget: _Optional[int] = ..., exclusive: bool = ..., recoverable: bool = ..., pinned: bool = ..., epoch: _Optional[int] = ..., waiting_for: _Optional[str] = ..., job_id: _Optional[str] = ..., pinned_reason: _Optional[str] = ..., holding_device: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., parked: bool = ..., tenant: _Optional[str] = ..., owner: _Optional[_Union[_owner_pb2.Owner, _Mapping]] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., memory_reserved: _Optional[int] = ...) -> None: ...
+    replayed_launches: int
+    def __init__(self, session_id: _Optional[str] = ..., device: _Optional[str] = ..., worker: _Optional[str] = ..., end_reason: _Optional[str] = ..., next_sequence: _Optional[int] = ..., memory_used: _Optional[int] = ..., memory_budget: _Optional[int] = ..., exclusive: bool = ..., recoverable: bool = ..., pinned: bool = ..., epoch: _Optional[int] = ..., waiting_for: _Optional[str] = ..., job_id: _Optional[str] = ..., pinned_reason: _Optional[str] = ..., holding_device: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., parked: bool = ..., tenant: _Optional[str] = ..., owner: _Optional[_Union[_owner_pb2.Owner, _Mapping]] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., memory_reserved: _Optional[int] = ..., replayed_launches: _Optional[int] = ...) -> None: ...
 
 class StreamRequest(_message.Message):
     __slots__ = ("batch", "ping")
