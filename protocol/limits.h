@@ -178,6 +178,11 @@ inline constexpr absl::Duration kServerPatience = absl::Seconds(30);
 // Servers remember why a session ended for this long, for this many sessions.
 inline constexpr absl::Duration kEndedSessionLifetime = absl::Minutes(10);
 inline constexpr size_t kMaxEndedSessions = 4096;
+// The scheduler remembers as many terminated ones for longer, since their
+// clients are often idle.
+inline constexpr absl::Duration kTerminatedSessionLifetime = kParkingTime;
+// The reason for terminating a session or cancelling a job.
+inline constexpr size_t kMaxReasonBytes = kKiB;
 
 }  // namespace farshore
 

@@ -22,6 +22,8 @@ namespace farshore {
 
 // The metadata that carries a session's or a worker's secret.
 inline constexpr char kCredentialKey[] = "farshore-credential";
+// The metadata in which a client names its machine.
+inline constexpr char kHostKey[] = "farshore-host";
 
 // Call it before a server starts. Dial does so itself.
 void InitializeRpc();

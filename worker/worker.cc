@@ -208,13 +208,13 @@ std::vector<std::shared_ptr<WorkerSession>> Worker::TrackedSessions() {
   return sessions;
 }
 
-void Worker::CloseAll() {
+void Worker::CloseAll(std::string_view why) {
   {
     const absl::MutexLock lock(mu_);
     closed_ = true;
   }
   const auto sessions = TrackedSessions();
-  for (const auto& session : sessions) session->Close("its worker shut down");
+  for (const auto& session : sessions) session->Close(why);
   for (const auto& session : sessions) session->AwaitReleased();
 }
 

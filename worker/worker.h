@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -79,8 +80,8 @@ class Worker {
   // Finds a replica. Null unless the worker has the session at that epoch.
   std::shared_ptr<WorkerSession> FindReplica(
       const internal::v1::ReplicaId& replica);
-  // Ends all sessions, and starts no more.
-  void CloseAll();
+  // Ends all sessions, and starts no more. `why` is their `end_reason`.
+  void CloseAll(std::string_view why = "its worker shut down");
 
   // Whether any session is starting, or still holds memory.
   bool HasSessions();

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "absl/time/time.h"
@@ -35,6 +36,8 @@ struct Options {
   std::function<void(std::string_view)> output;
   // Unset: loaded from the environment, as by Credentials::Load.
   std::optional<Credentials> credentials;
+  // Shown as the owner's host of sessions and jobs. Empty: this machine's name.
+  std::string host;
 };
 
 // Reports how many bytes of a long transfer are done. Called on the caller's

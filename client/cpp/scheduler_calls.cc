@@ -3,16 +3,25 @@
 #include <optional>
 #include <string>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "common/hash/random.h"
 #include "common/text.h"
 #include "farshore/v1/checkpoint_service.grpc.pb.h"
 #include "farshore/v1/cluster_service.grpc.pb.h"
 #include "protocol/version.h"
+#include "rpc/address.h"
 
 namespace farshore::client {
 
 namespace {
+
+// Metadata has to be printable ASCII.
+std::string HostOf(const Options& options) {
+  std::string host = options.host.empty() ? HostName() : options.host;
+  for (char& c : host) c = absl::ascii_isprint(c) ? c : '?';
+  return host;
+}
 
 // Returns nullopt if the server is not a Farshore scheduler.
 std::optional<std::string> ReleaseOf(const Endpoint& scheduler) {
@@ -51,8 +60,10 @@ absl::Status ExplainFailure(const Endpoint& scheduler,
 absl::Status CallScheduler(
     Connections& connections, CallGroup& calls,
     absl::FunctionRef<absl::Status(grpc::ClientContext&, Backoff&)> attempt) {
+  const std::string host = HostOf(connections.options());
   for (Backoff backoff = connections.NewBackoff();;) {
     grpc::ClientContext context;
+    context.AddMetadata(kHostKey, host);
     const CallGroup::Member member(calls, context);
     absl::Status status = attempt(context, backoff);
     if (status.ok() || calls.cancelled()) return status;
