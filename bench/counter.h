@@ -27,8 +27,7 @@ inline void FillRandomly(std::vector<uint64_t>& words) {
 class Counter {
  public:
   explicit Counter(client::Session session) : session_(std::move(session)) {
-    const CounterKernel kernel = CounterKernelFor(session_.device().api());
-    kernel_ = session_.Compile({kernel.language, kernel.source, kernel.entry});
+    kernel_ = Compile(CounterKernelFor(session_.device().api()));
   }
 
   client::Session& session() { return session_; }
@@ -37,10 +36,10 @@ class Counter {
     for (int i = 0; i < launches; ++i) sink.Launch(kernel_, {}, {count_});
   }
 
-  absl::Status ReadAfter(int launches) {
+  absl::Status ReadAfter(uint32_t added) {
     std::array<uint32_t, 1> count{};
     ABSL_RETURN_IF_ERROR(session_.Read(count_, count));
-    expected_ += launches;
+    expected_ += added;
     return count[0] == expected_ ? absl::OkStatus()
                                  : absl::DataLossError(absl::StrCat(
                                        "the device counted ", count[0], " of ",
@@ -56,7 +55,40 @@ class Counter {
     return Sample(budget, [&] { return LaunchAndRead(launches); });
   }
 
+  // Like Time, with a kernel that adds its argument, which each round changes.
+  absl::StatusOr<Samples> TimeChanging(absl::Duration budget) {
+    const client::Program add =
+        Compile(AddingKernelFor(session_.device().api()));
+    uint32_t step = 0;
+    return Sample(budget, [&] {
+      ++step;
+      for (int i = 0; i < kLaunches; ++i) {
+        session_.Launch(add, {}, {count_, step});
+      }
+      return ReadAfter(step * kLaunches);
+    });
+  }
+
+  // Like Time, with each launch's program drawn at random from copies of it.
+  absl::StatusOr<Samples> TimeUnrepeated(absl::Duration budget) {
+    std::array<client::Program, 16> copies;
+    for (client::Program& copy : copies) {
+      copy = Compile(CounterKernelFor(session_.device().api()));
+    }
+    absl::InsecureBitGen random;
+    return Sample(budget, [&] {
+      for (int i = 0; i < kLaunches; ++i) {
+        session_.Launch(copies[random() % copies.size()], {}, {count_});
+      }
+      return ReadAfter(kLaunches);
+    });
+  }
+
  private:
+  client::Program Compile(const CounterKernel& kernel) {
+    return session_.Compile({kernel.language, kernel.source, kernel.entry});
+  }
+
   client::Session session_;
   client::Buffer count_ = session_.Allocate(sizeof(uint32_t));
   client::Program kernel_;

@@ -15,7 +15,9 @@
 #include "bench/process_tree.h"
 #include "bench/tcp_proxy.h"
 #include "bench/tiny_tasks.h"
+#include "bench/tls_cluster.h"
 #include "client/cpp/client.h"
+#include "common/hash/checksum.h"
 #include "common/hash/digest.h"
 
 namespace farshore::bench {
@@ -53,16 +55,31 @@ class Rows {
                     std::move(tcp)};
   }
 
-  absl::StatusOr<Measured> Launches(const v1::Device& device, Path path,
-                                    int launches) {
-    ABSL_ASSIGN_OR_RETURN(Samples local,
-                          Local(device, launches == 1 ? "one" : "many"));
-    ABSL_ASSIGN_OR_RETURN(client::Session session, Open(device, path));
+  absl::StatusOr<Measured> LaunchAndRead(Path path) {
+    ABSL_ASSIGN_OR_RETURN(Samples floor, Local(device_, "one"));
+    ABSL_ASSIGN_OR_RETURN(const Samples tcp, TcpRoundTrips(budget_));
+    for (size_t i = 0; i < floor.size(); ++i) floor[i] += tcp[i % tcp.size()];
+    ABSL_ASSIGN_OR_RETURN(client::Session session, Open(device_, path));
+    ABSL_ASSIGN_OR_RETURN(Samples samples,
+                          Counter(std::move(session)).Time(budget_, 1));
+    return Measured{Microseconds(), std::move(samples),
+                    "raw TCP echo plus in process", std::move(floor)};
+  }
+
+  // How one round of launches differs from the round before.
+  enum class Rounds : uint8_t { kSame, kNewScalar, kNewOrder };
+
+  absl::StatusOr<Measured> Launches(const v1::Device& device, Rounds rounds) {
+    ABSL_ASSIGN_OR_RETURN(Samples local, Local(device, "many"));
+    ABSL_ASSIGN_OR_RETURN(client::Session session, Open(device, Path::kDirect));
     Counter counter(std::move(session));
-    ABSL_RETURN_IF_ERROR(counter.LaunchAndRead(1));
-    ABSL_ASSIGN_OR_RETURN(Samples samples, counter.Time(budget_, launches));
-    return Measured{launches == 1 ? Microseconds() : Milliseconds(),
-                    std::move(samples), "in process", std::move(local)};
+    ABSL_ASSIGN_OR_RETURN(
+        Samples samples,
+        rounds == Rounds::kSame        ? counter.Time(budget_, kLaunches)
+        : rounds == Rounds::kNewScalar ? counter.TimeChanging(budget_)
+                                       : counter.TimeUnrepeated(budget_));
+    return Measured{Milliseconds(), std::move(samples), "in process",
+                    std::move(local)};
   }
 
   absl::StatusOr<Measured> Graph(const v1::Device& device) {
@@ -102,6 +119,53 @@ class Rows {
     }
     return Measured{Throughput(bytes), std::move(samples),
                     "raw TCP, one connection", std::move(tcp)};
+  }
+
+  // Stored blobs, onto a device whose worker has none of them.
+  absl::StatusOr<Measured> BlobLoad() {
+    const uint64_t bytes = options_.quick ? 64 * kMiB : 4 * kGiB;
+    ABSL_ASSIGN_OR_RETURN(const client::Client client, Connect(options_));
+    ABSL_ASSIGN_OR_RETURN(client::Session session,
+                          Open(device_, Path::kDirect));
+    const client::Buffer buffer = session.Allocate(bytes);
+    std::vector<uint64_t> words(bytes / sizeof(uint64_t));
+    FillRandomly(words);
+    ABSL_ASSIGN_OR_RETURN(Samples bulk, Sample(budget_, [&] {
+                            return session.Write(buffer, words);
+                          }));
+    FillRandomly(words);
+    ABSL_ASSIGN_OR_RETURN(const v1::Content content,
+                          client.blobs().Upload(words));
+    ABSL_ASSIGN_OR_RETURN(const double seconds, SecondsFor([&] {
+                            session.Write(buffer, content);
+                            return session.Sync();
+                          }));
+    const uint64_t sent = Checksum::Of(client::Bytes(words).view());
+    std::ranges::fill(words, 0);
+    ABSL_RETURN_IF_ERROR(session.Read(buffer, words));
+    if (Checksum::Of(client::Bytes(words).view()) != sent) {
+      return absl::DataLossError("the buffer came back changed");
+    }
+    return Measured{
+        Throughput(bytes), {seconds}, "a bulk upload", std::move(bulk)};
+  }
+
+  // `row` on a cluster with TLS, beside the same on this one.
+  absl::StatusOr<Measured> WithTls(
+      absl::FunctionRef<absl::StatusOr<Measured>(Rows&)> row) {
+    ABSL_ASSIGN_OR_RETURN(Measured plain, row(*this));
+    ABSL_ASSIGN_OR_RETURN(const TlsCluster cluster, TlsCluster::Start(device_));
+    Options options = options_;
+    options.address = cluster.server.address();
+    options.credentials = cluster.credentials;
+    ABSL_ASSIGN_OR_RETURN(const client::Client client, Connect(options));
+    ABSL_ASSIGN_OR_RETURN(const auto devices, client.ListDevices());
+    Rows secure(options, devices.at(0));
+    secure.local_ = local_;
+    ABSL_ASSIGN_OR_RETURN(Measured measured, row(secure));
+    measured.baseline_name = "the same without TLS";
+    measured.baseline = std::move(plain.samples);
+    return measured;
   }
 
   // What being recoverable costs: `launches` and a read, beside a plain session
@@ -370,16 +434,20 @@ std::vector<PlannedRow> PlanRows(const Options& options,
   std::vector<PlannedRow> plan = {
       {"round_trip", [=] { return rows->RoundTrip(Path::kDirect); }},
       {"round_trip_relay", [=] { return rows->RoundTrip(Path::kRelay); }},
-      {"launch_and_read",
-       [=] { return rows->Launches(device, Path::kDirect, 1); }},
+      {"launch_and_read", [=] { return rows->LaunchAndRead(Path::kDirect); }},
       {"launch_and_read_relay",
-       [=] { return rows->Launches(device, Path::kRelay, 1); }},
+       [=] { return rows->LaunchAndRead(Path::kRelay); }},
       {"1000_launches",
-       [=] { return rows->Launches(device, Path::kDirect, kLaunches); }},
+       [=] { return rows->Launches(device, Rows::Rounds::kSame); }},
+      {"1000_launches_changing",
+       [=] { return rows->Launches(device, Rows::Rounds::kNewScalar); }},
+      {"1000_launches_unrepeated",
+       [=] { return rows->Launches(device, Rows::Rounds::kNewOrder); }},
       {"1000_launches_graph", [=] { return rows->Graph(device); }},
       {"upload", [=] { return rows->Copy(/*upload=*/true); }},
       {"download", [=] { return rows->Copy(/*upload=*/false); }},
       {"blob_upload", [=] { return rows->BlobUpload(); }},
+      {"blob_load", [=] { return rows->BlobLoad(); }},
       {"first_result", [=] { return rows->FirstResult(); }},
       {"delayed_1000_launches",
        [=] { return rows->Delayed(/*launches=*/true); }},
@@ -398,7 +466,7 @@ std::vector<PlannedRow> PlanRows(const Options& options,
       it != devices.end() && it != devices.begin()) {
     const v1::Device& vulkan = *it;
     plan.emplace_back("1000_launches_vulkan", [=] {
-      return rows->Launches(vulkan, Path::kDirect, kLaunches);
+      return rows->Launches(vulkan, Rows::Rounds::kSame);
     });
     plan.emplace_back("1000_launches_vulkan_graph",
                       [=] { return rows->Graph(vulkan); });
@@ -414,6 +482,15 @@ std::vector<PlannedRow> PlanRows(const Options& options,
                       [=] { return rows->Pause(Interruption::kDeath); });
   }
   if (options.server != 0 && !options.quick) {
+    plan.emplace_back("launch_and_read_tls", [=] {
+      return rows->WithTls(
+          [](Rows& on) { return on.LaunchAndRead(Path::kDirect); });
+    });
+    for (const bool upload : {true, false}) {
+      plan.emplace_back(upload ? "upload_tls" : "download_tls", [=] {
+        return rows->WithTls([&](Rows& on) { return on.Copy(upload); });
+      });
+    }
     for (const auto& [time, memory, load] :
          {std::tuple("growth_batch", "growth_batch_memory", Load::kBatch),
           std::tuple("growth_handles", "growth_handles_memory", Load::kHandles),

@@ -68,6 +68,22 @@ void main() { x += 1; })",
   return kKernels[IndexOf(api)];
 }
 
+// The same, but it adds its second argument.
+inline CounterKernel AddingKernelFor(v1::Api api) {
+  constexpr auto kKernels = std::to_array<CounterKernel>(
+      {{v1::LANGUAGE_CUDA,
+        "__global__ void add(unsigned* x, unsigned step) { *x += step; }",
+        "add"},
+       {v1::LANGUAGE_GLSL, R"(#version 450
+layout(local_size_x = 1) in;
+layout(binding = 0) buffer X { uint x; };
+layout(push_constant) uniform P { uint step; };
+void main() { x += step; })",
+        "main"}});
+  static_assert(kKernels.size() == kBackends.size());
+  return kKernels[IndexOf(api)];
+}
+
 }  // namespace farshore::bench
 
 #endif  // FARSHORE_BENCH_SAMPLING_H_

@@ -22,6 +22,9 @@ namespace farshore {
 // flow.
 using ByteSink = absl::FunctionRef<absl::Status(const absl::Cord&)>;
 
+// The same, for pieces that come with their offsets, from several threads.
+using RangeSink = absl::FunctionRef<absl::Status(uint64_t, const absl::Cord&)>;
+
 // Keeps blobs from eviction until it is destroyed. Its store must outlive it.
 class BlobHold {
  public:
@@ -87,6 +90,12 @@ class BlobStore {
   //   OutOfRange: `offset` is past its end.
   virtual absl::Status Read(const Tenant& tenant, const Digest& digest,
                             uint64_t offset, ByteSink sink) = 0;
+
+  // Reads all of a blob that the caller holds, and whose size it so knows.
+  virtual absl::Status ReadHeld(const Tenant& tenant, const Digest& digest,
+                                uint64_t /*size*/, ByteSink sink) {
+    return Read(tenant, digest, 0, sink);
+  }
 
   //   ResourceExhausted: there is no room, even after eviction.
   virtual absl::StatusOr<Digest> Put(const Tenant& tenant,

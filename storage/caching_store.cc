@@ -31,6 +31,18 @@ absl::StatusOr<BlobHold> CachingStore::Hold(const Tenant& tenant,
 absl::Status CachingStore::Read(const Tenant& tenant, const Digest& digest,
                                 uint64_t offset, ByteSink sink) {
   ABSL_ASSIGN_OR_RETURN(const BlobHold hold, Hold(tenant, {&digest, 1}));
+  return ReadThrough(tenant, digest, hold.sizes()[0], offset, sink);
+}
+
+absl::Status CachingStore::ReadHeld(const Tenant& tenant, const Digest& digest,
+                                    uint64_t size, ByteSink sink) {
+  return ReadThrough(tenant, digest, size, 0, sink);
+}
+
+absl::Status CachingStore::ReadThrough(const Tenant& tenant,
+                                       const Digest& digest,
+                                       std::optional<uint64_t> size,
+                                       uint64_t offset, ByteSink sink) {
   if (cache_.Find(tenant, digest)) {
     absl::Status cached =
         cache_.Read(tenant, digest, offset, [&](const absl::Cord& piece) {
@@ -40,7 +52,6 @@ absl::Status CachingStore::Read(const Tenant& tenant, const Digest& digest,
     // The copy may turn out to be damaged.
     if (!absl::IsNotFound(cached)) return cached;
   }
-  const std::optional<uint64_t> size = hold.sizes()[0];
   if (!size || offset > 0) return origin_.Read(tenant, digest, offset, sink);
 
   // A cache error, such as a full disk, only leaves the blob uncached.

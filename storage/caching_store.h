@@ -1,6 +1,9 @@
 #ifndef FARSHORE_STORAGE_CACHING_STORE_H_
 #define FARSHORE_STORAGE_CACHING_STORE_H_
 
+#include <cstdint>
+#include <optional>
+
 #include "storage/blob_store.h"
 #include "storage/directory_store.h"
 
@@ -18,6 +21,9 @@ class CachingStore final : public BlobStore {
                                 std::span<const Digest> digests) override;
   absl::Status Read(const Tenant& tenant, const Digest& digest, uint64_t offset,
                     ByteSink sink) override;
+  // Spares the origin a call.
+  absl::Status ReadHeld(const Tenant& tenant, const Digest& digest,
+                        uint64_t size, ByteSink sink) override;
   absl::StatusOr<Digest> Put(const Tenant& tenant,
                              const absl::Cord& data) override {
     return origin_.Put(tenant, data);
@@ -30,6 +36,11 @@ class CachingStore final : public BlobStore {
   BlobStore& origin() override { return origin_; }
 
  private:
+  // `size` is unset if the origin lacks the blob.
+  absl::Status ReadThrough(const Tenant& tenant, const Digest& digest,
+                           std::optional<uint64_t> size, uint64_t offset,
+                           ByteSink sink);
+
   DirectoryStore& cache_;
   BlobStore& origin_;
 };

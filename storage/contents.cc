@@ -87,6 +87,7 @@ absl::Status Contents::ReadChunk(const Chunk& chunk, ByteSink sink) const {
 }
 
 absl::Status Contents::Read(const v1::Content& content, ByteSink sink) const {
+  if (!content.data().empty()) return sink(absl::Cord(content.data()));
   ABSL_ASSIGN_OR_RETURN(const std::vector<Chunk> chunks, ChunksOf(content));
   for (const Chunk& chunk : chunks) {
     ABSL_RETURN_IF_ERROR(ReadChunk(chunk, sink));

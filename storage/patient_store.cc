@@ -48,14 +48,29 @@ absl::StatusOr<bool> PatientStore::IsWhole(const Tenant& tenant,
 
 absl::Status PatientStore::Read(const Tenant& tenant, const Digest& digest,
                                 uint64_t offset, ByteSink sink) {
+  return Resume(offset, sink, [&](uint64_t from, ByteSink rest) {
+    return store_.Read(tenant, digest, from, rest);
+  });
+}
+
+absl::Status PatientStore::ReadHeld(const Tenant& tenant, const Digest& digest,
+                                    uint64_t size, ByteSink sink) {
+  return Resume(0, sink, [&](uint64_t from, ByteSink rest) {
+    return from == 0 ? store_.ReadHeld(tenant, digest, size, rest)
+                     : store_.Read(tenant, digest, from, rest);
+  });
+}
+
+absl::Status PatientStore::Resume(
+    uint64_t offset, ByteSink sink,
+    absl::FunctionRef<absl::Status(uint64_t, ByteSink)> read) {
   absl::Status sunk;
   ABSL_RETURN_IF_ERROR(Persist(stop_, [&] {
-    const absl::Status read =
-        store_.Read(tenant, digest, offset, [&](const absl::Cord& piece) {
-          offset += piece.size();
-          return sunk = sink(piece);
-        });
-    return sunk.ok() ? read : absl::OkStatus();
+    const absl::Status status = read(offset, [&](const absl::Cord& piece) {
+      offset += piece.size();
+      return sunk = sink(piece);
+    });
+    return sunk.ok() ? status : absl::OkStatus();
   }));
   return sunk;
 }

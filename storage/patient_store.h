@@ -30,10 +30,16 @@ class PatientStore final : public BlobStore {
   // Resumes a broken read where it stopped.
   absl::Status Read(const Tenant& tenant, const Digest& digest, uint64_t offset,
                     ByteSink sink) override;
+  absl::Status ReadHeld(const Tenant& tenant, const Digest& digest,
+                        uint64_t size, ByteSink sink) override;
   absl::StatusOr<Digest> Put(const Tenant& tenant,
                              const absl::Cord& data) override;
 
  private:
+  // `read` takes the offset to go on from.
+  absl::Status Resume(uint64_t offset, ByteSink sink,
+                      absl::FunctionRef<absl::Status(uint64_t, ByteSink)> read);
+
   BlobStore& store_;
   const std::atomic<bool>& stop_;
 };

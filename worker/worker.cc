@@ -169,6 +169,7 @@ absl::Status Worker::StartReplica(DeviceSlot& slot,
                        .resources = resources_,
                        .host_memory = options_.executor_memory,
                        .clear_memory = options_.clear_memory,
+                       .find_graphs = options_.find_graphs,
                        .on_change = on_change_,
                        .on_wake = [this] { supervisor_.Poke(); }},
         std::move(executor));

@@ -28,7 +28,7 @@ namespace farshore {
 struct ClusterAccess {
   BlobStore& blobs;
   ProgramIndex& programs;
-  ExportSource& peers;
+  Peers& peers;
 };
 
 // One machine's devices, and the sessions on them. It loads no driver, so no
@@ -47,6 +47,8 @@ class Worker {
     std::vector<std::filesystem::path> secrets;
     // Set when tenants share the worker: sessions then get only zeroed memory.
     bool clear_memory = false;
+    // Whether repeated runs of launches are replayed as graphs.
+    bool find_graphs = true;
     // How many executors to start ahead of time for each device.
     uint32_t warm_executors = 2;
     // How long an exclusive batch may keep another session waiting.

@@ -162,6 +162,8 @@ std::vector<CLI::Option*> ServerSubcommands::AddWorkerFlags(CLI::App& command) {
               "Host memory for each session's executor"),
       AddSize(command, "--export-memory", worker.export_memory,
               "Host memory for exports that wait to be imported"),
+      command.add_flag("--find-graphs,!--no-find-graphs", worker.find_graphs,
+                       "Replay repeated launches as graphs. Default: on"),
       AddSeconds(command, "--exclusive-limit", worker.exclusive_limit,
                  "How long an exclusive batch may keep other sessions waiting"),
       AddSeconds(command, "--drain-timeout", worker_.drain_timeout,

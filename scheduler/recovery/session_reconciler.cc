@@ -74,7 +74,7 @@ bool SessionReconciler::StartMove(const SessionOwnership::Snapshot& snapshot,
     };
   } else if (snapshot.owner && snapshot.draining) {
     attempt = [this, from = *snapshot.owner, &move_state] {
-      return Migrate(from, move_state.failed_on);
+      return Migrate(from, move_state);
     };
   } else if (snapshot.stored.worker().empty()) {
     const absl::StatusOr<Replica> to = ownership_.Reserve(
@@ -94,30 +94,61 @@ bool SessionReconciler::StartMove(const SessionOwnership::Snapshot& snapshot,
   return true;
 }
 
-bool SessionReconciler::Migrate(const Replica& from, std::string& failed_on) {
+bool SessionReconciler::Migrate(const Replica& from, MoveState& move_state) {
   const std::string& id = from.spec.session_id();
   const absl::Status status = [&]() -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(const uint64_t move, ownership_.BeginMove(id));
     const auto waiver = waivers_->Waive(from.spec.tenant());
-    ABSL_ASSIGN_OR_RETURN(KeptCheckpoint kept,
-                          KeptCheckpoint::Take(scheduler_.blobs(), from, move));
-    absl::Status moved;
-    if (const absl::StatusOr<Replica> to = ownership_.Reserve(id, failed_on);
-        to.ok()) {
-      moved = to->Start(kept.checkpoint);
-      if (moved.ok()) moved = ownership_.CommitMove(id);
-      // On DataLoss, keep the source replica, which can take a new checkpoint.
-      if (moved.ok() || absl::IsDataLoss(moved)) return moved;
-      failed_on = to->worker;
+    if (!std::exchange(move_state.must_store, false)) {
+      if (const auto to = ownership_.Reserve(id, move_state.failed_on);
+          to.ok()) {
+        move_state.must_store = true;
+        move_state.failed_on = to->worker;
+        return HandOver(from, *to, move);
+      }
     }
-    ABSL_RETURN_IF_ERROR(
-        ownership_.KeepCheckpoint(id, std::move(kept), /*stay=*/false));
-    return moved;
+    return MoveThroughStore(from, move, move_state.failed_on);
   }();
   if (!status.ok()) {
     ownership_.CancelMove(id, InContext("it could not be moved", status));
   }
   return status.ok();
+}
+
+absl::Status SessionReconciler::HandOver(const Replica& from, const Replica& to,
+                                         uint64_t move) {
+  internal::v1::SaveSessionRequest request;
+  *request.mutable_replica() = from.replica();
+  request.set_move(move);
+  request.set_hand_over(true);
+  ABSL_ASSIGN_OR_RETURN(const internal::v1::Checkpoint checkpoint,
+                        from.link->SaveSession(request));
+  // Exports and models are in the store even so.
+  Contents::Pins pins;
+  ABSL_RETURN_IF_ERROR(
+      Contents(scheduler_.blobs(), from.spec.tenant()).Pin(checkpoint, pins));
+  ABSL_RETURN_IF_ERROR(to.Start(checkpoint));
+  return ownership_.CommitMove(from.spec.session_id());
+}
+
+absl::Status SessionReconciler::MoveThroughStore(const Replica& from,
+                                                 uint64_t move,
+                                                 std::string& failed_on) {
+  const std::string& id = from.spec.session_id();
+  ABSL_ASSIGN_OR_RETURN(KeptCheckpoint kept,
+                        KeptCheckpoint::Take(scheduler_.blobs(), from, move));
+  absl::Status moved;
+  if (const absl::StatusOr<Replica> to = ownership_.Reserve(id, failed_on);
+      to.ok()) {
+    moved = to->Start(kept.checkpoint);
+    if (moved.ok()) moved = ownership_.CommitMove(id);
+    // On DataLoss, keep the source replica, which can take a new checkpoint.
+    if (moved.ok() || absl::IsDataLoss(moved)) return moved;
+    failed_on = to->worker;
+  }
+  ABSL_RETURN_IF_ERROR(
+      ownership_.KeepCheckpoint(id, std::move(kept), /*stay=*/false));
+  return moved;
 }
 
 bool SessionReconciler::Park(const Replica& from, uint64_t memory) {

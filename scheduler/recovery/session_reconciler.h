@@ -61,6 +61,8 @@ class SessionReconciler {
     // The latest attempt, until CollectMoves reads it. True on success.
     std::future<bool> attempt;
     std::string failed_on;
+    // The latest attempt was a hand-over, so the next uses the blob store.
+    bool must_store = false;
     int failures = 0;
     absl::Time not_before = absl::InfinitePast();
   };
@@ -74,7 +76,12 @@ class SessionReconciler {
   size_t CollectMoves() ABSL_EXCLUSIVE_LOCKS_REQUIRED(tick_mu_);
   bool StartMove(const SessionOwnership::Snapshot& snapshot,
                  MoveState& move_state);
-  bool Migrate(const Replica& from, std::string& failed_on);
+  bool Migrate(const Replica& from, MoveState& move_state);
+  // The two ways to migrate: from device to device, or through a stored
+  // checkpoint, which can also wait for room.
+  absl::Status HandOver(const Replica& from, const Replica& to, uint64_t move);
+  absl::Status MoveThroughStore(const Replica& from, uint64_t move,
+                                std::string& failed_on);
   bool Park(const Replica& from, uint64_t memory);
   bool Restore(const Replica& to, const internal::v1::Checkpoint& checkpoint);
 

@@ -28,6 +28,7 @@ v1::Session SessionRecord::Describe() const {
   state.set_worker(stored.worker());
   state.set_end_reason(stored.end_reason());
   state.set_next_sequence(next_sequence);
+  state.set_replayed_launches(replayed_launches);
   state.set_memory_used(ended() ? 0 : memory_used);
   state.set_memory_budget(spec().memory());
   state.set_exclusive(spec().exclusive());

@@ -77,6 +77,7 @@ struct SessionRecord {
 
   uint64_t memory_used = 0;
   uint64_t next_sequence = 1;
+  uint64_t replayed_launches = 0;
   // These two fields come from the worker's latest heartbeat.
   std::string pinned_reason;
   std::optional<absl::Duration> holding_device;

@@ -155,6 +155,7 @@ std::optional<internal::v1::Discard> WorkerManager::Reconcile(
       session->silent &= session->recoverable();
       session->memory_used = report.memory_used();
       session->next_sequence = report.next_sequence();
+      session->replayed_launches = report.replayed_launches();
       session->pinned_reason = report.pinned_reason();
       session->holding_device =
           report.has_holding_device()

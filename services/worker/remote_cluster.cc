@@ -1,10 +1,13 @@
 #include "services/worker/remote_cluster.h"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/status/status_macros.h"
+#include "common/threads/parallel.h"
 #include "farshore/internal/v1/cluster.grpc.pb.h"
 #include "protocol/errors.h"
 #include "protocol/limits.h"
@@ -15,6 +18,44 @@ namespace farshore {
 namespace {
 
 using SchedulerStub = internal::v1::SchedulerService::Stub;
+
+constexpr absl::Duration kPeerConnectTimeout = absl::Seconds(1);
+
+// Pulls `all` over the bulk channels. Each range has a deadline, since a frozen
+// peer would otherwise hold the session up for minutes.
+template <typename Stub>
+absl::Status PullInRanges(Endpoint& server,
+                          const internal::v1::PullExportRequest& all,
+                          RangeSink sink) {
+  constexpr uint64_t kRangeBytes = 8 * kMiB;
+  constexpr absl::Duration kRangeTimeout = absl::Seconds(15);
+  const size_t ranges = (all.size() + kRangeBytes - 1) / kRangeBytes;
+  std::atomic<size_t> next = 0;
+  // One thread for each channel, so that no two calls share a connection.
+  const auto pull_ranges = [&](size_t) -> absl::Status {
+    Stub stub(server.NextBulkChannel());
+    const absl::Cleanup stop_the_others = [&] { next = ranges; };
+    for (size_t range = next++; range < ranges; range = next++) {
+      uint64_t at = range * kRangeBytes;
+      internal::v1::PullExportRequest request = all;
+      request.set_offset(at);
+      request.set_size(std::min(kRangeBytes, all.size() - at));
+      grpc::ClientContext context;
+      SetTimeout(context, kRangeTimeout);
+      ABSL_RETURN_IF_ERROR(ReceivePieces(
+          context, *stub.PullExport(&context, request),
+          [&](const absl::Cord& piece) {
+            return sink(std::exchange(at, at + piece.size()), piece);
+          }));
+      if (at != request.offset() + request.size()) {
+        return absl::DataLossError("the session's memory ended early");
+      }
+    }
+    return absl::OkStatus();
+  };
+  const size_t threads = std::min(ranges, Endpoint::kBulkChannels);
+  return ParallelFor(threads, threads, pull_ranges);
+}
 
 // A streaming call that holds a resource on the scheduler, such as a blob hold
 // or a compile claim, until the call ends.
@@ -179,23 +220,16 @@ absl::Status RemoteCluster::Pull(const Tenant& tenant,
                                  const std::string& ticket, bool keep,
                                  ByteSink sink) {
   ABSL_ASSIGN_OR_RETURN(const Ticket parsed, Ticket::Parse(ticket));
-  internal::v1::LocateSessionRequest locate;
-  locate.set_tenant(tenant);
-  locate.set_session_id(parsed.session_id);
-  internal::v1::LocateSessionResponse place;
-  grpc::ClientContext locating;
-  ABSL_RETURN_IF_ERROR(
-      InContext("the export is gone",
-                FromGrpc(SchedulerStub(scheduler_.control())
-                             .LocateSession(&locating, locate, &place))));
+  const absl::StatusOr<std::string> address = Locate(tenant, parsed.session_id);
+  ABSL_RETURN_IF_ERROR(InContext("the export is gone", address.status()));
 
   internal::v1::PullExportRequest request;
   request.set_tenant(tenant);
   request.set_ticket(ticket);
   request.set_keep(keep);
-  if (!place.address().empty()) {
-    const std::shared_ptr<grpc::Channel> peer = ChannelTo(place.address());
-    if (AwaitConnected(*peer, absl::Now() + absl::Seconds(1))) {
+  if (!address->empty()) {
+    const std::shared_ptr<grpc::Channel> peer = ChannelTo(*address);
+    if (AwaitConnected(*peer, absl::Now() + kPeerConnectTimeout)) {
       bool any = false;
       grpc::ClientContext direct;
       absl::Status pulled = ReceivePieces(
@@ -211,6 +245,45 @@ absl::Status RemoteCluster::Pull(const Tenant& tenant,
                        *SchedulerStub(scheduler_.NextBulkChannel())
                             .PullExport(&relayed, request),
                        sink);
+}
+
+absl::Status RemoteCluster::PullMemory(const Tenant& tenant,
+                                       const std::string& ticket,
+                                       RangeSink sink) {
+  ABSL_ASSIGN_OR_RETURN(const Ticket parsed, Ticket::Parse(ticket));
+  if (parsed.size == 0) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const std::string address,
+                        Locate(tenant, parsed.session_id));
+  internal::v1::PullExportRequest all;
+  all.set_tenant(tenant);
+  all.set_ticket(ticket);
+  all.set_size(parsed.size);
+  if (!address.empty()) {
+    Endpoint peer(address, scheduler_.credentials().ForAnyServer());
+    std::atomic<bool> any = false;
+    if (AwaitConnected(*peer.NextBulkChannel(),
+                       absl::Now() + kPeerConnectTimeout)) {
+      absl::Status pulled = PullInRanges<internal::v1::WorkerService::Stub>(
+          peer, all, [&](uint64_t offset, const absl::Cord& piece) {
+            return any = true, sink(offset, piece);
+          });
+      if (pulled.ok() || any) return pulled;
+    }
+  }
+  return PullInRanges<SchedulerStub>(scheduler_, all, sink);
+}
+
+absl::StatusOr<std::string> RemoteCluster::Locate(
+    const Tenant& tenant, const std::string& session_id) {
+  internal::v1::LocateSessionRequest request;
+  request.set_tenant(tenant);
+  request.set_session_id(session_id);
+  internal::v1::LocateSessionResponse response;
+  grpc::ClientContext context;
+  ABSL_RETURN_IF_ERROR(
+      FromGrpc(SchedulerStub(scheduler_.control())
+                   .LocateSession(&context, request, &response)));
+  return response.address();
 }
 
 std::shared_ptr<grpc::Channel> RemoteCluster::ChannelTo(

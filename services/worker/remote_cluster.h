@@ -17,7 +17,7 @@ namespace farshore {
 // reaches them over gRPC. `scheduler` must outlive this object.
 class RemoteCluster final : public BlobStore,
                             public ProgramIndex,
-                            public ExportSource {
+                            public Peers {
  public:
   explicit RemoteCluster(Endpoint& scheduler) : scheduler_(scheduler) {}
 
@@ -35,8 +35,14 @@ class RemoteCluster final : public BlobStore,
 
   absl::Status Pull(const Tenant& tenant, const std::string& ticket, bool keep,
                     ByteSink sink) override;
+  absl::Status PullMemory(const Tenant& tenant, const std::string& ticket,
+                          RangeSink sink) override;
 
  private:
+  // The address of the session's worker. Empty if only the scheduler reaches
+  // it.
+  absl::StatusOr<std::string> Locate(const Tenant& tenant,
+                                     const std::string& session_id);
   std::shared_ptr<grpc::Channel> ChannelTo(const std::string& peer);
 
   Endpoint& scheduler_;

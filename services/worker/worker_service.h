@@ -77,16 +77,20 @@ class WorkerService final : public internal::v1::WorkerService::Service {
       grpc::ServerWriter<internal::v1::PullExportResponse>* writer) override {
     FARSHORE_ADMIT(caller, authenticator_, *context,
                    kWorkerRole | kSchedulerRole);
+    const auto exporter = worker_.FindSession(
+        Ticket::Parse(request->ticket()).value_or(Ticket()).session_id);
+    if (request->size() != 0 && exporter) {
+      return ToGrpc(exporter->SendMemory(request->ticket(), request->offset(),
+                                         request->size(),
+                                         SendPiecesTo(writer)));
+    }
     const absl::Status pulled =
         worker_.exports().Pull(request->tenant(), request->ticket(),
                                request->keep(), SendPiecesTo(writer));
-    if (absl::IsNotFound(pulled)) {
-      // A session's exports move with it, so the caller should look again.
-      const auto exporter = worker_.FindSession(
-          Ticket::Parse(request->ticket()).value_or(Ticket()).session_id);
-      if (exporter && exporter->away()) return ToGrpc(Moved());
-    }
-    return ToGrpc(pulled);
+    // A session's exports move with it, so the caller should look again.
+    return ToGrpc(absl::IsNotFound(pulled) && exporter && exporter->away()
+                      ? Moved()
+                      : pulled);
   }
 
  private:

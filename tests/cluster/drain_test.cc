@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <filesystem>
 #include <future>
 #include <thread>
 
@@ -125,20 +126,43 @@ TEST_F(Cluster, ASessionThatDoesNotFitOneWorkerIsTriedOnTheNext) {
   EXPECT_OK(reply.get());
 }
 
-TEST_F(Cluster, ASessionThatCannotBeStoredStaysAndGoesOn) {
+TEST_F(Cluster, ASessionThatCannotBeStoredStaysUntilAWorkerTakesItOver) {
   StartScheduler("127.0.0.1:0", {"--blob-capacity", "3MiB"});
   const ServerProcess& worker = AddWorker();
   Tally tally(Connect());
-  client::Buffer large = tally.session().Allocate(8 * kMiB);
-  ASSERT_OK(tally.session().Write(large, RandomBytes(large.size())));
-  AddWorker();
+  // Several ranges, of which the last is partial.
+  const std::string data = RandomBytes((20 * kMiB) + 3);
+  const client::Buffer large = tally.session().Allocate(data.size());
+  ASSERT_OK(tally.session().Write(large, data));
   const Finished drain = Command({"drain", worker.address(), "--timeout", "2"});
   EXPECT_EQ(drain.code, 1);
   EXPECT_THAT(drain.err, HasSubstr("could not be moved"));
-  large = {};
   EXPECT_EQ(tally.AddAndRead().value(), 1);
+
+  AddWorker();
   EXPECT_EQ(Command({"drain", worker.address()}).code, 0);
   EXPECT_EQ(tally.AddAndRead().value(), 2);
+  std::string back(data.size(), '\0');
+  ASSERT_OK(tally.session().Read(large, back));
+  EXPECT_TRUE(back == data);
+}
+
+TEST_F(Cluster, AHandOverStoresNothing) {
+  const ServerProcess& worker = AddWorker();
+  Tally tally(Connect());
+  ASSERT_OK(tally.AddAndRead());
+  AddWorker();
+  const auto blob_files = [&] {
+    return std::ranges::count_if(
+        std::filesystem::recursive_directory_iterator(data_.path() /
+                                                      "scheduler/blobs"),
+        [](const auto& entry) { return entry.is_regular_file(); });
+  };
+  const auto before = blob_files();
+  EXPECT_EQ(Command({"drain", worker.address()}).code, 0);
+  EXPECT_EQ(tally.AddAndRead().value(), 2);
+  EXPECT_GT(before, 0) << "the program is a blob";
+  EXPECT_EQ(blob_files(), before);
 }
 
 TEST_F(Cluster, ADrainWaitsForAPinnedSessionOrEndsIt) {

@@ -3,7 +3,9 @@
 #include <future>
 
 #include "common/os/file.h"
+#include "protocol/limits.h"
 #include "storage/caching_store.h"
+#include "storage/chunk_prefetcher.h"
 #include "storage/data_directory.h"
 #include "storage/directory_store.h"
 #include "storage/program_index.h"
@@ -40,6 +42,44 @@ class Storage : public testing::Test {
   const TemporaryDirectory folder_ = TemporaryDirectory::Create().value();
   std::unique_ptr<DirectoryStore> store_ = OpenStore("store", 3);
 };
+
+TEST_F(Storage, APrefetcherFetchesOneWindowAheadAndReportsErrorsInTurn) {
+  const auto origin = OpenStore("origin", 1000);
+  const auto cache = OpenStore("cache", 1000);
+  CachingStore store(*cache, *origin);
+  constexpr size_t kWindow = ChunkPrefetcher::kWindow;
+  constexpr size_t kLarge = kWindow + 5;
+  constexpr size_t kMissing = kWindow + 7;
+  std::vector<std::string> blobs;
+  std::vector<Chunk> chunks;
+  for (size_t i = 0; i < 3 * kWindow; ++i) {
+    const std::string& blob =
+        blobs.emplace_back(RandomBytes(i == kLarge ? kChunkBytes + 1 : 9, i));
+    chunks.push_back({Digest::Of(blob), blob.size()});
+    if (i != kMissing) ASSERT_OK(origin->Put(tenant_, absl::Cord(blob)));
+  }
+  const auto cached = [&] {
+    return std::ranges::count_if(chunks, [&](const Chunk& chunk) {
+      return cache->Find(tenant_, chunk.digest).has_value();
+    });
+  };
+  {
+    const ChunkPrefetcher unread(store, tenant_, chunks);
+    EXPECT_TRUE(Eventually([&] { return cached() >= std::ssize(chunks) / 3; }));
+  }
+  EXPECT_EQ(cached(), kWindow);
+
+  ChunkPrefetcher prefetcher(store, tenant_, chunks);
+  for (size_t i = 0; i < 2 * kWindow; ++i) {
+    absl::Cord got;
+    const absl::Status read = prefetcher.Read(i, [&](const absl::Cord& piece) {
+      got.Append(piece);
+      return absl::OkStatus();
+    });
+    EXPECT_EQ(absl::IsNotFound(read), i == kMissing);
+    EXPECT_TRUE(got == (i == kMissing ? "" : blobs[i])) << i;
+  }
+}
 
 TEST_F(Storage, BlobsBelongToTheirTenantAndOutliveTheStore) {
   const Digest digest = Put("kept");

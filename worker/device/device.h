@@ -202,6 +202,8 @@ class Device {
       const internal::v1::CompiledProgram& program) = 0;
   virtual absl::StatusOr<std::unique_ptr<Graph>> Record(
       std::span<const Work> work, std::span<const v1::GraphOrder> orders) = 0;
+  // Whether Graph::Replace can change a launch's grid and arguments.
+  virtual bool patches_graphs() const { return false; }
   virtual absl::StatusOr<std::unique_ptr<Timer>> StartTimer() = 0;
   virtual absl::StatusOr<std::unique_ptr<Texture>> CreateTexture(
       const TextureSpec& spec) = 0;

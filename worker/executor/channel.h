@@ -67,6 +67,8 @@ class MessageRing {
   bool Read(google::protobuf::MessageLite& message, size_t max_bytes);
   // Whether a message has begun to arrive.
   bool Readable() const { return Filled() > 0; }
+  // The same, for a thread that does not have this end yet.
+  bool HasUnreadBytes() const { return ring_.written != ring_.read; }
   // Sleeps until data arrives or the peer hangs up. False after `timeout`.
   bool SleepUntilReadable(absl::Duration timeout);
 

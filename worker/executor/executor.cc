@@ -5,15 +5,14 @@
 
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "absl/log/absl_check.h"
 #include "absl/status/status_macros.h"
 #include "common/threads/polling.h"
-#include "google/protobuf/arena.h"
 #include "protocol/errors.h"
 #include "worker/device/backends.h"
 #include "worker/executor/channel.h"
+#include "worker/executor/command_reader.h"
 #include "worker/executor/completions.h"
 #include "worker/executor/interpreter.h"
 
@@ -32,7 +31,7 @@ class Executor {
            MessageRing& replies)
       : device_(device),
         shared_(shared),
-        commands_(commands),
+        commands_(commands, shared.polling),
         timeline_(device),
         completions_(device, replies),
         interpreter_(device, timeline_, shared) {}
@@ -56,15 +55,12 @@ class Executor {
   }
 
   void Serve() {
-    std::vector<char> block(256 * kKiB);
-    for (google::protobuf::Arena arena(block.data(), block.size());;
-         arena.Reset()) {
-      auto& command =
-          *google::protobuf::Arena::Create<internal::v1::Command>(&arena);
+    for (;;) {
       AwaitCommand();
       completions_.HandOff();
-      if (!commands_.Read(command, SIZE_MAX)) return;
-      completions_.Add(Run(command));
+      const internal::v1::Command* command = commands_.Next();
+      if (!command) return;
+      completions_.Add(Run(*command));
     }
   }
 
@@ -99,6 +95,7 @@ class Executor {
       if (pending.reply.has_error()) failed_generation_ = command.generation();
     }
     pending.reply.set_memory_used(interpreter_.memory_used());
+    pending.reply.set_replayed_launches(interpreter_.replayed_launches());
     return pending;
   }
 
@@ -123,7 +120,7 @@ class Executor {
 
   Device& device_;
   SharedMemory& shared_;
-  MessageRing& commands_;
+  CommandReader commands_;
   Timeline timeline_;
   Completions completions_;
   Interpreter interpreter_;

@@ -38,24 +38,9 @@ PendingReply Interpreter::Run(const internal::v1::Command& command,
       status.ok() && load.has_result()) {
     pending.results.push_back({.op = index, .known = ResultOfLoad(load)});
   }
-  if (!command.ops().empty()) image_.reset();
-  for (auto step = command.lowered().begin();
-       const v1::Op& op : command.ops()) {
-    PendingReply::Result result{.op = index};
-    status =
-        step != command.lowered().end() && std::cmp_equal(step->op(), index)
-            ? RunLowered(*step++, result, readback)
-            : RunOp(op, result, readback);
-    if (torch_ && !op.has_torch_call() && !op.has_buffer_free()) {
-      torch_->NoteDeviceWork();
-    }
-    if (status.ok()) status = AwaitIfBlocking();
-    if (!status.ok()) break;
-    if (result.timer || result.known || op.has_copy_out() ||
-        op.has_timer_stop()) {
-      pending.results.push_back(std::move(result));
-    }
-    ++index;
+  if (!command.ops().empty()) {
+    image_.reset();
+    status = RunOps(command, index, pending, readback);
   }
   if (ReasonOf(status) == v1::ERROR_REASON_DEVICE_FAULT) {
     // The operation that met a fault is seldom the one that caused it.
@@ -64,6 +49,49 @@ PendingReply Interpreter::Run(const internal::v1::Command& command,
     *pending.reply.mutable_error() = StoppedAt(index, status);
   }
   return pending;
+}
+
+absl::Status Interpreter::RunOps(const internal::v1::Command& command,
+                                 int& index, PendingReply& pending,
+                                 std::span<char>& readback) {
+  auto step = command.lowered().begin();
+  for (FoundGraphs::Ops rest(command.ops().data(), command.ops_size());
+       !rest.empty();) {
+    const FoundGraphs::Window window = TryReplay(rest);
+    const FoundGraphs::Ops ops = rest.first(window.size);
+    rest = rest.subspan(window.size);
+    if (window.replayed) {
+      if (torch_) torch_->NoteDeviceWork();
+      index += static_cast<int>(ops.size());
+      continue;
+    }
+    for (const v1::Op* op : ops) {
+      PendingReply::Result result{.op = index};
+      const absl::Status status =
+          step != command.lowered().end() && std::cmp_equal(step->op(), index)
+              ? RunLowered(*step++, result, readback)
+              : RunOp(*op, result, readback);
+      if (torch_ && !op->has_torch_call() && !op->has_buffer_free()) {
+        torch_->NoteDeviceWork();
+      }
+      ABSL_RETURN_IF_ERROR(status);
+      ABSL_RETURN_IF_ERROR(AwaitIfBlocking());
+      if (result.timer || result.known || op->has_copy_out() ||
+          op->has_timer_stop()) {
+        pending.results.push_back(std::move(result));
+      }
+      ++index;
+    }
+  }
+  return absl::OkStatus();
+}
+
+FoundGraphs::Window Interpreter::TryReplay(FoundGraphs::Ops ops) {
+  if (!objects_.limits().find_graphs() || objects_.limits().blocking()) {
+    return {.size = ops.size()};
+  }
+  return found_.TryReplay(ops,
+                          [&](const Program& program) { NoteLaunch(program); });
 }
 
 void Interpreter::NoteLaunch(const Program& program) {
@@ -223,6 +251,10 @@ absl::Status Interpreter::RunOp(const v1::Op& op, PendingReply::Result& result,
       textures_.Keep(0);
       break;
     case v1::Op::kProgramFree:
+      if (const auto it = objects_.programs().find(op.program_free().program());
+          it != objects_.programs().end()) {
+        found_.Forget(*it->second);
+      }
       objects_.FreeProgram(op.program_free().program());
       break;
     case v1::Op::kGraphRecord: {

@@ -11,6 +11,7 @@
 #include "absl/functional/function_ref.h"
 #include "worker/executor/bound_textures.h"
 #include "worker/executor/completions.h"
+#include "worker/executor/found_graphs.h"
 #include "worker/executor/image.h"
 #include "worker/executor/lowered_runner.h"
 #include "worker/executor/objects.h"
@@ -38,12 +39,17 @@ class Interpreter {
                    std::span<char>& readback);
 
   uint64_t memory_used() const { return objects_.memory_used(); }
+  uint64_t replayed_launches() const { return found_.replayed_launches(); }
   // Whether the latest command has launched a kernel that calls printf.
   bool may_have_printed() const { return may_have_printed_; }
 
  private:
   void NoteLaunch(const Program& program);
   absl::Status AwaitIfBlocking();
+  // Stops at the first operation that fails, and leaves `index` at it.
+  absl::Status RunOps(const internal::v1::Command& command, int& index,
+                      PendingReply& pending, std::span<char>& readback);
+  FoundGraphs::Window TryReplay(FoundGraphs::Ops ops);
   absl::Status RunOp(const v1::Op& op, PendingReply::Result& result,
                      std::span<char>& readback);
   absl::Status RunLowered(const internal::v1::LoweredStep& step,
@@ -73,6 +79,7 @@ class Interpreter {
   SharedMemory& shared_;
   Objects objects_;
   Graphs graphs_;
+  FoundGraphs found_{device_, timeline_, objects_};
   LoweredRunner lowered_{device_, timeline_, objects_, graphs_};
   BoundTextures textures_{device_, timeline_, objects_};
   absl::flat_hash_map<uint32_t, std::unique_ptr<Timer>> timers_;

@@ -18,12 +18,17 @@ class ActivityMeter {
     if (unanswered_++ == 0) busy_since_ = now;
   }
 
-  void BatchAnswered(absl::Time came, absl::Time started, absl::Time now) {
+  void BatchLeft(absl::Time now) {
+    const absl::MutexLock lock(mu_);
+    if (--unanswered_ == 0) busy_ += now - busy_since_;
+  }
+
+  // Counts a batch that is answered `now`.
+  void Count(absl::Time came, absl::Time started, absl::Time now) {
     const absl::MutexLock lock(mu_);
     activity_.set_batches(activity_.batches() + 1);
     Observe(now - came, *activity_.mutable_batch_latency());
     Observe(started - came, *activity_.mutable_batch_queue_latency());
-    if (--unanswered_ == 0) busy_ += now - busy_since_;
   }
 
   internal::v1::DeviceActivity Read() {

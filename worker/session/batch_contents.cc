@@ -1,9 +1,12 @@
 #include "worker/session/batch_contents.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
+#include "absl/synchronization/mutex.h"
+#include "common/threads/parallel.h"
 #include "protocol/errors.h"
 #include "protocol/limits.h"
 #include "protocol/op_fields.h"
@@ -12,6 +15,9 @@ namespace farshore {
 namespace {
 
 constexpr uint64_t kUnknown = UINT64_MAX;
+// One thread copies more slowly than the device takes the bytes.
+constexpr size_t kCopyThreads = 4;
+constexpr uint64_t kBytesPerCopyThread = 16 * kMiB;
 
 absl::Status MissingBlob(const Digest& digest) {
   return Failure(
@@ -124,7 +130,8 @@ absl::Status BatchContents::Read(const v1::Content& content, ByteSink sink,
                                  std::string& lost) const {
   if (!IsBlob(content)) return sink(absl::Cord(InlineBytes(content)));
   for (const Chunk& chunk : chunks_.at(&content)) {
-    const absl::Status read = blobs_->Read(tenant_, chunk.digest, 0, sink);
+    const absl::Status read =
+        blobs_->ReadHeld(tenant_, chunk.digest, chunk.size, sink);
     if (absl::IsNotFound(read)) {
       lost = chunk.digest.Hex();
       return MissingBlob(chunk.digest);
@@ -132,6 +139,54 @@ absl::Status BatchContents::Read(const v1::Content& content, ByteSink sink,
     ABSL_RETURN_IF_ERROR(read);
   }
   return absl::OkStatus();
+}
+
+void BatchContents::Prefetch(const v1::SubmitRequest& batch) {
+  if (chunks_.empty()) return;
+  std::vector<Chunk> all;
+  for (const v1::Op& op : batch.ops()) {
+    const v1::Content& content = op.has_copy_in()
+                                     ? op.copy_in().content()
+                                     : op.tensor_create().content();
+    const auto it = chunks_.find(&content);
+    if (it == chunks_.end()) continue;
+    first_chunk_[&content] = all.size();
+    all.insert(all.end(), it->second.begin(), it->second.end());
+  }
+  if (all.size() < 2) return;
+  prefetcher_ =
+      std::make_unique<ChunkPrefetcher>(*blobs_, tenant_, std::move(all));
+}
+
+absl::Status BatchContents::Load(const v1::Content& content, RangeSink sink,
+                                 std::string& lost) const {
+  if (!IsBlob(content)) return sink(0, absl::Cord(InlineBytes(content)));
+  const std::vector<Chunk>& chunks = chunks_.at(&content);
+  std::vector<uint64_t> starts = {0};
+  for (const Chunk& chunk : chunks)
+    starts.push_back(starts.back() + chunk.size);
+  const size_t threads =
+      std::min(kCopyThreads, 1 + (starts.back() / kBytesPerCopyThread));
+  absl::Mutex lost_mu;
+  return ParallelFor(chunks.size(), threads, [&](size_t i) -> absl::Status {
+    const Chunk& chunk = chunks[i];
+    uint64_t at = starts[i];
+    const auto write = [&](const absl::Cord& piece) {
+      return sink(std::exchange(at, at + piece.size()), piece);
+    };
+    const absl::Status read =
+        prefetcher_
+            ? prefetcher_->Read(first_chunk_.at(&content) + i, write)
+            : blobs_->ReadHeld(tenant_, chunk.digest, chunk.size, write);
+    if (absl::IsNotFound(read)) {
+      const absl::MutexLock lock(lost_mu);
+      lost = chunk.digest.Hex();
+      return MissingBlob(chunk.digest);
+    }
+    ABSL_RETURN_IF_ERROR(read);
+    return at == starts[i + 1] ? absl::OkStatus()
+                               : absl::DataLossError("the data ended early");
+  });
 }
 
 }  // namespace farshore

@@ -2,6 +2,7 @@
 #define FARSHORE_WORKER_SESSION_BATCH_CONTENTS_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "farshore/v1/batch.pb.h"
 #include "protocol/manifest.h"
 #include "storage/blob_store.h"
+#include "storage/chunk_prefetcher.h"
 
 namespace farshore {
 
@@ -29,6 +31,13 @@ class BatchContents {
   absl::Status Read(const v1::Content& content, ByteSink sink,
                     std::string& lost) const;
 
+  // Starts to fetch what the batch copies to the device.
+  void Prefetch(const v1::SubmitRequest& batch);
+  // Like Read, for the content of a CopyIn or a TensorCreate, but passes
+  // several pieces at a time. Call it once for each, in the batch's order.
+  absl::Status Load(const v1::Content& content, RangeSink sink,
+                    std::string& lost) const;
+
  private:
   struct Use {
     int op;
@@ -44,6 +53,9 @@ class BatchContents {
   Tenant tenant_;
   absl::flat_hash_map<const v1::Content*, std::vector<Chunk>> chunks_;
   std::vector<BlobHold> holds_;
+  // The place of each content's first chunk in the prefetcher's list.
+  absl::flat_hash_map<const v1::Content*, size_t> first_chunk_;
+  std::unique_ptr<ChunkPrefetcher> prefetcher_;
 };
 
 }  // namespace farshore

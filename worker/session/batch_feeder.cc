@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/functional/bind_front.h"
 #include "absl/status/status_macros.h"
 #include "common/text.h"
 #include "protocol/errors.h"
@@ -120,9 +121,7 @@ class OpFeeder {
   absl::Status WriteTensor(const v1::Content& content, uint64_t key) {
     const StagedRange range(batch_.sink, index_, key, 0,
                             batch_.contents.SizeOf(content));
-    ABSL_RETURN_IF_ERROR(WriteFrom(range, [&](ByteSink sink) {
-      return batch_.contents.Read(content, sink, lost_blob_);
-    }));
+    ABSL_RETURN_IF_ERROR(Load(range, content));
     return Settle({});
   }
 
@@ -159,6 +158,11 @@ class OpFeeder {
                        const StagedRange& range) const {
     return batch_.bulk.Run(id, direction, range,
                            [&] { return batch_.sink.stopped(); });
+  }
+
+  absl::Status Load(const StagedRange& range, const v1::Content& content) {
+    return batch_.contents.Load(
+        content, absl::bind_front(&StagedRange::Write, &range), lost_blob_);
   }
 
   // Writes what `source` passes to its sink, which must be the whole range.
@@ -298,9 +302,7 @@ class OpFeeder {
     if (op.bulk() != 0) {
       return RunBulk(op.bulk(), BulkCopies::Direction::kIn, RangeOf(op));
     }
-    return WriteFrom(RangeOf(op), [&](ByteSink sink) {
-      return batch_.contents.Read(op.content(), sink, lost_blob_);
-    });
+    return Load(RangeOf(op), op.content());
   }
 
   absl::Status CopyOut(const v1::CopyOut& op) const {
@@ -340,7 +342,7 @@ class OpFeeder {
     absl::Status written;
     ABSL_RETURN_IF_ERROR(Persist(resources.closing, [&] {
       ExportSource& source = resources.exports.Has(op.ticket())
-                                 ? resources.exports
+                                 ? static_cast<ExportSource&>(resources.exports)
                                  : resources.peers;
       written = WriteFrom(range, [&](ByteSink sink) {
         return source.Pull(batch_.tenant, op.ticket(), batch_.recoverable,

@@ -20,8 +20,7 @@ struct WorkerResources {
   BlobStore& origin;
   ProgramCache& programs;
   Exports& exports;
-  // The exports of other workers.
-  ExportSource& peers;
+  Peers& peers;
   model::LibraryFinder& tensorflow;
   // Set at shutdown, to end waits for other servers.
   const std::atomic<bool>& closing;

@@ -105,13 +105,14 @@ void BatchQueue::SkipCompletedOps(v1::SubmitRequest& request) {
       {start.bulk(), {start.received().begin(), start.received().end()}});
 }
 
-void BatchQueue::SubmitTask(QueuedBatch::Task task, ReplyCallback done,
-                            const absl::Status& ended) {
+void BatchQueue::SubmitTask(QueuedBatch::Task task, bool counted,
+                            ReplyCallback done, const absl::Status& ended) {
   last_active_ = MonotonicNow();
   v1::SubmitRequest request;
   *request.mutable_timeout() = ToProto(kMaxCheckpointStall);
   QueuedBatch& batch = Enqueue(std::move(request), 0, std::move(done), ended);
   batch.task = std::move(task);
+  batch.counted = counted;
   batch.needs_feeder = true;
 }
 
@@ -213,13 +214,16 @@ void BatchQueue::AnswerFirst(Outbox& outbox) {
   }
   last_active_ = MonotonicNow();
   if (!batches_.empty()) deadline_ = last_active_ + batches_.front()->timeout;
-  activity_.BatchAnswered(batch->span.came,
-                          batch->started.value_or(last_active_), last_active_);
+  if (batch->counted) {
+    activity_.Count(batch->span.came, batch->started.value_or(last_active_),
+                    last_active_);
+  }
+  activity_.BatchLeft(last_active_);
   batch->span.answered = last_active_;
   batch->span.sequence = batch->response.sequence();
   batch->span.error = batch->response.error().reason();
   batch->span.checkpoint = batch->task != nullptr;
-  history_.Add(batch->span);
+  if (batch->counted) history_.Add(batch->span);
 
   if (batch->request.sequence() != 0) AddInterruptedPart(*batch);
   if (batch->output_size > 0) AttachOutput(*batch);
@@ -272,8 +276,8 @@ void BatchQueue::WithdrawAll(Outbox& outbox) {
       queued->bulk_before = queued->bulk_after = last_bulk_;
       continue;
     }
-    activity_.BatchAnswered(queued->span.came, queued->started.value_or(now),
-                            now);
+    activity_.Count(queued->span.came, queued->started.value_or(now), now);
+    activity_.BatchLeft(now);
     for (ReplyCallback& callback : queued->callbacks) {
       outbox.Add(std::move(callback), nullptr);
     }

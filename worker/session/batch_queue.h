@@ -39,6 +39,8 @@ struct QueuedBatch {
   ReplyCallbacks callbacks;
   // If set, runs instead of the request's operations.
   Task task;
+  // Whether traces and metrics show it.
+  bool counted = true;
   uint64_t serial = 0;
   uint64_t bytes = 0;
   absl::Duration timeout = kDefaultTimeout;
@@ -79,7 +81,7 @@ class BatchQueue {
   // it as a resend. `ended` is OK unless the session has ended.
   absl::Status Submit(v1::SubmitRequest request, ReplyCallback done,
                       const absl::Status& ended, Outbox& outbox);
-  void SubmitTask(QueuedBatch::Task task, ReplyCallback done,
+  void SubmitTask(QueuedBatch::Task task, bool counted, ReplyCallback done,
                   const absl::Status& ended);
 
   // The oldest unanswered batch, or null.

@@ -78,6 +78,7 @@ BatchRunner::BatchRunner(const SessionOptions& options,
       options_.spec.memory() > 0 && options_.spec.request().memory() == 0);
   command.mutable_configure()->set_recoverable(recoverable());
   command.mutable_configure()->set_blocking(options_.spec.request().blocking());
+  command.mutable_configure()->set_find_graphs(options_.find_graphs);
   // Refuse a host-visible buffer that is over budget, so that Supervise does
   // not have to kill the executor for it.
   command.mutable_configure()->set_host_memory_limit(
@@ -135,13 +136,15 @@ bool BatchRunner::RedirectNewBulkCopies() {
 }
 
 absl::Status BatchRunner::RunTask(
-    absl::FunctionRef<absl::Status(const Checkpointer&)> task) {
+    absl::FunctionRef<absl::Status(const Checkpointer&)> task, bool counted) {
   const auto run = [this, task](CommandSink& sink) {
     const Tenant& tenant = options_.spec.tenant();
     return task({.device = options_.device,
                  .tenant = tenant,
+                 .session_id = options_.spec.session_id(),
                  .contents = {options_.resources.origin, tenant},
                  .exports = options_.resources.exports,
+                 .peers = options_.resources.peers,
                  .models = models_,
                  .sink = sink});
   };
@@ -151,7 +154,7 @@ absl::Status BatchRunner::RunTask(
     Outbox outbox;
     const absl::MutexLock lock(mu_);
     queue_.SubmitTask(
-        run,
+        run, counted,
         [promise = std::move(promise)](SharedReply done) mutable {
           promise.set_value(std::move(done));
         },
@@ -166,7 +169,8 @@ absl::Status BatchRunner::RunTask(
   return ToStatus(done->error());
 }
 
-absl::StatusOr<internal::v1::Checkpoint> BatchRunner::Save(bool objects_only) {
+absl::StatusOr<internal::v1::Checkpoint> BatchRunner::Save(
+    const internal::v1::SaveSessionRequest& request) {
   ABSL_RETURN_IF_ERROR(CheckNotPinned(state().pinned_reason));
   internal::v1::Checkpoint checkpoint;
   ABSL_RETURN_IF_ERROR(RunTask([&](const Checkpointer& saver) -> absl::Status {
@@ -176,14 +180,25 @@ absl::StatusOr<internal::v1::Checkpoint> BatchRunner::Save(bool objects_only) {
     DescribedHandles handles = DescribeHandles(queue_.handles());
     const SequenceState answered = queue_.sequence_state();
     mu_.unlock();
-    ABSL_ASSIGN_OR_RETURN(checkpoint, saver.SaveObjects(std::move(handles)));
-    if (objects_only) return absl::OkStatus();
-    ABSL_ASSIGN_OR_RETURN(
-        *checkpoint.mutable_progress(),
-        saver.contents.Put(answered.ToProto().SerializeAsCord()));
-    return saver.SaveExports(options_.spec.session_id(), checkpoint);
+    ABSL_ASSIGN_OR_RETURN(checkpoint, saver.Save(request, std::move(handles),
+                                                 answered.ToProto()));
+    return absl::OkStatus();
   }));
   return checkpoint;
+}
+
+absl::StatusOr<absl::Cord> BatchRunner::ReadSavedMemory(
+    uint64_t offset, uint64_t size, absl::FunctionRef<bool()> unchanged) {
+  absl::StatusOr<absl::Cord> piece = Moved();
+  const auto read = [&](const Checkpointer& saver) {
+    if (unchanged()) {
+      piece = StagedRange(saver.sink, internal::v1::SPACE_MEMORY, offset, size)
+                  .ReadPiece(0, size);
+    }
+    return absl::OkStatus();
+  };
+  ABSL_RETURN_IF_ERROR(RunTask(read, /*counted=*/false));
+  return piece;
 }
 
 absl::Status BatchRunner::Restore(const internal::v1::Checkpoint& checkpoint) {
@@ -317,6 +332,7 @@ std::optional<v1::BatchError> BatchRunner::Feed(const BatchPtr& batch) {
     const absl::MutexLock lock(mu_);
     if (batch->stopped || !Check(*batch, contents)) return std::nullopt;
   }
+  contents.Prefetch(batch->request);
   const auto add_result = [&](v1::OpResult result) {
     const absl::MutexLock lock(mu_);
     if (!batch->stopped) *batch->response.add_results() = std::move(result);
@@ -396,6 +412,7 @@ bool BatchRunner::OnReply(QueuedBatch& batch, internal::v1::Reply* reply) {
   if (--batch.commands_in_flight == 0) batch.exclusive.reset();
   if (!reply || !ended_.ok()) return false;
   state_.memory_used = reply->memory_used();
+  state_.replayed_launches = reply->replayed_launches();
   batch.output.append(reply->output(), 0,
                       kMaxOutputBytes - batch.output.size());
   batch.output_size += reply->output_size();

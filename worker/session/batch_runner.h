@@ -30,6 +30,8 @@ struct SessionOptions {
   uint64_t host_memory = 0;
   // Even memory that was asked for as uninitialized starts as zeros.
   bool clear_memory = false;
+  // Repeated runs of launches are replayed as graphs.
+  bool find_graphs = true;
   // Called when the session falls silent, and once it has ended and its
   // executor is gone.
   std::function<void()> on_change;
@@ -53,6 +55,7 @@ class BatchRunner {
     // As in v1::Session.
     std::string pinned_reason;
     uint64_t memory_used = 0;
+    uint64_t replayed_launches = 0;
     uint64_t next_sequence = 0;
     std::optional<absl::Duration> holding_device;
     bool has_batches = false;
@@ -76,9 +79,14 @@ class BatchRunner {
   // the session cannot move: it has ended, or is pinned.
   bool RedirectNewBulkCopies();
 
-  // Save and Restore block, and run after the batches that are already queued.
-  absl::StatusOr<internal::v1::Checkpoint> Save(bool objects_only);
+  // These three block, and run after the batches that are already queued.
+  absl::StatusOr<internal::v1::Checkpoint> Save(
+      const internal::v1::SaveSessionRequest& request);
   absl::Status Restore(const internal::v1::Checkpoint& checkpoint);
+  // As StagedRange::ReadPiece, of the memory that the latest Save described.
+  // Moved() unless `unchanged` says, in its turn, that no batch has run since.
+  absl::StatusOr<absl::Cord> ReadSavedMemory(
+      uint64_t offset, uint64_t size, absl::FunctionRef<bool()> unchanged);
 
   // Enforces the first batch's timeout and the budget of host memory, and tells
   // the executor whether to poll. Call it often, from one thread.
@@ -100,8 +108,8 @@ class BatchRunner {
                                       : options_.device.memory();
   }
   absl::Status RunTask(
-      absl::FunctionRef<absl::Status(const Checkpointer&)> task)
-      ABSL_LOCKS_EXCLUDED(mu_);
+      absl::FunctionRef<absl::Status(const Checkpointer&)> task,
+      bool counted = true) ABSL_LOCKS_EXCLUDED(mu_);
 
   // Answers the batches that are done, and starts those that can start.
   void Advance(Outbox& outbox) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
@@ -123,9 +131,9 @@ class BatchRunner {
   ExecutorProcess::ReplyHandler HandlerFor(BatchPtr batch,
                                            DeviceLock::Hold hold,
                                            CommandSink::Done done);
-  // Returns whether the command ran.
   // Starts the timeout anew, since a copy or a checkpoint has moved on.
   void NoteProgress(const QueuedBatch& batch) ABSL_LOCKS_EXCLUDED(mu_);
+  // Returns whether the command ran.
   bool OnReply(QueuedBatch& batch, internal::v1::Reply* reply)
       ABSL_LOCKS_EXCLUDED(mu_);
   void OnExecutorExit(const ExitStatus& exit) ABSL_LOCKS_EXCLUDED(mu_);
@@ -148,7 +156,7 @@ class BatchRunner {
   BatchQueue queue_ ABSL_GUARDED_BY(mu_){options_.activity, bulk_};
   // The feeder thread's current batch. No later batch starts meanwhile.
   BatchPtr feeding_ ABSL_GUARDED_BY(mu_);
-  // Only the first four fields are kept here; state() fills in the others.
+  // Only the first five fields are kept here; state() fills in the others.
   State state_ ABSL_GUARDED_BY(mu_);
   // OK while the session lives, and afterwards the error that batches get.
   absl::Status ended_ ABSL_GUARDED_BY(mu_);

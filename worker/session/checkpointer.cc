@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/bind_front.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
@@ -61,10 +62,22 @@ absl::StatusOr<absl::Cord> ReadDescription(CommandSink& sink) {
   return description;
 }
 
+// A hand-over carries a small message itself, which spares it the store's disk.
+absl::StatusOr<v1::Content> Keep(const google::protobuf::MessageLite& message,
+                                 const Contents& contents, bool hand_over) {
+  if (!hand_over || message.ByteSizeLong() > kMaxMessageBytes / 4) {
+    return contents.Put(message.SerializeAsCord());
+  }
+  v1::Content content;
+  content.set_data(message.SerializeAsString());
+  return content;
+}
+
 }  // namespace
 
-absl::StatusOr<internal::v1::Checkpoint> Checkpointer::SaveObjects(
-    DescribedHandles handles) const {
+absl::StatusOr<internal::v1::Checkpoint> Checkpointer::Save(
+    const internal::v1::SaveSessionRequest& request, DescribedHandles handles,
+    const internal::v1::Progress& answered) const {
   ABSL_ASSIGN_OR_RETURN(const absl::Cord description, ReadDescription(sink));
   internal::v1::Objects objects;
   const bool parsed = objects.ParseFromString(description);
@@ -82,25 +95,27 @@ absl::StatusOr<internal::v1::Checkpoint> Checkpointer::SaveObjects(
   for (const v1::BufferAlloc& allocation : objects.allocations()) {
     summary.set_memory(summary.memory() + allocation.size());
   }
-  ABSL_ASSIGN_OR_RETURN(
-      *checkpoint.mutable_memory(),
-      StagedRange(sink, internal::v1::SPACE_MEMORY, 0, cuts.back())
-          .Store(contents, cuts));
+  if (request.hand_over()) {
+    checkpoint.set_memory_ticket(Ticket{session_id, cuts.back()}.Issue());
+  } else {
+    ABSL_ASSIGN_OR_RETURN(
+        *checkpoint.mutable_memory(),
+        StagedRange(sink, internal::v1::SPACE_MEMORY, 0, cuts.back())
+            .Store(contents, cuts));
+  }
   ABSL_ASSIGN_OR_RETURN(*checkpoint.mutable_objects(),
-                        contents.Put(objects.SerializeAsCord()));
+                        Keep(objects, contents, request.hand_over()));
   ABSL_RETURN_IF_ERROR(
       models.Save(contents, checkpoint, [&] { return sink.stopped(); }));
-  return checkpoint;
-}
-
-absl::Status Checkpointer::SaveExports(
-    const std::string& session_id, internal::v1::Checkpoint& checkpoint) const {
+  if (request.objects_only()) return checkpoint;
+  ABSL_ASSIGN_OR_RETURN(*checkpoint.mutable_progress(),
+                        Keep(answered, contents, request.hand_over()));
   for (const auto& [ticket, data] : exports.OfSession(session_id)) {
     internal::v1::Checkpoint::Export& saved = *checkpoint.add_exports();
     saved.set_ticket(ticket);
     ABSL_ASSIGN_OR_RETURN(*saved.mutable_content(), contents.Put(data));
   }
-  return absl::OkStatus();
+  return checkpoint;
 }
 
 absl::StatusOr<HandleTable> Checkpointer::Restore(
@@ -118,7 +133,11 @@ absl::StatusOr<HandleTable> Checkpointer::Restore(
   const StagedRange memory(sink, internal::v1::SPACE_MEMORY, 0,
                            MemoryCuts(command.restore()).back());
   ABSL_RETURN_IF_ERROR(sink.Run(std::move(command)));
-  ABSL_RETURN_IF_ERROR(memory.Load(contents, checkpoint.memory()));
+  ABSL_RETURN_IF_ERROR(
+      checkpoint.memory_ticket().empty()
+          ? memory.Load(contents, checkpoint.memory())
+          : peers.PullMemory(tenant, checkpoint.memory_ticket(),
+                             absl::bind_front(&StagedRange::Write, &memory)));
   for (const auto& saved : checkpoint.models()) {
     ABSL_RETURN_IF_ERROR(
         handles.Add({}, {ObjectKind::kModel, saved.load().model()}));

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "farshore/internal/v1/stored.pb.h"
+#include "farshore/internal/v1/cluster.pb.h"
 #include "protocol/tenant.h"
 #include "storage/contents.h"
 #include "worker/session/check/handle_table.h"
@@ -20,15 +20,17 @@ namespace farshore {
 struct Checkpointer {
   const v1::Device& device;
   const Tenant& tenant;
+  const std::string& session_id;
   const Contents contents;
   Exports& exports;
+  Peers& peers;
   model::Host& models;
   CommandSink& sink;
 
-  absl::StatusOr<internal::v1::Checkpoint> SaveObjects(
-      DescribedHandles handles) const;
-  absl::Status SaveExports(const std::string& session_id,
-                           internal::v1::Checkpoint& checkpoint) const;
+  // `answered` is unused with `request.objects_only()`.
+  absl::StatusOr<internal::v1::Checkpoint> Save(
+      const internal::v1::SaveSessionRequest& request, DescribedHandles handles,
+      const internal::v1::Progress& answered) const;
 
   // The session must have no objects yet. Returns its restored handles.
   absl::StatusOr<HandleTable> Restore(

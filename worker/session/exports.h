@@ -36,6 +36,15 @@ class ExportSource {
                             bool keep, ByteSink sink) = 0;
 };
 
+// The cluster's other workers.
+class Peers : public ExportSource {
+ public:
+  // Reads the memory of a replica that hands its session over.
+  virtual absl::Status PullMemory(const Tenant& tenant,
+                                  const std::string& ticket,
+                                  RangeSink sink) = 0;
+};
+
 // The snapshots that this worker's sessions have exported, in host memory.
 class Exports final : public ExportSource {
  public:

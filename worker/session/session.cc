@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/status/status_macros.h"
+#include "common/hash/random.h"
 #include "protocol/end_reasons.h"
 #include "protocol/errors.h"
 #include "protocol/requests.h"
@@ -30,13 +32,47 @@ absl::StatusOr<internal::v1::Checkpoint> WorkerSession::Save(
       frozen_for_ = request.move();
     }
   }
-  return runner_.Save(request.objects_only());
+  ABSL_ASSIGN_OR_RETURN(internal::v1::Checkpoint checkpoint,
+                        runner_.Save(request));
+  const absl::MutexLock lock(mu_);
+  if (request.hand_over() && request.move() != 0 &&
+      frozen_for_ == request.move()) {
+    memory_ticket_ = checkpoint.memory_ticket();
+  }
+  return checkpoint;
+}
+
+absl::Status WorkerSession::SendMemory(const std::string& ticket,
+                                       uint64_t offset, uint64_t size,
+                                       ByteSink sink) {
+  if (!IsHandingOver(ticket)) {
+    return absl::NotFoundError("the session is not being handed over");
+  }
+  ABSL_ASSIGN_OR_RETURN(const Ticket parsed, Ticket::Parse(ticket));
+  if (offset > parsed.size || size > parsed.size - offset) {
+    return absl::OutOfRangeError("the range is outside the session's memory");
+  }
+  // Each piece is a task of its own, so a stalled reader holds up nothing.
+  for (uint64_t sent = 0; sent < size; sent += kPieceBytes) {
+    ABSL_ASSIGN_OR_RETURN(
+        const absl::Cord piece,
+        runner_.ReadSavedMemory(offset + sent, size - sent,
+                                [&] { return IsHandingOver(ticket); }));
+    ABSL_RETURN_IF_ERROR(sink(piece));
+  }
+  return absl::OkStatus();
+}
+
+bool WorkerSession::IsHandingOver(const std::string& ticket) {
+  const absl::MutexLock lock(mu_);
+  return !memory_ticket_.empty() && SecretsEqual(ticket, memory_ticket_);
 }
 
 void WorkerSession::Thaw(uint64_t move) {
   const absl::MutexLock lock(mu_);
   if (frozen_for_ != move || retired_) return;
   frozen_for_ = 0;
+  memory_ticket_.clear();
   renewed_ = MonotonicNow();
   bulk().RedirectAfter(UINT64_MAX);
 }
@@ -96,6 +132,7 @@ v1::Session WorkerSession::Describe(bool only_if_released) {
     *session.mutable_holding_device() = ToProto(*state.holding_device);
   }
   session.set_next_sequence(state.next_sequence);
+  session.set_replayed_launches(state.replayed_launches);
   session.set_memory_used(state.released_at ? 0 : state.memory_used);
   if (state.released_at || !only_if_released)
     session.set_end_reason(state.end_reason);

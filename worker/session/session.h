@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "absl/synchronization/mutex.h"
@@ -30,6 +31,11 @@ class WorkerSession final : public BatchSink {
   void SetSequenceState(const internal::v1::Progress& state) {
     runner_.SetSequenceState(SequenceState::From(state));
   }
+  // Passes a range of the memory that a hand-over left on the device to `sink`.
+  // NotFound unless `ticket` is of that hand-over, and the session still
+  // frozen.
+  absl::Status SendMemory(const std::string& ticket, uint64_t offset,
+                          uint64_t size, ByteSink sink);
   // For a new replica. Blocks. After an error the replica is unusable.
   absl::Status Restore(const internal::v1::Checkpoint& checkpoint) {
     return runner_.Restore(checkpoint);
@@ -72,12 +78,16 @@ class WorkerSession final : public BatchSink {
   }
 
  private:
+  bool IsHandingOver(const std::string& ticket) ABSL_LOCKS_EXCLUDED(mu_);
+
   const SessionOptions options_;
   BatchRunner runner_;
 
   // Taken before the runner's lock.
   absl::Mutex mu_;
   uint64_t frozen_for_ ABSL_GUARDED_BY(mu_) = 0;
+  // Set from a hand-over's Save until the session thaws.
+  std::string memory_ticket_ ABSL_GUARDED_BY(mu_);
   bool retired_ ABSL_GUARDED_BY(mu_) = false;
   bool silent_ ABSL_GUARDED_BY(mu_) = false;
   // When the lease was last renewed, other than by a batch's arrival or reply.

@@ -114,6 +114,8 @@ class CudaDevice final : public Device {
     return RecordCudaGraph(cu_, capture_, stream_, work, orders);
   }
 
+  bool patches_graphs() const override { return true; }
+
   absl::StatusOr<std::unique_ptr<Timer>> StartTimer() override {
     auto timer = std::make_unique<CudaTimer>(cu_, stream_);
     ABSL_RETURN_IF_ERROR(timer->Start());
