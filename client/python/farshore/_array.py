@@ -27,10 +27,11 @@ Shape = SupportsIndex | Iterable[SupportsIndex]
 
 # From this size on, an allocation waits by default, so that it raises its own error.
 _LARGE_BYTES = 16 * _rpc.MIB
+_BYTE = np.dtype(np.uint8)
 
 
 def as_shape(shape: Shape) -> tuple[int, ...]:
-    if isinstance(shape, tuple):
+    if isinstance(shape, (tuple, list)):
         return tuple(map(operator.index, shape))
     try:
         return (operator.index(shape),)  # type: ignore[arg-type]
@@ -72,8 +73,10 @@ def count_in(size: int, dtype: np.dtype[Any]) -> int:
 
 
 def bytes_of(array: npt.NDArray[Any]) -> memoryview:
-    """The memory of a C-contiguous array."""
-    return np.asarray(array).reshape(-1).view(np.uint8).data
+    """The memory of a C-contiguous array, or else of a copy that is."""
+    if array.flags.c_contiguous:
+        return np.ndarray(array.nbytes, _BYTE, array).data
+    return bytes_of(np.ascontiguousarray(array))
 
 
 def address_of(queue: _queue.OpQueue, buffer: int) -> int:
@@ -122,6 +125,8 @@ class Array(_object.Object):
         self.nbytes = self.size * dtype.itemsize
         # Launches check this against the kernel's parameter. Unspecified fits any parameter.
         self._declared_dtype = declared_dtype(dtype)
+        # The array as a launch's argument, once _launch_encoder.py has serialised it.
+        self._as_arg = b""
 
     @property
     def ndim(self) -> int:
@@ -138,8 +143,10 @@ class Array(_object.Object):
         elif out.dtype != self.dtype or not out.flags.carray:
             np.copyto(out, _casting.without_loss(self.get(progress=progress), out.dtype))
             return out
-        copy = ops_pb2.CopyOut(buffer=self._number_in(self._queue), offset=self.offset)
-        _bulk.read(self._queue, copy, bytes_of(out), progress)
+        queue = self._queue
+        _bulk.read(
+            queue, self._handle.number_in(queue.numbers), self.offset, bytes_of(out), progress
+        )
         return out
 
     async def get_async(self) -> npt.NDArray[Any]:

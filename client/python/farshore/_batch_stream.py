@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Sequence
 
-from farshore import _errors, _route, _rpc
+from farshore import _errors, _route, _rpc, _wire
 from farshore._transport import CallError
 from farshore.v1 import batch_pb2, device_service_pb2
 
@@ -15,26 +15,32 @@ _PING_SECONDS = 2
 # After a silence this long, gRPC gives up a connection that is not for bulk data.
 _QUIET_SECONDS = 20
 _PING = device_service_pb2.StreamRequest(ping=True).SerializeToString()
+_parse_response = device_service_pb2.StreamResponse.FromString
+_BATCH = device_service_pb2.StreamRequest.BATCH_FIELD_NUMBER
+_SEQUENCE = _wire.varint_tag(batch_pb2.SubmitRequest.SEQUENCE_FIELD_NUMBER)
+_ACKNOWLEDGED = _wire.varint_tag(batch_pb2.SubmitRequest.ACKNOWLEDGED_FIELD_NUMBER)
 
 
 class PendingBatch:
     """A batch, and its reply once that has come."""
 
-    def __init__(self) -> None:
-        self.request = batch_pb2.SubmitRequest()
-        self.reply: batch_pb2.SubmitResponse | None = None
-        # Operations that are serialised already, and that go before those of `request`.
-        self.recorded = b""
+    # Defaults are the class's, since a wait makes a batch and most stay unset.
+    reply: batch_pb2.SubmitResponse | None = None
+    # Whether the reply has an error.
+    failed = False
+    sequence = acknowledged = 0
+    # The next three are serialised SubmitRequests. This one has the fields that rarely change.
+    settings = b""
+    # Operations from a Recorder, which go before `ops`.
+    recorded = b""
+    ops: Sequence[bytes] = ()
 
     def serialize(self) -> bytes:
         """Returns a StreamRequest."""
-        if not self.recorded:
-            return device_service_pb2.StreamRequest(batch=self.request).SerializeToString()
-        rest = self.request.SerializeToString()
-        field = device_service_pb2.StreamRequest.BATCH_FIELD_NUMBER
-        return b"".join(
-            (_rpc.field_header(field, len(self.recorded) + len(rest)), self.recorded, rest)
-        )
+        sequence, acknowledged = _wire.varint(self.sequence), _wire.varint(self.acknowledged)
+        fields = self.settings, _SEQUENCE, sequence, _ACKNOWLEDGED, acknowledged, self.recorded
+        request = b"".join((*fields, *self.ops))
+        return _wire.header(_BATCH, len(request)) + request
 
 
 class _Call:
@@ -94,7 +100,7 @@ class BatchStream:
         If the stream has broken, `wait_for` reconnects.
         """
         with self._lock:
-            if not self._unanswered():
+            if all(batch.reply is not None for batch in self._batches[:-1]):
                 return
             call = self._begin_wait()
         call.stream.flush()
@@ -154,17 +160,20 @@ class BatchStream:
         """Reads one message, or recovers from the call's failure."""
         self._route.check()
         try:
-            message = call.stream.receive()
+            message = call.stream.receive(urgent=True)
         except CallError as failure:
             self._recover(call, failure, backoff)
             return
         if message is None:
             raise _errors.UnavailableError("the server ended the stream")
-        reply = device_service_pb2.StreamResponse.FromString(message).reply
+        reply = _parse_response(message).reply
         with self._lock:
             # A pong has no number. And if the call was replaced, its successor brings the reply.
             if reply.sequence and call is self._call:
-                self._unanswered()[0].reply = reply
+                for batch in self._batches[:-1]:
+                    if batch.reply is None:
+                        batch.failed, batch.reply = reply.HasField("error"), reply
+                        break
                 call.brought_reply = True
                 if self._first_batch_only:
                     self._first_batch_only = False
@@ -189,9 +198,6 @@ class BatchStream:
             backoff.reset()
         self._route.recover(call.path, failure, backoff)
 
-    def _unanswered(self) -> list[PendingBatch]:
-        return [batch for batch in self._batches[:-1] if batch.reply is None]
-
     def _begin_wait(self) -> _Call:
         if self._call and self._call.waiting:
             self.interrupt()
@@ -208,9 +214,9 @@ class BatchStream:
         call.posting = True
         for batch in self._batches[:-1]:
             if batch.reply is None:
-                if batch.request.sequence > call.sent:
+                if batch.sequence > call.sent:
                     call.stream.post(batch.serialize())
-                    call.sent, call.sent_at = batch.request.sequence, time.monotonic()
+                    call.sent, call.sent_at = batch.sequence, time.monotonic()
                 if self._first_batch_only:
                     break
         call.posting = False

@@ -1,12 +1,13 @@
 """Copies between host memory and a buffer, of any size."""
 
+import functools
 import math
 import threading
 from collections.abc import Iterator
 
 import grpc
 
-from farshore import _errors, _parallel, _progress, _queue, _route, _rpc
+from farshore import _errors, _host_memory, _parallel, _progress, _queue, _route, _rpc, _wire
 from farshore._transport import CallError
 from farshore.v1 import device_service_pb2, ops_pb2
 
@@ -68,25 +69,27 @@ def transfer(
 
 def read(
     queue: _queue.OpQueue,
-    copy: ops_pb2.CopyOut,
+    buffer: int,
+    offset: int,
     into: memoryview,
     progress: _progress.Progress | None,
 ) -> None:
-    copy.size = len(into)
-    if len(into) <= MAX_INLINE_BYTES:
-        into[:] = queue.wait(ops_pb2.Op(copy_out=copy)).data
+    size = len(into)
+    if size <= MAX_INLINE_BYTES:
+        into[:] = queue.wait(_inline_read(buffer, offset, size)).data
         if progress:
-            progress(len(into), len(into))
+            progress(size, size)
         return
-    meter = _progress.ProgressMeter("downloading", len(into), progress)
+    meter = _progress.ProgressMeter("downloading", size, progress)
+    copy = ops_pb2.CopyOut(buffer=buffer, offset=offset, size=size)
     _BulkCopy(queue, into, meter, download=True).run(ops_pb2.Op(copy_out=copy))
     meter.finish()
 
 
-def _with_data(request: device_service_pb2.UploadRequest, data: memoryview) -> bytes:
-    """Serialises with one copy of `data`, where protobuf would make four."""
-    header = _rpc.field_header(request.DATA_FIELD_NUMBER, len(data))
-    return b"".join((request.SerializeToString(), header, data))
+@functools.lru_cache(maxsize=1024)
+def _inline_read(buffer: int, offset: int, size: int) -> bytes:
+    copy = ops_pb2.CopyOut(buffer=buffer, offset=offset, size=size)
+    return _wire.batched(ops_pb2.Op(copy_out=copy))
 
 
 class _BulkCopy:
@@ -103,11 +106,10 @@ class _BulkCopy:
         self._id = 0
         self._queue = queue
         self._route = queue.route
-        self._memory = memory
+        self._memory = _host_memory.LentMemory(memory, _MAX_CALLS)
         self._size = len(memory)
         self._meter = meter
         self._download = download
-        self._memory_lock = threading.Lock()
         self._claimed = threading.Lock()
         self._started = False
         self._all_moved = threading.Event()
@@ -136,13 +138,12 @@ class _BulkCopy:
             with self._queue.lock:
                 self._queue.before_wait()
                 (op.copy_out if self._download else op.copy_in).bulk = self.take_id()
-                batch = self._queue.submit(op, start_bulk=self.start)
+                batch = self._queue.submit(_wire.batched(op), start_bulk=self.start)
             self._queue.result(batch)
         except (KeyboardInterrupt, _errors.UnavailableError):
             # The caller gets its memory back, so an upload continues from a copy.
-            with self._memory_lock:
-                self._abandoned = self._download
-                self._memory = memoryview(b"" if self._download else bytes(self._memory))
+            self._abandoned = self._download
+            self._memory.give_back(keep_copy=not self._download)
             raise
         except _errors.Error:
             # The server would only drop the rest.
@@ -163,8 +164,7 @@ class _BulkCopy:
         except Exception as error:
             self._queue.end(_errors.SessionEndedError(f"a copy failed: {error!r}"))
         # The batch refers to this copy until its reply is read, which may be much later.
-        with self._memory_lock:
-            self._memory = memoryview(b"")
+        self._memory.give_back(keep_copy=False)
 
     def _move_all(self) -> None:
         whole = range(self._size)
@@ -215,11 +215,11 @@ class _BulkCopy:
             yield request.SerializeToString()
             for request.offset in span[::_PIECE_BYTES]:
                 end = min(request.offset + _PIECE_BYTES, span.stop)
-                with self._memory_lock:
-                    if self._abandoned:
-                        return
-                    message = _with_data(request, self._memory[request.offset : end])
-                yield message
+                if self._abandoned:
+                    return
+                header = _wire.header(request.DATA_FIELD_NUMBER, end - request.offset)
+                fields = request.SerializeToString() + header
+                yield self._memory.read(thread, fields, request.offset, end)
                 # Buffers can hold a whole call, so its last piece counts once the call succeeds.
                 if end < span.stop:
                     count_up_to(end)
@@ -247,12 +247,10 @@ class _BulkCopy:
         def fetch_rest(path: _route.Path) -> None:
             connection = path.server.bulk_connection(thread)
             try:
-                for reply in connection.replies_to("Download", request, path.metadata):
-                    data = reply.data
-                    with self._memory_lock:
-                        if self._abandoned:
-                            return
-                        self._memory[request.offset : request.offset + len(data)] = data
+                for data in connection.data_from("Download", request, path.metadata):
+                    if self._abandoned:
+                        return
+                    self._memory.write(thread, request.offset, data)
                     request.offset += len(data)
                     request.size -= len(data)
                     self._count(len(data))

@@ -78,12 +78,12 @@ class _Fetcher:
     def _read(self, connection: _rpc.Connection, digest: str) -> bytes:
         request = blob_service_pb2.ReadRequest(digest=digest)
         backoff = _rpc.Backoff(self._scheduler)
-        pieces: list[bytes] = []
+        pieces: list[memoryview] = []
 
         def read_rest() -> None:
-            for piece in connection.replies_to("Read", request):
-                pieces.append(piece.data)
-                request.offset += len(pieces[-1])
+            for piece in connection.data_from("Read", request):
+                pieces.append(piece)
+                request.offset += len(piece)
                 backoff.reset()
 
         backoff.retry(read_rest)

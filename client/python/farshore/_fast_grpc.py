@@ -26,6 +26,7 @@ from typing import Any
 
 import grpc
 
+from farshore import _polling
 from farshore._credentials import Credentials
 from farshore._grpcio import environment
 from farshore._transport import CallError, Metadata, Options, Transport
@@ -59,11 +60,15 @@ class FastTransport(Transport):
 
     def __init__(self) -> None:
         experiments = os.environ.get("GRPC_EXPERIMENTS", "-event_engine_client")
+        others = _polling.epoll_sets()
         # Some versions read their variables when loaded, and others at their first channel.
         with environment(GRPC_EXPERIMENTS=experiments, GRPC_ENABLE_FORK_SUPPORT="0"):
             self.cygrpc = _load_private_copy()
             self.cancelled = self.cygrpc.StatusCode.cancelled
+            # Nothing completes on it. Asking it for an event makes gRPC look at its sockets once.
+            self.idle_queue = self.cygrpc.CompletionQueue()
             self.cygrpc.Channel(b"127.0.0.1:0", (), None).close(self.cancelled, "unused")
+        self.epoll_sets = _polling.epoll_sets() - others
         # Once glibc has seen a large block freed, it keeps gRPC's buffers. Otherwise it would
         # return each to the system, and fault the pages in again.
         bytes(30 << 20)
@@ -148,10 +153,10 @@ class _Stream:
     def finish_sending(self) -> None:
         self._perform(self._cygrpc.SendCloseFromClientOperation(0))
 
-    def receive(self) -> bytes | None:
+    def receive(self, *, urgent: bool = False) -> bytes | None:
         read = self._cygrpc.ReceiveMessageOperation(0)
-        if self._perform(read) and read.message() is not None:
-            message: bytes = read.message()
+        message: bytes | None = read.message() if self._perform(read, urgent) else None
+        if message is not None:
             return message
         self._drain()
         code = _CODES.get(self._status.code(), grpc.StatusCode.UNKNOWN)
@@ -172,21 +177,42 @@ class _Stream:
 
     def _send_next(self) -> None:
         self._sending = self._cygrpc.SendMessageOperation(self._outbox.popleft(), 0)
-        self._start(self._sending)
+        self._start(self._sending, (self._sending,))
 
-    def _start(self, operation: object) -> bool:
-        if not self._due or not self._call.operate((operation,), operation):
+    def _start(self, tag: object, operations: tuple[object, ...]) -> bool:
+        if not self._due or not self._call.operate(operations, tag):
             return False
-        self._due.add(operation)
+        self._due.add(tag)
         return True
 
-    def _perform(self, operation: object) -> bool:
+    def _perform(self, operation: object, urgent: bool = False) -> bool:
+        since = time.monotonic()
         with self._lock:
-            if not self._start(operation):
+            if not self._start(operation, (operation,)):
                 return False
+        if urgent and (event := self._poll_for(operation, since)):
+            return bool(event.success)
         while (event := self._next_event()).tag is not operation:
             pass
         return bool(event.success)
+
+    def _poll_for(self, operation: object, since: float) -> Any:
+        """Returns the operation's event, or None once it is time to wait for that.
+
+        A call cannot be asked for an event without waiting. But a batch of no operations
+        completes at once, so its event marks the end of those that are ready.
+        """
+        transport = self._channel.transport
+        for _ in _polling.until_traffic(transport.epoll_sets, since):
+            transport.idle_queue.poll(0)
+            marker = object()
+            with self._lock:
+                if not self._start(marker, ()):
+                    break
+            while (event := self._next_event()).tag is not marker:
+                if event.tag is operation:
+                    return event
+        return None
 
     def _drain(self) -> None:
         while self._due:

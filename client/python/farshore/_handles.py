@@ -59,12 +59,14 @@ class NumberPool:
 class Handle:
     """Owns an object of a session, and frees it."""
 
-    __slots__ = ("_numbers", "_owned")
+    __slots__ = ("_numbers", "_owned", "pool")
 
     def __init__(self, numbers: NumberPool, slot: Slot) -> None:
         self._numbers = numbers
         # A list, because popping from one is atomic.
         self._owned = [slot]
+        # None once the object is freed. A launch checks each of its arrays by this alone.
+        self.pool: NumberPool | None = numbers
 
     def number_in(self, numbers: NumberPool) -> int:
         """Returns the object's number. Raises if it is freed, or is not of the pool's session."""
@@ -76,9 +78,11 @@ class Handle:
 
     def disown(self) -> None:
         """Leaves the object, and its number, to another owner."""
+        self.pool = None
         self._owned.clear()
 
     def free(self) -> None:
+        self.pool = None
         if self._owned:
             self._numbers.pending_frees.append(self._owned.pop())
 

@@ -9,7 +9,17 @@ from typing import Any, Literal, Protocol, TypedDict, Unpack
 
 import numpy as np
 
-from farshore import _array, _errors, _handles, _object, _queue, _signature, _tensor, _texture
+from farshore import (
+    _array,
+    _errors,
+    _handles,
+    _launch_encoder,
+    _object,
+    _queue,
+    _signature,
+    _tensor,
+    _texture,
+)
 from farshore.v1 import device_pb2, kernel_pb2, ops_pb2, tensor_pb2, texture_pb2
 
 
@@ -185,6 +195,7 @@ class Kernel(_object.Object):
         super().__init__(owner, handle)
         # Without a signature, only the server checks launches.
         self._signature = signature
+        self._encoder = _launch_encoder.LaunchEncoder(handle, self._queue.numbers, signature)
 
     def __call__(
         self,
@@ -200,10 +211,14 @@ class Kernel(_object.Object):
         """
         # The arrays have to live until the launch is queued.
         args = tuple(args)
+        queue = self._queue
+        if not queue.locate and (launch := self._encoder.encode(grid, block, args, options)):
+            queue.add_serialized(launch)
+            return
         op = self._op(grid, block, args, options)
-        if self._queue.locate:
+        if queue.locate:
             op.program_exec.poison_on_error = True
-        self._queue.add(op)
+        queue.add(op)
 
     def time(
         self,

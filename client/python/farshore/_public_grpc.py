@@ -81,7 +81,7 @@ class _Stream:
     def finish_sending(self) -> None:
         self._call.requests.put(None)
 
-    def receive(self) -> bytes | None:
+    def receive(self, *, urgent: bool = False) -> bytes | None:
         reply = self._call.replies.get()
         if isinstance(reply, bytes):
             self._call.may_read.put(None)

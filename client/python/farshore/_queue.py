@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, Protocol
 
-from farshore import _batch_stream, _blobs, _errors, _handles, _route, _rpc
+from farshore import _batch_stream, _blobs, _errors, _handles, _route, _rpc, _wire
 from farshore.v1 import batch_pb2, checkpoint_service_pb2, ops_pb2
 
 # After a wait the device is idle, so the first batch is short, to start the device early.
@@ -21,8 +21,6 @@ _BATCH_BYTES = _rpc.MIB - 16 * 1024
 # A batch's timeout covers its compiling, so it has to stay short however much is compiled.
 _BATCH_PROGRAMS = 8
 _MAX_OP_BYTES = 4 * _rpc.MIB - 1024
-# What an operation takes in its batch, beyond its own size.
-_OP_FRAMING_BYTES = 5
 _WINDOW_BATCHES = 32
 # Batches that threads wait for have a window of their own. Each may bring 2 MiB, and the server
 # keeps 64 MiB of replies for a resend.
@@ -55,29 +53,39 @@ class _Threads(threading.local):
 
 
 class Batch(_batch_stream.PendingBatch):
+    size = programs = 0
+    # Whether a thread is waiting for the reply, and the error that it has to raise.
+    awaited = False
+    error: _errors.Error | None = None
+    # The blobs that its operation names. Such a batch has only frees beside that operation,
+    # and nothing is sent behind it until it is answered. So it can be resent as it is.
+    blobs: Sequence[_blobs.Blob] = ()
+    reuploads = 0
+    # The id of the chunk in `recorded`, and how many operations that has.
+    chunk = recorded_ops = 0
+    # The session cannot go on unless this many of the first operations run, recorded ones too.
+    essential_ops = 0
+
     def __init__(self) -> None:
-        super().__init__()
-        self.size = self.programs = 0
-        # Whether a thread is waiting for the reply, and the error that it has to raise.
-        self.awaited = False
-        self.error: _errors.Error | None = None
+        self.ops: list[bytes] = []
         self.frees: list[_handles.Slot] = []
         # The index of each caller's last operation.
         self.last_of: dict[Caller, int] = {}
-        # Starts the bulk copy of the operation at each index. May be called more than once.
-        self.start_bulk: dict[int, Callable[[], None]] = {}
-        # The blobs that its operation names. Such a batch has only frees beside that operation,
-        # and nothing is sent behind it until it is answered. So it can be resent as it is.
-        self.blobs: Sequence[_blobs.Blob] = ()
-        self.reuploads = 0
-        # The id of the chunk in `recorded`, and how many operations that has.
-        self.chunk = self.recorded_ops = 0
-        # The session cannot go on unless this many of the first operations run, recorded ones too.
-        self.essential_ops = 0
+        # The operation at an index, and what starts its bulk copy. That may be called repeatedly.
+        self.bulk: dict[int, tuple[bytes, Callable[[], None]]] = {}
 
     @property
     def has_ops(self) -> bool:
-        return bool(self.recorded or self.request.ops)
+        return bool(self.recorded or self.ops)
+
+
+@functools.lru_cache(maxsize=256)
+def _settings(session_id: str, timeout: float, exclusive: bool) -> bytes:
+    request = batch_pb2.SubmitRequest(
+        session_id=session_id, exclusive=exclusive, run_valid_prefix=True, ignore_unknown_frees=True
+    )
+    request.timeout.FromMilliseconds(int(1000 * min(timeout, _rpc.MAX_SECONDS)))
+    return request.SerializeToString()
 
 
 def _numbered(op: ops_pb2.Op, kind: _handles.Kind, number: int) -> ops_pb2.Op:
@@ -147,14 +155,20 @@ class OpQueue:
 
     def add(self, op: ops_pb2.Op) -> None:
         with self.lock:
-            self._append(op)
-            self._flush_if_full()
+            self._append(_wire.batched(op))
+            self._flush_if_full(op.HasField("tensor_op"))
+
+    def add_serialized(self, op: bytes) -> None:
+        """Like `add`, for what `_wire.batched` returns."""
+        with self.lock:
+            if self._append(op) >= self._batch_ops:
+                self._flush_if_full(fusable=False)
 
     def add_unawaited(self, op: ops_pb2.Op, start_bulk: Callable[[], None]) -> None:
         """Sends a bulk copy whose failure no call would raise. So that ends the session."""
         with self.lock:
-            self._append(op, start_bulk=start_bulk)
-            self._open.essential_ops = self._open.recorded_ops + len(self._open.request.ops)
+            self._append(_wire.batched(op), start_bulk=start_bulk)
+            self._open.essential_ops = self._open.recorded_ops + len(self._open.ops)
             self._flush()
 
     def make(self, kind: _handles.Kind, op: ops_pb2.Op) -> _handles.Handle:
@@ -166,16 +180,17 @@ class OpQueue:
     ) -> list[_handles.Handle]:
         with self.lock:
             slots = [self.numbers.take(kind) for _ in range(count)]
-            self._append(op_for([slot.number for slot in slots]))
+            op = op_for([slot.number for slot in slots])
+            self._append(_wire.batched(op))
             handles = [_handles.Handle(self.numbers, slot) for slot in slots]
-            self._flush_if_full()
+            self._flush_if_full(op.HasField("tensor_op"))
             return handles
 
     def make_program(self, op: ops_pb2.Op, blobs: Sequence[_blobs.Blob]) -> _handles.Handle:
         """Like `make`."""
         with self.lock:
             slot = self.numbers.take("program")
-            self._append(_numbered(op, "program", slot.number), blobs)
+            self._append(_wire.batched(_numbered(op, "program", slot.number)), blobs)
             handle = _handles.Handle(self.numbers, slot)
             self._open.programs += 1
             if self._open.programs >= _BATCH_PROGRAMS:
@@ -216,12 +231,15 @@ class OpQueue:
                 self.lock.release()
 
     def wait(
-        self, op: ops_pb2.Op | None = None, *, blobs: Sequence[_blobs.Blob] = ()
+        self, op: ops_pb2.Op | bytes | None = None, *, blobs: Sequence[_blobs.Blob] = ()
     ) -> batch_pb2.OpResult:
         """Waits for all queued work and then `op`, and returns its result.
 
-        `op` may name `blobs`, which are uploaded again if the cluster has evicted them.
+        `op` may be what `_wire.batched` returns. It may name `blobs`, which are uploaded again if
+        the cluster has evicted them.
         """
+        if isinstance(op, ops_pb2.Op):
+            op = _wire.batched(op)
         with self.lock:
             self.before_wait()
             batch = self.submit(op, blobs=blobs)
@@ -232,14 +250,15 @@ class OpQueue:
 
     def submit(
         self,
-        op: ops_pb2.Op | None,
+        op: bytes | None,
         *,
         blobs: Sequence[_blobs.Blob] = (),
         start_bulk: Callable[[], None] | None = None,
     ) -> Batch:
         """The first half of `wait`, for a caller that holds `lock`. `result` has to follow.
 
-        `op` may name a bulk copy, which `start_bulk` starts once the operation has been sent.
+        `op` is from `_wire.batched`. It may name a bulk copy, which `start_bulk` starts once the
+        operation has been sent.
         """
         if op is None:
             self._check()
@@ -255,20 +274,22 @@ class OpQueue:
     def load(self, copies: Sequence[ops_pb2.Op], blobs: Sequence[_blobs.Blob]) -> None:
         """Like `wait`, for many copies from blobs, which take one round trip together."""
         with self.lock:
-            self._append(copies[0], blobs)
-            self._open.request.ops.extend(copies[1:])
+            first, *rest = map(_wire.batched, copies)
+            self._append(first, blobs)
+            self._open.ops.extend(rest)
             self._results(self._send_awaited(self._timeout))
 
     def repeat(
         self, op: ops_pb2.Op, times: int, *, exclusive: bool, timeout: float | None
     ) -> Sequence[batch_pb2.OpResult]:
         """Runs `op` many times in a batch of their own, and returns their results."""
-        if times * (op.ByteSize() + _OP_FRAMING_BYTES) > _MAX_OP_BYTES:
+        run = _wire.batched(op)
+        if times * len(run) > _MAX_OP_BYTES:
             raise _errors.ArgumentError(f"{times} runs do not fit in a message of 4 MiB")
         with self.lock:
             self.flush()
-            self._append(op)
-            self._open.request.ops.extend([op] * (times - 1))
+            self._append(run)
+            self._open.ops.extend([run] * (times - 1))
             self._open.last_of[self._threads.caller] += times - 1
             batch = self._send_awaited(self._timeout if timeout is None else timeout, exclusive)
         return self._results(batch)
@@ -288,29 +309,29 @@ class OpQueue:
         self._stream.interrupt()
 
     def _send_awaited(self, timeout: float, exclusive: bool = False) -> Batch:
-        self._wait_for_window()
-        while len(self._batches) > WINDOW_WAITS and self._count_awaited() >= WINDOW_WAITS:
-            self._receive()
+        if len(self._batches) > 1:
+            self._wait_for_window()
+            while len(self._batches) > WINDOW_WAITS and self._count_awaited() >= WINDOW_WAITS:
+                self._receive()
         if self._failed:
             self._drain()
         self._raise_pending_error()
-        batch = self._open
-        batch.request.exclusive = exclusive
+        batch = self._batches[-1]
         self._batch_ops = _FIRST_BATCH_OPS
         self.round_trips += 1
-        self._send(timeout)
+        self._send(timeout, exclusive)
         batch.awaited = True
         return batch
 
     def _results(self, batch: Batch) -> Sequence[batch_pb2.OpResult]:
         try:
-            failed = self._stream.wait_for(batch).HasField("error")
+            self._stream.wait_for(batch)
         finally:
             batch.awaited = False
         with self.lock:
             while self._batches[0].reply is not None:
                 self._receive()
-            if failed and not batch.error:
+            if batch.failed and not batch.error:
                 self._drain()
             if batch.error:
                 self.report(batch.error)
@@ -346,44 +367,46 @@ class OpQueue:
             if slot.owners > 1:
                 slot.owners -= 1
                 continue
-            self._open.request.ops.append(slot.free_op())
+            self._open.ops.append(_wire.batched(slot.free_op()))
             self._open.frees.append(slot)
-            if len(self._open.request.ops) >= _FULL_BATCH_OPS:
+            if len(self._open.ops) >= _FULL_BATCH_OPS:
                 return
 
     def _append(
         self,
-        op: ops_pb2.Op,
+        op: bytes,
         blobs: Sequence[_blobs.Blob] = (),
         start_bulk: Callable[[], None] | None = None,
-    ) -> None:
-        self._check()
-        # Frees go first, so that an allocation can use their memory.
-        while self.numbers.pending_frees:
-            self._flush()
+    ) -> int:
+        """Returns how many operations the open batch has then."""
+        self.route.check()
+        caller, frees = self._threads.caller, self.numbers.pending_frees
+        if self._failed or caller.error or self._unreported or self.recorder or frees:
             self._check()
-        size = op.ByteSize()
-        if size > _MAX_OP_BYTES:
-            raise _errors.ArgumentError(
-                f"an operation of {size} bytes does not fit in a message of 4 MiB"
-            )
-        if blobs or self._open.blobs or self._open.size + size > _BATCH_BYTES:
+            # Frees go first, so that an allocation can use their memory.
+            while frees:
+                self._flush()
+                self._check()
+        batch, size = self._batches[-1], len(op)
+        if blobs or batch.blobs or batch.size + size > _BATCH_BYTES:
+            if size > _MAX_OP_BYTES:
+                raise _errors.ArgumentError(
+                    f"an operation of {size} bytes does not fit in a message of 4 MiB"
+                )
             self._flush()
             self._raise_pending_error()
-        batch = self._open
-        index = batch.last_of[self._threads.caller] = len(batch.request.ops)
+            batch = self._open
+            batch.blobs = blobs
+        index = batch.last_of[caller] = len(batch.ops)
         if start_bulk:
-            batch.start_bulk[index] = start_bulk
-        batch.blobs = blobs
-        batch.request.ops.append(op)
+            batch.bulk[index] = op, start_bulk
+        batch.ops.append(op)
         batch.size += size
+        return index + 1
 
-    def _flush_if_full(self) -> None:
-        ops = self._open.request.ops
-        # The worker fuses tensor operations only within a batch, so keep a run of them together.
-        if len(ops) >= self._batch_ops and (
-            len(ops) >= _FULL_BATCH_OPS or not ops[-1].HasField("tensor_op")
-        ):
+    def _flush_if_full(self, fusable: bool) -> None:
+        """The worker fuses tensor operations only within a batch, so a run of them stays whole."""
+        if len(self._open.ops) >= (_FULL_BATCH_OPS if fusable else self._batch_ops):
             self._batch_ops = min(2 * self._batch_ops, _FULL_BATCH_OPS)
             self._flush()
 
@@ -411,25 +434,23 @@ class OpQueue:
         if self._failed:
             self._drain()
 
-    def _send(self, timeout: float) -> None:
+    def _send(self, timeout: float, exclusive: bool = False) -> None:
         self.route.check()
-        request = self._open.request
-        request.session_id = self.route.session_id
-        before = self._batches[-2].request.sequence if len(self._batches) > 1 else self._answered
-        request.sequence = before + 1
-        request.acknowledged = self._acknowledged
-        request.run_valid_prefix = request.ignore_unknown_frees = True
-        request.timeout.FromMilliseconds(int(1000 * min(timeout, _rpc.MAX_SECONDS)))
-        self._batches.append(Batch())
-        self._start_bulk_copies()
+        batches = self._batches
+        batch = batches[-1]
+        batch.settings = _settings(self.route.session_id, timeout, exclusive)
+        batch.sequence = 1 + (batches[-2].sequence if len(batches) > 1 else self._answered)
+        batch.acknowledged = self._acknowledged
+        batches.append(Batch())
+        if batch.bulk or len(batches) > 2:
+            self._start_bulk_copies()
         self._stream.post()
 
     def _start_bulk_copies(self) -> None:
         for batch in self._batches[:-1]:
-            for index, start in batch.start_bulk.items():
+            for index, (op, start) in batch.bulk.items():
                 # Ctrl-C may have kept the operation from being appended.
-                ops = batch.request.ops
-                if index < len(ops) and (ops[index].copy_in.bulk or ops[index].copy_out.bulk):
+                if batch.ops[index : index + 1] == [op]:
                     start()
 
     def _receive(self) -> None:
@@ -437,12 +458,12 @@ class OpQueue:
         if (reply := batch.reply) is None:
             self._start_bulk_copies()
             reply = self._stream.wait_for(batch)
-        self._answered = batch.request.sequence
-        if reply.HasField("error") and batch not in self._failed:
+        self._answered = batch.sequence
+        if batch.failed and batch not in self._failed:
             self._failed.append(batch)
         del self._batches[0]
-        if not reply.HasField("error"):
-            self._acknowledged = reply.sequence
+        if not batch.failed:
+            self._acknowledged = batch.sequence
             for slot in batch.frees:
                 self.numbers.give_back(slot)
         if reply.output:
@@ -474,7 +495,7 @@ class OpQueue:
             error.message = f"could not upload blobs: {cause}"
             return False
         batch.reuploads += 1
-        batch.request.sequence, batch.request.acknowledged = self._answered + 1, self._answered
+        batch.sequence, batch.acknowledged = self._answered + 1, self._answered
         batch.reply, self._batches[:], self._failed = None, [batch, self._open], []
         return True
 

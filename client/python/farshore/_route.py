@@ -78,7 +78,7 @@ class Route:
 
     def check(self) -> None:
         # A forked child would consume replies that its parent is waiting for.
-        if self.forked:
+        if os.getpid() != self._process:
             raise _errors.ArgumentError("a forked process has to open a session of its own")
         if self.ended:
             raise type(self.ended)(*self.ended.args)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import grpc
 from google.protobuf import message, message_factory
 
-from farshore import _credentials, _errors, _fast_grpc, _grpcio, _public_grpc, _transport
+from farshore import _credentials, _errors, _fast_grpc, _grpcio, _public_grpc, _transport, _wire
 from farshore._transport import CallError, Metadata
 from farshore.v1 import (
     blob_service_pb2,
@@ -147,15 +147,23 @@ class Connection:
         self, name: str, request: message.Message, metadata: Metadata = ()
     ) -> Iterator[Any]:
         """Starts a call with one request, without waiting. Returns an iterator of its replies."""
-        data = request.SerializeToString()
-        stream = self._channel().stream(_path(name), self._token + metadata, data)
-        return (_parse(name, reply) for reply in iter(stream.receive, None))
+        return (_parse(name, reply) for reply in self._serialized_replies(name, request, metadata))
+
+    def data_from(
+        self, name: str, request: message.Message, metadata: Metadata = ()
+    ) -> Iterator[memoryview]:
+        """Like `replies_to`, but gives each reply's `data`, which protobuf would copy twice."""
+        data = _METHODS[name].output_type.fields_by_name["data"].number
+        replies = self._serialized_replies(name, request, metadata)
+        return (_wire.view_of(data, reply) for reply in replies)
 
     def send_all(self, name: str, requests: Iterable[bytes], metadata: Metadata = ()) -> None:
         """Sends serialised requests on a stream, and waits until the call has succeeded."""
         stream = self.stream(name, metadata)
         for request in requests:
             stream.post(request)
+            # The next request may then reuse this one's memory.
+            del request
             if not stream.flush():
                 break
         stream.finish_sending()
@@ -179,18 +187,18 @@ class Connection:
         """Makes the next call connect afresh."""
         self._channels.pop(transport(), None)
 
+    def _serialized_replies(
+        self, name: str, request: message.Message, metadata: Metadata
+    ) -> Iterator[bytes]:
+        data = request.SerializeToString()
+        stream = self._channel().stream(_path(name), self._token + metadata, data)
+        return iter(stream.receive, None)
+
     def _channel(self) -> _transport.Channel:
         own = transport()
         return self._channels.get(own) or self._channels.setdefault(
             own, own.connect(self._address, self._options, self._credentials)
         )
-
-
-def field_header(field: int, size: int) -> bytes:
-    """What precedes the `size` bytes of a field with a number below 16."""
-    # The length is a varint, as `offset` is after its one-byte tag.
-    length = device_service_pb2.UploadRequest(offset=size).SerializeToString()[1:]
-    return bytes([field << 3 | 2]) + length
 
 
 def _path(name: str) -> str:

@@ -79,24 +79,29 @@ class KernelParameter:
         return None if fits else f"the number {number}, which does not fit"
 
 
+def block_fits(block: tuple[int, ...], declared: tuple[int, ...]) -> bool:
+    """`declared` is a shader's own workgroup size, or empty."""
+    return not block or not declared or (*block, 1, 1)[:3] == declared
+
+
 class Signature:
     """What one kernel takes."""
 
     def __init__(self, told: kernel_pb2.KernelSignature) -> None:
         self._told = told
-        self._parameters = [KernelParameter.of(told.name, each) for each in told.parameters]
+        self.parameters = [KernelParameter.of(told.name, each) for each in told.parameters]
         self._bindings = told.bindings
-        self._threads = tuple(told.threads)
+        self.threads = tuple(told.threads)
 
     def check(self, block: tuple[int, ...], args: Sequence[Arg]) -> None:
-        if block and self._threads and (*block, 1, 1)[:3] != self._threads:
+        if not block_fits(block, self.threads):
             raise _errors.ArgumentError(
-                f'kernel "{self._told.name}" declares workgroups of {list(self._threads)},'
+                f'kernel "{self._told.name}" declares workgroups of {list(self.threads)},'
                 f" and the launch asks for {list(block)}; a shader needs no block size"
             )
         # Most launches are right, and in the parameters' own order.
-        if len(args) == len(self._parameters) and not any(
-            map(KernelParameter.mismatch, self._parameters, args)
+        if len(args) == len(self.parameters) and not any(
+            map(KernelParameter.mismatch, self.parameters, args)
         ):
             return
         for index, parameter in self.match(args).items():
@@ -105,14 +110,14 @@ class Signature:
 
     def match(self, args: Sequence[Arg]) -> dict[int, KernelParameter]:
         """Each argument's parameter. Stops at an argument that may fill several."""
-        parameters, matched = self._parameters, {}
+        parameters, matched = self.parameters, {}
         binding, value = 0, self._bindings
         for index, arg in enumerate(args):
             if binding < self._bindings and "buffer" in arg:
                 matched[index] = parameters[binding]
                 binding += 1
             elif "texture" in arg:
-                if not self._threads:
+                if not self.threads:
                     return matched
             elif value == len(parameters):
                 raise self._wrong_count(args)

@@ -60,8 +60,11 @@ class Stream(Protocol):
     def finish_sending(self) -> None:
         """Call `flush` first."""
 
-    def receive(self) -> bytes | None:
-        """Returns None once the call has succeeded. Raises CallError if it failed."""
+    def receive(self, *, urgent: bool = False) -> bytes | None:
+        """Returns None once the call has succeeded. Raises CallError if it failed.
+
+        An `urgent` wait may keep a core busy for a moment, to return sooner.
+        """
 
     def cancel(self) -> None: ...
 

@@ -8,6 +8,7 @@ import pytest
 from support import compile_for, is_cuda
 
 import farshore
+from farshore.v1 import batch_pb2
 
 # Shows each scalar as a double.
 SHOW = (
@@ -94,6 +95,71 @@ def test_a_wrong_count_is_refused_by_its_own_call(gpu, show):
     with pytest.raises(TypeError, match="args="):
         show(1, (out, 1, 2, 3, 4))
     gpu.synchronize()
+
+
+@pytest.mark.parametrize("described", [True, False])
+def test_the_quick_encoding_of_a_launch_equals_the_general_one(client, gpu, show, rng, described):
+    kernel = show if described else farshore.Kernel(gpu, show._handle)
+    out, freed = gpu.zeros(400, np.float64), gpu.zeros(4, np.float64)
+    show(1, args=(freed, *RIGHT.values()))
+    freed.free()
+    other = client.open()
+    edges = [sign * 2**bits + by for sign in (1, -1) for bits in range(66) for by in (-1, 0)]
+    values = [out, out[300:], out.view(np.int8), gpu.zeros(8), freed, other.zeros(4, np.float64)]
+    values += [0.0, -0.0, 2.5, 3.4028235e38, 2.0**128 - 2.0**103, -1e39, math.inf, math.nan, True]
+    values += [np.dtype(code).type(1) for code in "?bBhHiIlLqQefdF"] + [
+        bytes(n) for n in (0, 4, 8, 200)
+    ]
+    sizes = [
+        1,
+        1.0,
+        True,
+        np.int8(2),
+        2**32,
+        -1,
+        (2,),
+        (2.0,),
+        (2, 1, 1),
+        (300, 2),
+        [2],
+        (),
+        ((2,),),
+    ]
+    options = [{"shared_memory": n} for n in (1, 1.0, -1, 2**32)] + [
+        {"cooperative": True},
+        {"x": 1},
+    ]
+
+    def often(usual, others):
+        return usual if rng.random() < 0.8 else others[rng.integers(len(others))]
+
+    quick = 0
+    for _ in range(5000):
+        args = [often(often(each, edges), values) for each in RIGHT.values()]
+        args = (often(out, values), *args)[: often(5, range(5))]
+        launch = often(1, sizes), often((), sizes), args, often({}, options)
+        if encoded := kernel._encoder.encode(*launch):
+            [op] = batch_pb2.SubmitRequest.FromString(encoded).ops
+            assert op.SerializeToString() == kernel._op(*launch).SerializeToString()
+            quick += 1
+    assert quick > 300
+    other.close()
+
+
+def test_a_launch_that_has_run_is_still_checked(gpu):
+    show, out = compile_for(gpu, SHOW), gpu.zeros(4, np.float64)
+    kept, args = gpu.zeros(4, np.float64), tuple(RIGHT.values())
+    for array in (out, kept):
+        show((1,), args=(array, *args))
+    with pytest.raises(TypeError, match="whole numbers"):
+        show((1.0,), args=(out, *args))
+    out.free()
+    with pytest.raises(farshore.ArgumentError, match="has been freed"):
+        show((1,), args=(out, *args))
+    show.free()
+    with pytest.raises(farshore.ArgumentError, match="has been freed"):
+        show((1,), args=(kept, *args))
+    assert kept.get().tolist() == [1, 2, 3, 4]
 
 
 def test_a_shader_takes_only_its_own_block_and_may_take_its_constants_whole(gpu, show):

@@ -5,6 +5,8 @@ import pytest
 from support import eventually, random_bytes
 
 import farshore
+from farshore import _host_memory, _wire
+from farshore.v1 import device_service_pb2, ops_pb2
 
 GRID = np.arange(24, dtype=np.float32).reshape(4, 6)
 ODD_ARRAYS = {
@@ -171,3 +173,36 @@ def test_blobs_are_sent_once_and_load_into_arrays(client, gpu):
         array[:10].load(blob)
     with pytest.raises(farshore.MissingBlobsError):
         array.load(farshore.Blob("0" * 64))
+
+
+def test_varints_and_views_agree_with_protobuf():
+    for value in (2**bits + by for bits in range(1, 64) for by in (-1, 0)):
+        piece = device_service_pb2.DownloadResponse(offset=value).SerializeToString()
+        assert piece == _wire.varint_tag(1) + _wire.varint(value)
+    # A later server may add fields of any type, on either side.
+    unknown = b"".join(
+        ops_pb2.Arg(**field).SerializeToString()
+        for field in ({"f32": 1}, {"f64": 1}, {"raw": b"ab"}, {"offset": 2**40})
+    )
+    for size in (0, 1, 128, 1 << 20):
+        data = random_bytes(size).tobytes()
+        piece = device_service_pb2.DownloadResponse(offset=300, data=data).SerializeToString()
+        assert _wire.view_of(2, piece) == _wire.view_of(2, unknown + piece + unknown) == data
+        with pytest.raises(farshore.Error, match="malformed"):
+            _wire.view_of(2, piece[:-1])
+
+
+def test_a_copy_leaves_alone_pieces_in_flight_and_memory_that_it_gave_back():
+    memory = bytearray(b"abcdef")
+    lent = _host_memory.LentMemory(memoryview(memory), threads=1)
+    pieces = [lent.read(0, b">", start, stop) for start, stop in ((0, 2), (2, 4), (5, 6), (0, 6))]
+    assert pieces == [b">ab", b">cd", b">f", b">abcdef"]
+    lent.give_back(keep_copy=True)
+    memory[:] = b"uvwxyz"
+    assert lent.read(0, b"", 1, 3) == b"bc"
+
+    lent = _host_memory.LentMemory(memoryview(memory), threads=1)
+    lent.write(0, 1, memoryview(b"12"))
+    lent.give_back(keep_copy=False)
+    lent.write(0, 3, memoryview(b"34"))
+    assert memory == b"u12xyz"

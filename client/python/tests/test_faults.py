@@ -2,8 +2,10 @@ import concurrent.futures
 import contextlib
 import itertools
 import linecache
+import math
 import os
 import pty
+import select
 import signal
 import socket
 import subprocess
@@ -26,7 +28,7 @@ from support import (
 )
 
 import farshore
-from farshore import _blobs, _fast_grpc, _public_grpc, _route, _rpc
+from farshore import _blobs, _fast_grpc, _polling, _public_grpc, _route, _rpc
 
 HERE = os.path.dirname(__file__)
 
@@ -260,8 +262,55 @@ def interrupted_at(line):
         sys.settrace(None)
 
 
-@pytest.mark.parametrize("size", [1, 600_000])
-def test_ctrl_c_at_any_line_leaves_the_session_right(client, size):
+@pytest.fixture
+def polling(monkeypatch):
+    """Makes the main thread's waits poll for as long as they last, on any machine."""
+    monkeypatch.setattr(_polling, "_has_spare_cores", lambda: True)
+    monkeypatch.setattr(_polling, "_WINDOW_SECONDS", math.inf)
+    monkeypatch.setattr(_polling, "_LONGEST_TURN_SECONDS", math.inf)
+
+
+@pytest.mark.usefixtures("polling")
+def test_a_wait_that_polls_finds_a_reply_that_another_wait_has_read(client):
+    with client.open() as first, client.open() as second:
+        arrays = [first.zeros(1, np.uint32), second.zeros(1, np.uint32)]
+        for value in range(200):
+            for x, gpu in zip(arrays, (first, second), strict=True):
+                x.fill(value)
+                gpu.flush()
+            assert [x.get().item() for x in arrays] == [value, value]
+        spin(first, 20_000)
+        closer = threading.Timer(0.2, first.close)
+        closer.start()
+        with pytest.raises(farshore.SessionEndedError, match="closed"):
+            first.synchronize()
+        closer.join()
+
+
+if not PUBLIC_GRPC:
+
+    def test_a_reply_shows_in_the_epoll_sets_that_a_wait_polls(gpu):
+        ready, x = select.poll(), gpu.zeros(1)
+        for each in _rpc.transport().epoll_sets:
+            ready.register(each, select.POLLIN)
+
+        def is_seen():
+            gpu.synchronize()
+            idle = not ready.poll(0)
+            x.fill(1)
+            gpu.flush()
+            return idle and ready.poll(1000)
+
+        eventually(is_seen)
+
+
+# The public transport never polls.
+@pytest.mark.parametrize(
+    ("size", "polls"), [(1, False), (600_000, False), *([] if PUBLIC_GRPC else [(1, True)])]
+)
+def test_ctrl_c_at_any_line_leaves_the_session_right(client, request, size, polls):
+    if polls:
+        request.getfixturevalue("polling")
     with client.open(timeout=20) as gpu:
         affine, x, mark = compile_for(gpu, AFFINE), gpu.zeros(size, np.uint32), gpu.array([777])
         for line in itertools.count():

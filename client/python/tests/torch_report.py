@@ -59,12 +59,16 @@ def topic(op):
     return op.torch_call.operation.name or op.WhichOneof("kind")
 
 
+def parsed(op):
+    return batch_pb2.SubmitRequest.FromString(op).ops[0] if isinstance(op, bytes) else op
+
+
 def record_answers(listener, answers):
     wait = _queue.OpQueue.wait
 
     def note_wait(queue, op=None, **options):
         result = wait(queue, op, **options)
-        if op:
+        if op := parsed(op):
             listener.note(op)
             answers[topic(op)].append(result.SerializeToString())
         return result
@@ -79,6 +83,7 @@ def replay_answers(listener, device, answers):
 
     def wait(op):
         flush()
+        op = parsed(op)
         listener.note(op)
         return batch_pb2.OpResult.FromString(answers[topic(op)].pop(0))
 

@@ -96,8 +96,7 @@ def _synchronize(remote: _sessions.Remote) -> None:
 
 @_callback("read(int device, int buffer, int offset, int address, int size) -> ()")
 def _read(remote: _sessions.Remote, buffer: int, offset: int, address: int, size: int) -> None:
-    copy = ops_pb2.CopyOut(buffer=buffer, offset=offset)
-    _bulk.read(remote.queue, copy, _extension.memory_at(address, size), None)
+    _bulk.read(remote.queue, buffer, offset, _extension.memory_at(address, size), None)
 
 
 @_callback("upload(Tensor destination, int buffer, Tensor host, bool stable) -> ()")
