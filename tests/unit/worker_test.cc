@@ -66,6 +66,18 @@ uint32_t CountIn(const SharedReply& reply) {
   return count;
 }
 
+class NoPeers final : public Peers {
+ public:
+  absl::Status Pull(const Tenant&, const std::string&, bool,
+                    ByteSink) override {
+    return absl::NotFoundError("there is no other worker");
+  }
+  absl::Status PullMemory(const Tenant&, const std::string&,
+                          RangeSink) override {
+    return absl::NotFoundError("there is no other worker");
+  }
+};
+
 class ThreadedWorker : public testing::Test {
  protected:
   // Does what a worker's heartbeat does, all through the test.
@@ -92,7 +104,7 @@ class ThreadedWorker : public testing::Test {
           {.path = folder_.path() / "blobs", .capacity = kGiB, .sync = false})
           .value();
   DirectoryProgramIndex programs_{folder_.path() / "programs", *blobs_};
-  Exports no_peers_{0};
+  NoPeers no_peers_;
   const std::unique_ptr<Worker> worker_ =
       Worker::Create(
           {.id = "worker",
