@@ -79,6 +79,10 @@ class BatchSink {
   virtual absl::Status Submit(v1::SubmitRequest request,
                               ReplyCallback done) = 0;
 
+  // Call it after Submit, with no lock held. If the reply is likely to come
+  // within microseconds, waits for it, so that `done` runs on this thread.
+  virtual void AwaitQuickReply() {}
+
   // Says that the client is there.
   virtual void RenewLease() = 0;
 

@@ -12,7 +12,6 @@ namespace {
 
 // Client, worker (two threads) and executor each poll on a core of their own.
 constexpr int kCoresForPolling = 6;
-constexpr std::chrono::microseconds kWindow{2000};
 // Bounds how long a runnable thread waits behind one that polls.
 constexpr std::chrono::microseconds kYieldPeriod{20};
 
@@ -41,10 +40,10 @@ bool PollingAllowed() {
   return kAllowed;
 }
 
-PollWindow::PollWindow(bool allowed) {
+PollWindow::PollWindow(bool allowed, std::chrono::microseconds length) {
   if (!allowed) return;
   const auto now = std::chrono::steady_clock::now();
-  end_ = now + kWindow;
+  end_ = now + length;
   next_yield_ = now + kYieldPeriod;
 }
 

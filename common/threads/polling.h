@@ -21,7 +21,8 @@ bool PollingAllowed();
 //   for (PollWindow window(allowed); !ready() && window.Continue();) {}
 class PollWindow {
  public:
-  explicit PollWindow(bool allowed);
+  explicit PollWindow(bool allowed, std::chrono::microseconds length =
+                                        std::chrono::milliseconds(2));
 
   // Pauses briefly. Returns false once it is time to sleep instead.
   bool Continue();

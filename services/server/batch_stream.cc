@@ -91,10 +91,13 @@ class BatchStream : public std::enable_shared_from_this<BatchStream> {
   void OnBatch(uint64_t bytes, absl::StatusOr<v1::SubmitRequest> batch) {
     const absl::Status taken =
         batch.ok() ? Take(bytes, *batch) : batch.status();
-    const absl::MutexLock lock(mu_);
-    reading_ = false;
-    if (!taken.ok()) outcome_ = taken;
-    Proceed();
+    {
+      const absl::MutexLock lock(mu_);
+      reading_ = false;
+      if (!taken.ok()) outcome_ = taken;
+      Proceed();
+    }
+    if (taken.ok()) session_->AwaitQuickReply();
   }
 
  private:

@@ -20,7 +20,9 @@ using Length = uint32_t;
 }  // namespace
 
 size_t MessageRing::Filled() const {
-  return std::min<uint64_t>(ring_.written.load() - position_, Ring::kBytes);
+  // In this order, since another thread may read in between.
+  const uint64_t position = position_;
+  return std::min<uint64_t>(ring_.written.load() - position, Ring::kBytes);
 }
 
 size_t MessageRing::Room() const {
@@ -61,17 +63,41 @@ bool MessageRing::Read(google::protobuf::MessageLite& message,
   return ReadBytes(buffer_) && message.ParseFromString(buffer_);
 }
 
+std::optional<bool> MessageRing::ReadIfWhole(
+    google::protobuf::MessageLite& message) {
+  const size_t filled = Filled();
+  Length length = 0;
+  if (filled < sizeof length) return std::nullopt;
+  Peek(0, {reinterpret_cast<char*>(&length), sizeof length});
+  if (filled - sizeof length < length) return std::nullopt;
+  buffer_.resize(length);
+  Peek(sizeof length, buffer_);
+  Consume(sizeof length + length);
+  return message.ParseFromString(buffer_);
+}
+
 bool MessageRing::ReadBytes(std::span<char> into) {
   while (!into.empty()) {
     if (!Await(ring_.reader_asleep, [&] { return Readable(); })) return false;
-    const size_t at = position_ % Ring::kBytes;
-    const size_t count = std::min({into.size(), Filled(), Ring::kBytes - at});
-    std::memcpy(into.data(), &ring_.data[at], count);
+    const size_t count = std::min(into.size(), Filled());
+    Peek(0, into.first(count));
+    Consume(count);
     into = into.subspan(count);
-    ring_.read.store(position_ += count);
-    Wake(ring_.writer_asleep);
   }
   return true;
+}
+
+void MessageRing::Peek(size_t skip, std::span<char> into) const {
+  const size_t at = (position_ + skip) % Ring::kBytes;
+  const size_t before_wrap = std::min(into.size(), Ring::kBytes - at);
+  std::copy_n(&ring_.data[at], before_wrap, into.begin());
+  std::copy_n(ring_.data.begin(), into.size() - before_wrap,
+              into.subspan(before_wrap).begin());
+}
+
+void MessageRing::Consume(size_t count) {
+  ring_.read.store(position_ += count);
+  Wake(ring_.writer_asleep);
 }
 
 bool MessageRing::SleepUntilReadable(absl::Duration timeout) {
@@ -111,6 +137,7 @@ MessageRing::Woken MessageRing::Sleep(std::atomic<bool>& asleep,
                    read(bell_.get(), rings.data(), rings.size())) <= 0 &&
                !ready()) {
       woken = Woken::kHungUp;
+      hung_up_ = true;
     }
   }
   asleep.store(false);

@@ -9,6 +9,8 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
 
 #include "absl/time/time.h"
@@ -51,7 +53,8 @@ inline constexpr int kReplyBellFd = 5;
 
 // One end of a ring, for either writing or reading messages of any size. It
 // never accesses memory outside the ring, even if the peer corrupts the
-// counters. Not thread-safe.
+// counters. One thread at a time may write or read, but any may call Readable,
+// and one may sleep while another calls ReadIfWhole.
 class MessageRing {
  public:
   MessageRing(Ring& ring, const std::atomic<bool>& polling, UniqueFd bell)
@@ -65,12 +68,14 @@ class MessageRing {
   // Blocks for a message. False if the peer is gone, or the message is
   // malformed or too large.
   bool Read(google::protobuf::MessageLite& message, size_t max_bytes);
+  // Like Read, but never blocks. Nothing unless a whole message has arrived.
+  std::optional<bool> ReadIfWhole(google::protobuf::MessageLite& message);
   // Whether a message has begun to arrive.
   bool Readable() const { return Filled() > 0; }
-  // The same, for a thread that does not have this end yet.
-  bool HasUnreadBytes() const { return ring_.written != ring_.read; }
   // Sleeps until data arrives or the peer hangs up. False after `timeout`.
   bool SleepUntilReadable(absl::Duration timeout);
+  // Whether a sleep has found the peer gone.
+  bool hung_up() const { return hung_up_; }
 
  private:
   enum class Woken : uint8_t { kReady, kTimedOut, kHungUp };
@@ -78,6 +83,9 @@ class MessageRing {
   size_t Filled() const;
   size_t Room() const;
   bool ReadBytes(std::span<char> into);
+  // Copies bytes that have arrived, starting `skip` after the next unread one.
+  void Peek(size_t skip, std::span<char> into) const;
+  void Consume(size_t count);
   template <typename Ready>
   bool Await(std::atomic<bool>& asleep, const Ready& ready);
   template <typename Ready>
@@ -89,7 +97,8 @@ class MessageRing {
   const std::atomic<bool>& polling_;
   const UniqueFd bell_;
   // This end's own copy of `written` or `read`.
-  uint64_t position_ = 0;
+  std::atomic<uint64_t> position_ = 0;
+  bool hung_up_ = false;
   // Reused, so that a message costs no allocation.
   std::string buffer_;
 };

@@ -67,7 +67,7 @@ void CommandReader::DecodeAhead() {
     requests_.wait(seen);
     seen = requests_;
     for (PollWindow window(polling_); window.Continue();) {
-      if (state_ != State::kWanted || !ring_.HasUnreadBytes()) continue;
+      if (state_ != State::kWanted || !ring_.Readable()) continue;
       State wanted = State::kWanted;
       if (!state_.compare_exchange_strong(wanted, State::kDecoding)) continue;
       DecodeInto(*spare_);

@@ -7,16 +7,22 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
+#include <optional>
 #include <utility>
 
 #include "absl/memory/memory.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "common/threads/polling.h"
 
 namespace farshore {
 namespace {
 
 constexpr absl::Duration kStartTimeout = absl::Minutes(2);
+// A few times what a small kernel and a read take. Other sessions' batches may
+// wait this long.
+constexpr std::chrono::microseconds kQuickReplyTime{40};
 
 }  // namespace
 
@@ -145,14 +151,46 @@ ExecutorProcess::ReplyHandler ExecutorProcess::NextHandler() {
   return handler;
 }
 
-void ExecutorProcess::TakeReplies(ExitHandler on_exit) {
-  for (internal::v1::Reply reply;
-       replies_.Read(reply, kMaxMessageBytes + kMaxOutputBytes);
-       ++commands_answered_) {
-    ReplyHandler handler = NextHandler();
-    if (!handler) break;
-    handler(&reply);
+bool ExecutorProcess::Dispatch() {
+  ReplyHandler handler = NextHandler();
+  if (!handler) return false;
+  handler(&reply_);
+  ++commands_answered_;
+  return true;
+}
+
+bool ExecutorProcess::TakeQuickReply() {
+  if (!reply_mu_.try_lock()) return false;
+  reply_claimed_ = true;
+  std::optional<bool> parsed;
+  for (PollWindow window(staging_->memory().polling, kQuickReplyTime);
+       !parsed && window.Continue();) {
+    parsed = replies_.ReadIfWhole(reply_);
   }
+  if (parsed && !(*parsed && Dispatch())) Kill();
+  reply_mu_.unlock();
+  reply_claimed_ = false;
+  return parsed.has_value();
+}
+
+bool ExecutorProcess::AwaitReply() {
+  for (PollWindow window(staging_->memory().polling); window.Continue();) {
+    if (replies_.Readable() && !reply_claimed_) return true;
+  }
+  replies_.SleepUntilReadable(absl::InfiniteDuration());
+  return !replies_.hung_up();
+}
+
+void ExecutorProcess::TakeReplies(ExitHandler on_exit) {
+  while (AwaitReply()) {
+    const absl::MutexLock lock(reply_mu_);
+    if (!replies_.Readable()) continue;
+    if (!replies_.Read(reply_, kMaxMessageBytes + kMaxOutputBytes) ||
+        !Dispatch()) {
+      break;
+    }
+  }
+  const absl::MutexLock last(reply_mu_);
   {
     const absl::MutexLock lock(mu_);
     dead_ = true;

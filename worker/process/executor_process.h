@@ -21,7 +21,7 @@ namespace farshore {
 class ExecutorProcess {
  public:
   // Gets a command's reply, or null if the executor died first. Handlers run in
-  // order, on one thread, with none of this object's locks held.
+  // order, one at a time, and may send commands.
   using ReplyHandler = absl::AnyInvocable<void(internal::v1::Reply*)>;
   using ExitHandler = absl::AnyInvocable<void(const ExitStatus&)>;
 
@@ -50,6 +50,9 @@ class ExecutorProcess {
   bool Send(const internal::v1::Command& command, ReplyHandler on_reply);
   // Like Send, but also returns false rather than block.
   bool TrySend(const internal::v1::Command& command, ReplyHandler on_reply);
+  // Polls briefly for the next reply, and runs its handler on this thread,
+  // whose caches then still hold what the handler needs. False if none came.
+  bool TakeQuickReply() ABSL_LOCKS_EXCLUDED(reply_mu_);
 
   void Kill() { process_->Signal(SIGKILL); }
   uint64_t ResidentBytes() const { return process_->ResidentBytes(); }
@@ -68,6 +71,10 @@ class ExecutorProcess {
   bool SendLocked(const internal::v1::Command& command, ReplyHandler on_reply)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(send_mu_);
   ReplyHandler NextHandler();
+  // Runs the handler of `reply_`. False if the executor sent it unasked.
+  bool Dispatch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(reply_mu_);
+  // Blocks until a reply may have come. False once the executor is gone.
+  bool AwaitReply();
   void TakeReplies(ExitHandler on_exit);
 
   const Helpers::Scratch scratch_;
@@ -75,7 +82,12 @@ class ExecutorProcess {
   const std::shared_ptr<Staging> staging_;
   absl::Mutex send_mu_ ABSL_ACQUIRED_BEFORE(mu_);
   MessageRing commands_ ABSL_GUARDED_BY(send_mu_);
+  // Held to read a reply and to run its handler.
+  absl::Mutex reply_mu_ ABSL_ACQUIRED_BEFORE(send_mu_);
   MessageRing replies_;
+  internal::v1::Reply reply_ ABSL_GUARDED_BY(reply_mu_);
+  // Asks the reply thread to leave the next reply to TakeQuickReply.
+  std::atomic<bool> reply_claimed_ = false;
   absl::Mutex mu_;
   std::deque<ReplyHandler> handlers_ ABSL_GUARDED_BY(mu_);
   bool dead_ ABSL_GUARDED_BY(mu_) = false;

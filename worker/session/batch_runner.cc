@@ -14,6 +14,9 @@ namespace farshore {
 
 namespace {
 
+constexpr int kMaxQuickOps = 8;
+constexpr int kSkipsAfterSlowReply = 15;
+
 // For an exclusive batch that ran to its end, but had to share the device.
 v1::BatchError Revoked(const v1::SubmitRequest& batch, absl::Duration limit) {
   v1::BatchError error = Refusal(Failure(
@@ -121,6 +124,16 @@ absl::Status BatchRunner::Submit(v1::SubmitRequest request, ReplyCallback done,
   Advance(outbox);
   if (std::exchange(idle_, false)) options_.on_wake();
   return absl::OkStatus();
+}
+
+void BatchRunner::AwaitQuickReply() {
+  if (!expects_quick_reply_.exchange(false)) return;
+  const absl::MutexLock lock(quick_mu_);
+  if (quick_replies_to_skip_ > 0) {
+    --quick_replies_to_skip_;
+  } else if (executor_ && !executor_->TakeQuickReply()) {
+    quick_replies_to_skip_ = kSkipsAfterSlowReply;
+  }
 }
 
 void BatchRunner::SetSequenceState(SequenceState state) {
@@ -268,6 +281,9 @@ bool BatchRunner::TrySendWhole(const BatchPtr& batch) {
   if (executor_->TrySend(command,
                          HandlerFor(batch, std::move(hold), nullptr))) {
     ++batch->commands_in_flight;
+    expects_quick_reply_ = queue_.first() == batch.get() &&
+                           command.ops_size() <= kMaxQuickOps &&
+                           command.ops().rbegin()->has_copy_out();
     return true;
   }
   command.mutable_ops()->Swap(batch->request.mutable_ops());
@@ -293,6 +309,7 @@ void BatchRunner::RunFeeder() {
 
   std::unique_ptr<ExecutorProcess> executor;
   {
+    const absl::MutexLock no_quick_reply(quick_mu_);
     const absl::MutexLock lock(mu_);
     executor = std::move(executor_);
     queue_.Shrink();

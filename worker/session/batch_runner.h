@@ -1,6 +1,7 @@
 #ifndef FARSHORE_WORKER_SESSION_BATCH_RUNNER_H_
 #define FARSHORE_WORKER_SESSION_BATCH_RUNNER_H_
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -71,9 +72,10 @@ class BatchRunner {
   State state() ABSL_LOCKS_EXCLUDED(mu_);
   BatchHistory history();
 
-  // As BatchSink::Submit.
+  // These two are as in BatchSink.
   absl::Status Submit(v1::SubmitRequest request, ReplyCallback done,
                       Outbox& outbox);
+  void AwaitQuickReply() ABSL_LOCKS_EXCLUDED(quick_mu_, mu_);
   void SetSequenceState(SequenceState state);
   // Calls for bulk copies that no batch has named so far get Moved(). False if
   // the session cannot move: it has ended, or is pinned.
@@ -150,8 +152,15 @@ class BatchRunner {
   LoadedKernels kernels_;
   model::Host models_;
 
+  // Whether the batch that was sent last is short, alone, and ends in a read.
+  std::atomic<bool> expects_quick_reply_ = false;
+  absl::Mutex quick_mu_ ABSL_ACQUIRED_BEFORE(mu_);
+  // How many such batches to pass over, since the last reply was not quick.
+  int quick_replies_to_skip_ ABSL_GUARDED_BY(quick_mu_) = 0;
+
   absl::Mutex mu_;
-  // Only the feeder thread resets it, after the session has ended.
+  // Only the feeder thread resets it, under both locks, after the session has
+  // ended.
   std::unique_ptr<ExecutorProcess> executor_;
   BatchQueue queue_ ABSL_GUARDED_BY(mu_){options_.activity, bulk_};
   // The feeder thread's current batch. No later batch starts meanwhile.

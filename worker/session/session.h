@@ -24,6 +24,7 @@ class WorkerSession final : public BatchSink {
   const internal::v1::SessionSpec& spec() const { return options_.spec; }
   BulkCopies& bulk() { return runner_.bulk(); }
   absl::Status Submit(v1::SubmitRequest request, ReplyCallback done) override;
+  void AwaitQuickReply() override { runner_.AwaitQuickReply(); }
 
   // See WorkerService for Save and SetSequenceState. Save blocks.
   absl::StatusOr<internal::v1::Checkpoint> Save(
