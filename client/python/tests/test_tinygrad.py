@@ -10,7 +10,7 @@ from tinygrad.engine.realize import graph_cache
 from tinygrad.helpers import Target
 
 import farshore.tinygrad
-from farshore.tinygrad import renderers
+from farshore.tinygrad import ordering, renderers
 
 RANDOM = np.random.default_rng(1)
 
@@ -250,3 +250,12 @@ def test_the_onnx_example_runs_a_model(shared_cluster, tmp_path):
     onnx.save(model, path := tmp_path / "model.onnx")
     output = shared_cluster.output_of("-m", "farshore.tinygrad", EXAMPLES / "onnx_model.py", path)
     assert output == "odds (1, 4) on FARSHORE: mean 0.25\n"
+
+
+def test_a_graph_names_only_the_dependencies_that_no_others_imply(rng):
+    order, ancestors = ordering.TransitiveReduction(), []
+    for step in range(200):
+        after = set(rng.integers(step, size=rng.integers(6)).tolist()) if step else set()
+        implied = set().union(*(ancestors[each] for each in after))
+        assert sorted(order.add_step(after)) == sorted(after - implied)
+        ancestors.append(after | implied)

@@ -12,6 +12,7 @@ from tinygrad.uop.ops import UOp, sym_infer
 
 import farshore
 from farshore.tinygrad.memory import Memory
+from farshore.tinygrad.ordering import TransitiveReduction
 from farshore.tinygrad.program import FarshoreProgram, as_scalar
 
 Inputs = tuple[UOp, ...]
@@ -76,7 +77,7 @@ class _Segment:
 
     def _record(self, inputs: Inputs, variables: Variables) -> farshore.Graph | None:
         """None if an input cannot be a parameter."""
-        recording, tracker = farshore.Recording(), DepsTracker()
+        recording, tracker, order = farshore.Recording(), DepsTracker(), TransitiveReduction()
 
         def parameter(
             key: object, source: Callable[[Inputs, Variables], Any]
@@ -99,9 +100,9 @@ class _Segment:
             outs = step.ast.arg.outs if step.program else (0,)
             written = [place for place, index in enumerate(step.used()) if index in outs]
             # Only CUDA runs steps concurrently. There, `number` is also the recorded step's number.
-            after = (
-                tracker.access_resources(buffers, written, number) if self._device.cuda else None
-            )
+            after = None
+            if self._device.cuda:
+                after = order.add_step(tracker.access_resources(buffers, written, number))
             memory: list[Memory] = [buffer._buf for buffer in buffers]
             if step.program:
                 _record_launch(recording, step, step.program, memory, replaced, parameter, after)
