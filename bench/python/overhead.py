@@ -1,25 +1,28 @@
-"""Measures the Python client and the CLOUD protocol, each beside raw TCP from Python.
+"""Measures the Python client beside the C++ client, and on CUDA beside CuPy on the local card.
 
-It uses the cluster at FARSHORE_ADDRESS, and with --cloud that cluster's CLOUD port.
+It uses the cluster at FARSHORE_ADDRESS, and `farshore bench` from the path. With --cloud it
+also measures that cluster's CLOUD port.
 """
 
 import argparse
 import contextlib
 import hashlib
 import http.client
-import multiprocessing
-import socket
+import importlib
+import json
 import statistics
 import struct
+import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 import farshore
-from farshore.v1 import device_pb2
 
 COPY_BYTES = 256 << 20
+LAUNCHES = 1000
 # After an open the worker makes a new warm context, which stalls the device.
 SETTLING_SECONDS = 1
 CUDA = 'extern "C" __global__ void k(unsigned* x) { ++*x; }'
@@ -38,39 +41,46 @@ def median_seconds(work: Callable[[], object]) -> float:
     return statistics.median(samples)
 
 
-def answer(listener: socket.socket, size: int) -> None:
-    peer, _ = listener.accept()
-    memory = bytearray(size)
-    while peer.recv_into(memory, size, socket.MSG_WAITALL):
-        peer.sendall(b"!")
+def cpp_figures(api: str) -> dict[str, float]:
+    """The C++ client's medians, in µs or GB/s."""
+    rows = "launch_and_read,upload,download"
+    command = ["farshore", "bench", "--api", api, "--rows", rows, "--json"]
+    command += ["--address", farshore.Client().address]
+    return {
+        row["name"]: row["value"] for row in json.loads(subprocess.check_output(command))["rows"]
+    }
 
 
-@contextlib.contextmanager
-def raw_tcp(size: int) -> Iterator[Callable[[], object]]:
-    """Gives a function that sends `size` bytes to another process, which answers."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        peer = multiprocessing.get_context("spawn").Process(target=answer, args=(listener, size))
-        peer.start()
-        with socket.create_connection(listener.getsockname()) as connection:
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            data = b"x" * size
-
-            def exchange() -> bytes:
-                connection.sendall(data)
-                return connection.recv(1)
-
-            yield exchange
-        peer.join()
-
-
-def counting(read_next: Callable[[], int]) -> Callable[[], None]:
-    expected = iter(range(1, 1 << 32))
+def counting(read_next: Callable[[], int], step: int = 1) -> Callable[[], None]:
+    expected = iter(range(step, 1 << 32, step))
 
     def checked() -> None:
         if read_next() != next(expected):
             raise SystemExit("the kernel's count is wrong")
 
     return checked
+
+
+def launching(
+    kernel: Callable[..., object], word: Any, launches: int, *, scalars: tuple[float, ...] = ()
+) -> Callable[[], None]:
+    """The same loop for Farshore and for CuPy. `word` must start as 0."""
+
+    def launch_and_read() -> int:
+        for _ in range(launches):
+            kernel((1,), (1,), (word, *scalars))
+        return int(word.get())
+
+    return counting(launch_and_read, launches)
+
+
+def cupy_launches_seconds() -> float:
+    cupy = importlib.import_module("cupy")
+    return median_seconds(launching(cupy.RawKernel(CUDA, "k"), cupy.zeros((), np.uint32), LAUNCHES))
+
+
+def show(row: str, value: float, unit: str, baseline: float, whose: str) -> None:
+    print(f"{row:22} {value:8.2f} {unit:4}  {value / baseline:5.2f} times {whose} {baseline:.2f}")
 
 
 def cloud_counter(connection: http.client.HTTPConnection, source: bytes) -> Callable[[], int]:
@@ -91,30 +101,27 @@ def main() -> None:
     parser.add_argument("--api", choices=["cuda", "vulkan"], default="cuda")
     parser.add_argument("--cloud", metavar="HOST:PORT")
     flags = parser.parse_args()
-    with raw_tcp(64) as exchange:
-        round_trip = median_seconds(exchange)
-    with raw_tcp(COPY_BYTES) as exchange:
-        raw_rate = COPY_BYTES / median_seconds(exchange)
+    cpp = cpp_figures(flags.api)
 
-    def show_time(row: str, work: Callable[[], object]) -> None:
-        seconds = median_seconds(work)
-        print(f"{row:22} {seconds * 1e6:7.0f} µs    {seconds / round_trip:5.2f} times raw TCP's")
+    def show_wait(row: str, work: Callable[[], object]) -> None:
+        show(row, median_seconds(work) * 1e6, "µs", cpp["launch_and_read"], "the C++ client's")
 
     def show_rate(row: str, work: Callable[[], object]) -> None:
-        rate = COPY_BYTES / median_seconds(work)
-        print(f"{row:22} {rate / 1e9:7.2f} GB/s  {rate / raw_rate:5.2f} times raw TCP's")
+        show(row, COPY_BYTES / median_seconds(work) / 1e9, "GB/s", cpp[row], "the C++ client's")
 
+    cuda = flags.api == "cuda"
+    source, scalars = (CUDA, ()) if cuda else (WGSL, (0.0,))
     with farshore.connect(api=flags.api) as gpu:
-        cuda = gpu.device.api == device_pb2.API_CUDA
-        source = CUDA if cuda else WGSL
-        kernel, word = gpu.compile(source, "k"), gpu.zeros((), np.uint32)
+        kernel = gpu.compile(source, "k")
 
-        def launch_and_read() -> int:
-            kernel(1, 1, (word,) if cuda else (word, 0.0))
-            return int(word.get())
+        def launches(count: int) -> Callable[[], None]:
+            return launching(kernel, gpu.zeros((), np.uint32), count, scalars=scalars)
 
         time.sleep(SETTLING_SECONDS)
-        show_time("launch_and_read", counting(launch_and_read))
+        show_wait("launch_and_read", launches(1))
+        if cuda:
+            ours, local = median_seconds(launches(LAUNCHES)), cupy_launches_seconds()
+            show(f"{LAUNCHES}_launches", ours * 1e3, "ms", local * 1e3, "CuPy's")
         data = np.arange(COPY_BYTES // 4, dtype=np.uint32)
         array, back = gpu.empty(data.shape, data.dtype), np.empty_like(data)
         show_rate("upload", lambda: array.set(data))
@@ -125,7 +132,7 @@ def main() -> None:
         with contextlib.closing(http.client.HTTPConnection(flags.cloud)) as connection:
             counter = cloud_counter(connection, source.encode())
             time.sleep(SETTLING_SECONDS)
-            show_time("cloud_launch_and_read", counting(counter))
+            show_wait("cloud_launch_and_read", counting(counter))
 
 
 if __name__ == "__main__":
