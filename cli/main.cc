@@ -37,6 +37,7 @@ class CommandLine : private Subcommands {
     app_.option_defaults()->always_capture_default();
     servers_.AddTo(app_);
     AddClients();
+    AddSessionCommands();
     AddJobCommands();
     AddBlobCommands();
     AddDrain();
@@ -164,17 +165,44 @@ class CommandLine : private Subcommands {
                     "Also write the ranking there");
   }
 
+  void AddReason(CLI::App& command) {
+    command.add_option("--reason", reason_, "What its clients are told");
+  }
+
+  void AddSessionCommands() {
+    const auto list = [this] { return ShowSessions(client_); };
+    // This callback runs after any subcommand's, and makes `list` the default.
+    CLI::App& sessions =
+        *app_.add_subcommand("sessions",
+                             "List a cluster's sessions, or close one")
+             ->require_subcommand(0, 1)
+             ->callback([this, list] {
+               if (!chosen) chosen = list;
+             });
+    WithJson(WithAddress(sessions)).fallthrough();
+    Add(sessions, "list",
+        "List the sessions, largest first. An admin sees every tenant's", list);
+    CLI::App& close =
+        Add(sessions, "close",
+            "End a session, and free its memory. An admin can end any",
+            [this] { return CloseSession(client_, session_id_, reason_); });
+    close.add_option("session", session_id_, "Its id")->required();
+    AddReason(close);
+  }
+
   void AddJobCommands() {
+    const auto list = [this] { return ListJobs(client_, all_tenants_); };
     // This callback runs after any subcommand's, and makes `list` the default.
     CLI::App& jobs =
         *app_.add_subcommand("jobs", "List a cluster's jobs, or deal with one")
              ->require_subcommand(0, 1)
-             ->callback([this] {
-               if (!chosen) chosen = [this] { return ListJobs(client_); };
+             ->callback([this, list] {
+               if (!chosen) chosen = list;
              });
+    jobs.add_flag("--all-tenants", all_tenants_,
+                  "List every tenant's jobs. For an admin");
     WithJson(WithAddress(jobs)).fallthrough();
-    Add(jobs, "list", "List the jobs, newest first",
-        [this] { return ListJobs(client_); });
+    Add(jobs, "list", "List the jobs, newest first", list);
     const auto add = [&](const std::string& name, const std::string& help,
                          std::function<absl::Status()> action) -> CLI::App& {
       CLI::App& command = Add(jobs, name, help, std::move(action));
@@ -183,8 +211,9 @@ class CommandLine : private Subcommands {
     };
     add("watch", "Show a job's progress until it ends",
         [this] { return WatchJob(client_, job_id_); });
-    add("cancel", "Stop a job. Its results stay",
-        [this] { return CancelJob(client_, job_id_); });
+    AddReason(add("cancel",
+                  "Stop a job. Its results stay. An admin can stop any",
+                  [this] { return CancelJob(client_, job_id_, reason_); }));
     add("failures", "Show why tasks failed, with their logs",
         [this] { return ShowFailures(client_, job_id_); });
     AddCsv(add("report", "Rank the tasks that compared or timed",
@@ -311,11 +340,13 @@ class CommandLine : private Subcommands {
     create.add_option(
         "--tenant", *access_.token.mutable_tenant(),
         "Whose sessions, jobs and blobs it shares. Default: default");
-    create.add_option("--note", *access_.token.mutable_note(),
-                      "Shown in the list");
+    create.add_option(
+        "--note", *access_.token.mutable_note(),
+        "Shown in the list, and as the owner of its sessions and jobs");
     WithJson(add(token, "list", "List the tokens",
                  [this] { return ListTokens(access_, client_.json); }));
-    add(token, "revoke", "Revoke a token, and cut its running calls",
+    add(token, "revoke",
+        "Revoke a token, and cut its running calls. A worker with it stops",
         [this] { return RevokeToken(access_); })
         .add_option("id", *access_.token.mutable_id(),
                     "As `token list` shows it")
@@ -350,6 +381,8 @@ class CommandLine : private Subcommands {
   RunFlags run_;
   std::string job_id_;
   std::string session_id_;
+  std::string reason_;
+  bool all_tenants_ = false;
   AccessFlags access_;
   std::vector<std::string> digests_;
   bool chunked_ = false;

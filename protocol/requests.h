@@ -30,6 +30,12 @@ inline absl::Status CheckRequestId(std::string_view id) {
       absl::StrCat("request_id is longer than ", kMaxRequestIdBytes, " bytes"));
 }
 
+inline absl::Status CheckReason(std::string_view reason) {
+  if (reason.size() <= kMaxReasonBytes) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("reason is longer than ", kMaxReasonBytes, " bytes"));
+}
+
 // Refuses a request's `field` unless it is from `least` to kMaxDuration.
 inline absl::StatusOr<absl::Duration> CheckedDuration(
     std::string_view field, const google::protobuf::Duration& duration,

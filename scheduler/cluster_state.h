@@ -5,19 +5,23 @@
 
 #include "absl/synchronization/mutex.h"
 #include "scheduler/sessions/admission_queue.h"
+#include "scheduler/workers/lost_workers.h"
 
 namespace farshore {
 
 // The state that the scheduler's components share, under one lock. No I/O is
 // done while that lock is held.
 struct ClusterState {
-  ClusterState(Clock now, Quotas quotas, absl::Duration worker_silence,
-               CatalogQueue& queue, const Catalog::Snapshot& snapshot)
+  ClusterState(Clock now, Clock wall_now, Quotas quotas,
+               absl::Duration worker_silence, CatalogQueue& queue,
+               const Catalog::Snapshot& snapshot)
       : clock(std::move(now)),
+        wall_clock(std::move(wall_now)),
         catalog(queue),
         workers(clock, worker_silence, catalog, snapshot),
+        lost_workers(wall_clock),
         sessions(catalog, snapshot.generation),
-        admission(clock, std::move(quotas), workers, sessions) {}
+        admission(clock, wall_clock, std::move(quotas), workers, sessions) {}
 
   // FailedPrecondition once the session has ended.
   absl::StatusOr<SessionRecord*> Living(const std::string& id) const
@@ -30,10 +34,13 @@ struct ClusterState {
   void LoseOwner(SessionRecord& session, std::string why)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu);
 
+  // As in Scheduler::Options.
   const Clock clock;
+  const Clock wall_clock;
   CatalogQueue& catalog;
   absl::Mutex mu;
   WorkerRegistry workers ABSL_GUARDED_BY(mu);
+  LostWorkers lost_workers ABSL_GUARDED_BY(mu);
   SessionTable sessions ABSL_GUARDED_BY(mu);
   AdmissionQueue admission ABSL_GUARDED_BY(mu);
   // The scheduler is stopping, and takes no more workers or opens.

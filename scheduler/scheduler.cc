@@ -6,6 +6,7 @@
 #include "absl/status/status_macros.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "scheduler/device_totals.h"
 
 namespace farshore {
 
@@ -23,8 +24,8 @@ Scheduler::Scheduler(Catalog& catalog, BlobStore& blobs, Options options,
       blobs_(blobs),
       catalog_(catalog, options_.catalog_thread),
       checkpoints_(catalog_, blobs, snapshot.checkpoints),
-      state_(options_.clock, options_.quotas, options_.worker_silence, catalog_,
-             snapshot) {
+      state_(options_.clock, options_.wall_clock, options_.quotas,
+             options_.worker_silence, catalog_, snapshot) {
   for (internal::v1::StoredSession& stored : snapshot.sessions) {
     auto pins =
         KeptCheckpoint::Of(blobs, stored.spec().tenant(), stored.checkpoint())
@@ -65,6 +66,9 @@ absl::Status Scheduler::Shutdown() {
 void Scheduler::Survey(internal::v1::Overview& overview) {
   workers_.Survey(overview);
   sessions_.Survey(overview);
+  SetDeviceTotals(overview);
+  *overview.mutable_time() = ToTimestamp(options_.wall_clock());
+  *overview.mutable_lead_time() = ToTimestamp(lead_time_);
   overview.set_catalog_problem(CleanText(catalog_.problem().message(), kKiB));
   overview.set_catalog_pending_writes(catalog_.pending_writes());
 }

@@ -68,6 +68,7 @@ class Scheduler {
   SessionDirectory sessions_{state_};
   SessionOwnership ownership_{state_};
   absl::Time last_tick_ = now();
+  const absl::Time lead_time_ = options_.wall_clock();
 };
 
 }  // namespace farshore

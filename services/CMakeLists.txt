@@ -9,9 +9,10 @@ farshore_library(farshore_server_process SOURCES server/server_process.cc PCH me
   DEPS farshore_protocol)
 
 # The status page is part of the program.
-foreach(kind html js)
-  file(READ status/status_page.${kind} status_page_${kind})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS status/status_page.${kind})
+foreach(file status_page.html status_page.js patch.js)
+  string(MAKE_C_IDENTIFIER ${file} variable)
+  file(READ status/${file} ${variable})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS status/${file})
 endforeach()
 configure_file(status/status_files.h.in ${PROJECT_BINARY_DIR}/generated/status_files.h @ONLY)
 

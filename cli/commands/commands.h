@@ -55,6 +55,10 @@ struct ClientFlags {
 
 absl::Status ShowDevices(const ClientFlags& flags);
 absl::Status ShowStatus(const ClientFlags& flags);
+absl::Status ShowSessions(const ClientFlags& flags);
+// `reason`, here and in CancelJob, may be empty.
+absl::Status CloseSession(const ClientFlags& flags, const std::string& id,
+                          const std::string& reason);
 absl::Status CheckHealth(const ClientFlags& flags);
 // Writes to standard output if `out` is empty.
 absl::Status WriteTrace(const ClientFlags& flags, const std::string& session,
@@ -100,9 +104,10 @@ absl::Status ShowMissingBlobs(const ClientFlags& flags,
 // How long a client that follows a job waits for its scheduler to come back.
 inline constexpr absl::Duration kJobPatience = absl::Minutes(10);
 
-absl::Status ListJobs(const ClientFlags& flags);
+absl::Status ListJobs(const ClientFlags& flags, bool all_tenants);
 absl::Status WatchJob(const ClientFlags& flags, const std::string& id);
-absl::Status CancelJob(const ClientFlags& flags, const std::string& id);
+absl::Status CancelJob(const ClientFlags& flags, const std::string& id,
+                       const std::string& reason);
 absl::Status ReleaseJob(const ClientFlags& flags, const std::string& id);
 absl::Status ShowFailures(const ClientFlags& flags, const std::string& id);
 // `csv` may be empty.

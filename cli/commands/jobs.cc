@@ -7,6 +7,7 @@
 #include "cli/commands/commands.h"
 #include "cli/print/job_report.h"
 #include "cli/print/output.h"
+#include "cli/print/sessions.h"
 #include "client/cpp/client.h"
 #include "common/os/file.h"
 
@@ -23,13 +24,16 @@ absl::StatusOr<client::Jobs> JobsOf(const ClientFlags& flags) {
 void PrintJobs(const std::vector<v1::Job>& jobs) {
   std::vector<std::vector<std::string>> rows = {
       {"JOB", "NAME", "STATE", "TASKS", "SUCCEEDED", "FAILED", "CACHED",
-       "PRIORITY", "SUBMITTED", "WAITING FOR"}};
+       "PRIORITY", "SUBMITTED", "TENANT", "OWNER", "NOTE"}};
   for (const v1::Job& job : jobs) {
     rows.push_back({job.job_id(), job.name(), InWords(job.state()),
                     absl::StrCat(job.tasks()), absl::StrCat(job.succeeded()),
                     absl::StrCat(job.failed()), absl::StrCat(job.cached()),
                     absl::StrCat(job.priority()), LocalTime(job.create_time()),
-                    job.waiting_for()});
+                    job.tenant(), DescribeOwner(job.owner()),
+                    job.waiting_for().empty()
+                        ? job.cancel_reason()
+                        : "waits for " + job.waiting_for()});
   }
   PrintTable(rows);
 }
@@ -53,17 +57,24 @@ absl::StatusOr<v1::Job> Gather(const ClientFlags& flags, const std::string& id,
 
 }  // namespace
 
-absl::Status ListJobs(const ClientFlags& flags) {
+absl::Status ListJobs(const ClientFlags& flags, bool all_tenants) {
   ABSL_ASSIGN_OR_RETURN(const client::Jobs jobs, JobsOf(flags));
-  ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Job> all, jobs.List());
+  ABSL_ASSIGN_OR_RETURN(const v1::ListJobsResponse listed,
+                        jobs.ListPages(all_tenants));
   if (flags.json) {
-    v1::ListJobsResponse listed;
-    listed.mutable_jobs()->Add(all.begin(), all.end());
     PrintJson(listed);
-  } else if (all.empty()) {
-    std::cout << "no jobs\n";
+    return absl::OkStatus();
+  }
+  const uint64_t others = listed.jobs_of_other_tenants();
+  if (listed.jobs().empty()) {
+    std::cout << (others > 0 ? "your tenant has no jobs\n" : "no jobs\n");
   } else {
-    PrintJobs(all);
+    PrintJobs({listed.jobs().begin(), listed.jobs().end()});
+  }
+  if (others > 0) {
+    std::cout << "other tenants have " << others
+              << (others == 1 ? " job" : " jobs")
+              << ", which --all-tenants lists\n";
   }
   return absl::OkStatus();
 }
@@ -77,9 +88,10 @@ absl::Status WatchJob(const ClientFlags& flags, const std::string& id) {
   return OutcomeOf(*job);
 }
 
-absl::Status CancelJob(const ClientFlags& flags, const std::string& id) {
+absl::Status CancelJob(const ClientFlags& flags, const std::string& id,
+                       const std::string& reason) {
   ABSL_ASSIGN_OR_RETURN(const client::Jobs jobs, JobsOf(flags));
-  const absl::StatusOr<v1::Job> job = jobs.Cancel(id);
+  const absl::StatusOr<v1::Job> job = jobs.Cancel(id, reason);
   if (job.ok() && job->state() != v1::JOB_STATE_CANCELLED) {
     std::cerr << "the job had already ended, so nothing was cancelled\n";
   }

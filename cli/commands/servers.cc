@@ -71,7 +71,9 @@ absl::Status RunWorker(WorkerServer::Options options) {
                           return stop.WaitFor(absl::ZeroDuration());
                         }));
   std::cout << kReadyLine << worker->address().ToString() << "\n" << std::flush;
-  stop.Wait();
+  while (!stop.WaitFor(absl::Seconds(1))) {
+    ABSL_RETURN_IF_ERROR(worker->CheckNotRevoked());
+  }
   return worker->Drain([&] { return stop.InterruptedAgain(); });
 }
 

@@ -190,7 +190,8 @@ absl::Status OutcomeOf(const v1::Job& job) {
   }
   return absl::UnknownError(absl::StrCat(
       "job ", job.job_id(), " has not succeeded: ", InWords(job.state()),
-      job.waiting_for().empty() ? "" : ", for want of ", job.waiting_for()));
+      job.waiting_for().empty() ? "" : ", for want of ", job.waiting_for(),
+      job.cancel_reason().empty() ? "" : "; ", OnOneLine(job.cancel_reason())));
 }
 
 void Rank(internal::v1::RunReport& report) {

@@ -9,6 +9,7 @@
 
 #include "absl/log/absl_check.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "common/clock.h"
 #include "common/names.h"
@@ -31,11 +32,29 @@ size_t Width(const std::string& text) {
 
 }  // namespace
 
-void PrintTable(const std::vector<std::vector<std::string>>& rows) {
+std::string OnOneLine(std::string_view text) {
+  std::string line;
+  while (!text.empty()) {
+    // The C1 controls, U+0080 to U+009F, in UTF-8.
+    const bool c1 =
+        text.size() > 1 && text[0] == '\xC2' && (text[1] & 0xE0) == 0x80;
+    const std::string_view next = text.substr(0, c1 ? 2 : 1);
+    if (c1 || absl::ascii_iscntrl(text[0])) {
+      line += absl::CHexEscape(next);
+    } else {
+      line += next;
+    }
+    text.remove_prefix(next.size());
+  }
+  return line;
+}
+
+void PrintTable(std::vector<std::vector<std::string>> rows) {
   std::vector<size_t> widths;
-  for (const auto& row : rows) {
+  for (auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
     for (size_t i = 0; i < row.size(); ++i) {
+      row[i] = OnOneLine(row[i]);
       widths[i] = std::max(widths[i], Width(row[i]));
     }
   }

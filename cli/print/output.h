@@ -2,6 +2,7 @@
 #define FARSHORE_CLI_PRINT_OUTPUT_H_
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "client/cpp/options.h"
@@ -11,8 +12,13 @@
 
 namespace farshore::cli {
 
-// Prints rows in aligned columns. The first row has the headings.
-void PrintTable(const std::vector<std::vector<std::string>>& rows);
+// Replaces control characters with escapes such as \n, so that another user's
+// text can neither command the terminal nor pass for a line of its own.
+std::string OnOneLine(std::string_view text);
+
+// Prints rows in aligned columns, each cell OnOneLine. The first row has the
+// headings.
+void PrintTable(std::vector<std::vector<std::string>> rows);
 
 void PrintJson(const google::protobuf::Message& message);
 

@@ -6,6 +6,7 @@
 #include "client/cpp/connections.h"
 #include "client/cpp/scheduler_calls.h"
 #include "common/hash/random.h"
+#include "common/text.h"
 #include "farshore/v1/checkpoint_service.grpc.pb.h"
 #include "farshore/v1/cluster_service.grpc.pb.h"
 #include "farshore/v1/device_service.grpc.pb.h"
@@ -54,6 +55,15 @@ absl::Status Client::CloseSession(const std::string& id) const {
   request.set_session_id(id);
   return Ask(*connections_, &v1::DeviceService::Stub::CloseSession, request)
       .status();
+}
+
+absl::StatusOr<v1::TerminateSessionResponse> Client::TerminateSession(
+    const std::string& id, const std::string& reason) const {
+  v1::TerminateSessionRequest request;
+  request.set_session_id(id);
+  request.set_reason(CleanText(reason, SIZE_MAX));
+  return Ask(*connections_, &v1::ClusterService::Stub::TerminateSession,
+             request);
 }
 
 absl::StatusOr<v1::Checkpoint> Client::SaveCheckpoint(
@@ -110,15 +120,18 @@ absl::StatusOr<v1::ListWorkersResponse> Client::ListWorkers() const {
              v1::ListWorkersRequest());
 }
 
-absl::StatusOr<v1::ListSessionsResponse> Client::ListSessions() const {
+absl::StatusOr<v1::ListSessionsResponse> Client::ListSessions(
+    bool all_tenants) const {
   v1::ListSessionsResponse all;
   v1::ListSessionsRequest request;
+  request.set_all_tenants(all_tenants);
   do {
     ABSL_ASSIGN_OR_RETURN(
         const v1::ListSessionsResponse page,
         Ask(*connections_, &v1::ClusterService::Stub::ListSessions, request));
     all.mutable_sessions()->MergeFrom(page.sessions());
     all.set_queued(page.queued());
+    *all.mutable_list_time() = page.list_time();
     request.set_page_token(page.next_page_token());
   } while (!request.page_token().empty());
   return all;

@@ -36,6 +36,10 @@ class Client {
 
   // Ends a session, even while another thread waits on it.
   absl::Status CloseSession(const std::string& id) const;
+  // Ends another client's session, and tells that client the `reason`. The
+  // errors are those of ClusterService.TerminateSession.
+  absl::StatusOr<v1::TerminateSessionResponse> TerminateSession(
+      const std::string& id, const std::string& reason = "") const;
 
   // The errors are those of CheckpointService. Session::Save names objects too,
   // and `checkpoint` in Open's request resumes.
@@ -54,8 +58,9 @@ class Client {
   absl::StatusOr<std::vector<v1::Device>> ListDevices(
       const v1::DeviceSelector& selector = {}) const;
   absl::StatusOr<v1::ListWorkersResponse> ListWorkers() const;
-  // Fetches every page.
-  absl::StatusOr<v1::ListSessionsResponse> ListSessions() const;
+  // Fetches every page. `all_tenants` needs an admin's token.
+  absl::StatusOr<v1::ListSessionsResponse> ListSessions(
+      bool all_tenants = false) const;
   // A session's latest batches. As JSON, Perfetto opens it.
   absl::StatusOr<v1::GetTraceResponse> GetTrace(
       const std::string& session_id) const;

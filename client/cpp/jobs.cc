@@ -8,6 +8,7 @@
 #include "client/cpp/scheduler_calls.h"
 #include "common/hash/random.h"
 #include "common/status.h"
+#include "common/text.h"
 #include "common/threads/parallel.h"
 #include "farshore/v1/job_service.grpc.pb.h"
 #include "protocol/op_table.h"
@@ -51,8 +52,14 @@ absl::StatusOr<v1::Job> Jobs::Get(const std::string& id) const {
   return AskAbout(*connections_, &JobStub::GetJob, id);
 }
 
-absl::StatusOr<v1::Job> Jobs::Cancel(const std::string& id) const {
-  return AskAbout(*connections_, &JobStub::CancelJob, id);
+absl::StatusOr<v1::Job> Jobs::Cancel(const std::string& id,
+                                     const std::string& reason) const {
+  v1::CancelJobRequest request;
+  request.set_job_id(id);
+  request.set_reason(CleanText(reason, SIZE_MAX));
+  ABSL_ASSIGN_OR_RETURN(const v1::CancelJobResponse response,
+                        Ask(*connections_, &JobStub::CancelJob, request));
+  return response.job();
 }
 
 absl::StatusOr<v1::Job> Jobs::Release(const std::string& id) const {
@@ -60,12 +67,20 @@ absl::StatusOr<v1::Job> Jobs::Release(const std::string& id) const {
 }
 
 absl::StatusOr<std::vector<v1::Job>> Jobs::List() const {
-  std::vector<v1::Job> all;
+  ABSL_ASSIGN_OR_RETURN(const v1::ListJobsResponse all,
+                        ListPages(/*all_tenants=*/false));
+  return std::vector(all.jobs().begin(), all.jobs().end());
+}
+
+absl::StatusOr<v1::ListJobsResponse> Jobs::ListPages(bool all_tenants) const {
+  v1::ListJobsResponse all;
   v1::ListJobsRequest request;
+  request.set_all_tenants(all_tenants);
   do {
     ABSL_ASSIGN_OR_RETURN(const v1::ListJobsResponse page,
                           Ask(*connections_, &JobStub::ListJobs, request));
-    all.insert(all.end(), page.jobs().begin(), page.jobs().end());
+    all.mutable_jobs()->MergeFrom(page.jobs());
+    all.set_jobs_of_other_tenants(page.jobs_of_other_tenants());
     request.set_page_token(page.next_page_token());
   } while (!request.page_token().empty());
   return all;

@@ -27,7 +27,10 @@ class Jobs {
   absl::StatusOr<v1::Job> Get(const std::string& id) const;
   // Newest first.
   absl::StatusOr<std::vector<v1::Job>> List() const;
-  absl::StatusOr<v1::Job> Cancel(const std::string& id) const;
+  // Every page of ListJobs, as one. `all_tenants` needs an admin's token.
+  absl::StatusOr<v1::ListJobsResponse> ListPages(bool all_tenants) const;
+  absl::StatusOr<v1::Job> Cancel(const std::string& id,
+                                 const std::string& reason = "") const;
   absl::StatusOr<v1::Job> Release(const std::string& id) const;
 
   // Passes each state of the job to `seen`, and returns the final state. An

@@ -47,13 +47,13 @@ absl::Status JobSession::OpenAndFeed() {
   request.set_pinned(true);
   *request.mutable_lease() = ToProto(kMaxDuration);
   state_.mu.lock();
-  const std::string job_id = grant_.job->info.job_id();
+  const Opener opener{grant_.job->info.owner(), grant_.job->info.job_id()};
   if (grant_.queued) *request.mutable_wait() = ToProto(kMaxDuration);
   state_.mu.unlock();
   ABSL_ASSIGN_OR_RETURN(
       const v1::OpenSessionResponse opened,
       scheduler_.opener().Open(
-          tenant, request, [&] { return grant_.revoked.load(); }, job_id));
+          tenant, request, [&] { return grant_.revoked.load(); }, opener));
   const std::string& id = opened.session_id();
   ABSL_ASSIGN_OR_RETURN(const Replica replica,
                         scheduler_.sessions().Find(tenant, id));

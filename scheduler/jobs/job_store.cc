@@ -84,6 +84,8 @@ absl::Status JobStore::LoadTasks(JobRecord& job, bool inputs_must_exist) {
 absl::Status JobStore::Resume(internal::v1::StoredJob stored) {
   const auto job = std::make_shared<JobRecord>(
       stored.tenant(), std::move(*stored.mutable_request()), stored.info());
+  // Release 0.2.0 stored it only beside `info`.
+  job->info.set_tenant(job->tenant);
   if (job->running()) {
     const absl::Status loaded = LoadTasks(*job, /*inputs_must_exist=*/false);
     if (absl::IsNotFound(loaded)) {
@@ -98,15 +100,28 @@ absl::Status JobStore::Resume(internal::v1::StoredJob stored) {
       ABSL_RETURN_IF_ERROR(loaded);
     }
   }
-  const uint32_t results = job->info.succeeded() + job->info.failed();
-  for (uint32_t first = 0; first < results && !job->info.released();
-       first += kMaxPageSize) {
+  if (job->info.released()) {
+    job->failures.assign(stored.failures().begin(), stored.failures().end());
+    if (job->LacksFailures()) ABSL_RETURN_IF_ERROR(MigrateFailures(*job));
+  } else {
+    ABSL_RETURN_IF_ERROR(LoadResults(*job));
+  }
+  const absl::MutexLock lock(state_.mu);
+  state_.table.Add(job);
+  if (job->running()) AddSkipped(job);
+  state_.dispatcher_has_work = true;
+  return absl::OkStatus();
+}
+
+absl::Status JobStore::LoadResults(JobRecord& job) {
+  const uint32_t results = job.info.succeeded() + job.info.failed();
+  for (uint32_t first = 0; first < results; first += kMaxPageSize) {
     std::vector<v1::TaskResult> page;
     ABSL_RETURN_IF_ERROR(catalog_.ReadResults(
-        job->info.job_id(), first, std::min(results, first + kMaxPageSize),
+        job.info.job_id(), first, std::min(results, first + kMaxPageSize),
         [&](v1::TaskResult result) {
-          if (job->queue) job->queue->Complete(result);
-          job->NoteIfFailure(result);
+          if (job.queue) job.queue->Complete(result);
+          job.NoteIfFailure(result);
           page.push_back(std::move(result));
         }));
     // Fetch in parallel: manifests may have to come from the bucket, and the
@@ -117,18 +132,26 @@ absl::Status JobStore::Resume(internal::v1::StoredJob stored) {
         ParallelFor(page.size(), kFetchingThreads, [&](size_t i) {
           // A lost output is reported when a client asks for it.
           const absl::Status status =
-              PinOutputs({scheduler_.blobs(), job->tenant}, page[i], pins[i]);
+              PinOutputs({scheduler_.blobs(), job.tenant}, page[i], pins[i]);
           return absl::IsNotFound(status) ? absl::OkStatus() : status;
         }));
     for (Contents::Pins& some : pins) {
-      std::ranges::move(some, std::back_inserter(job->outputs));
+      std::ranges::move(some, std::back_inserter(job.outputs));
     }
   }
-  const absl::MutexLock lock(state_.mu);
-  state_.table.Add(job);
-  if (job->running()) AddSkipped(job);
-  state_.dispatcher_has_work = true;
   return absl::OkStatus();
+}
+
+absl::Status JobStore::MigrateFailures(JobRecord& job) {
+  job.failures.clear();
+  const uint32_t results = job.info.succeeded() + job.info.failed();
+  for (uint32_t first = 0; first < results && job.LacksFailures();
+       first += kMaxPageSize) {
+    ABSL_RETURN_IF_ERROR(catalog_.ReadResults(
+        job.info.job_id(), first, std::min(results, first + kMaxPageSize),
+        [&](const v1::TaskResult& result) { job.NoteIfFailure(result); }));
+  }
+  return catalog_.Commit({.jobs = {job.Stored(job.info)}}, WallNow());
 }
 
 absl::StatusOr<v1::Job> JobStore::Insert(const JobPtr& job) {
@@ -141,6 +164,7 @@ absl::StatusOr<v1::Job> JobStore::Insert(const JobPtr& job) {
   const absl::Time now = WallNow();
   v1::Job& info = job->info;
   info.set_job_id(NewJobId(now));
+  info.set_tenant(job->tenant);
   info.set_name(job->request.name());
   info.set_state(v1::JOB_STATE_RUNNING);
   info.set_priority(job->request.priority());
@@ -173,10 +197,12 @@ void JobStore::Apply(const JobPtr& job, v1::Job info) {
   if (state_.table.Apply(job, std::move(info))) state_.shares.Cancel(job);
 }
 
-absl::StatusOr<v1::Job> JobStore::End(const JobPtr& job, v1::JobState state) {
+absl::StatusOr<v1::Job> JobStore::End(const JobPtr& job, v1::JobState state,
+                                      std::string_view cancel_reason) {
   return Update(job, [&](v1::Job& info) {
     if (info.state() == v1::JOB_STATE_RUNNING) {
       info.set_state(state);
+      info.set_cancel_reason(cancel_reason);
       info.clear_waiting_for();
       *info.mutable_end_time() = ToTimestamp(WallNow());
     }

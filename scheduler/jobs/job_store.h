@@ -24,7 +24,8 @@ class JobStore {
   // Stores a new job, or returns the job that an identical request created.
   absl::StatusOr<v1::Job> Insert(const JobPtr& job);
   // Does nothing to a job that has ended.
-  absl::StatusOr<v1::Job> End(const JobPtr& job, v1::JobState state);
+  absl::StatusOr<v1::Job> End(const JobPtr& job, v1::JobState state,
+                              std::string_view cancel_reason = "");
   absl::StatusOr<v1::Job> Release(const JobPtr& job);
   // Stores all of JobState::finished, in one transaction.
   absl::Status StoreResults();
@@ -36,6 +37,10 @@ class JobStore {
  private:
   absl::Time WallNow() const { return scheduler_.options().wall_clock(); }
   absl::Status Resume(internal::v1::StoredJob stored);
+  // Replays an unreleased job's results, and pins their outputs.
+  absl::Status LoadResults(JobRecord& job);
+  // For a job that release 0.2.0 released, whose row has no failures.
+  absl::Status MigrateFailures(JobRecord& job);
   // Runs `change` on a copy of the job's state, stores it, and then applies it.
   absl::StatusOr<v1::Job> Update(
       const JobPtr& job, absl::FunctionRef<absl::Status(v1::Job&)> change)

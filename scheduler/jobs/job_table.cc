@@ -1,5 +1,7 @@
 #include "scheduler/jobs/job_table.h"
 
+#include <algorithm>
+
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/names.h"
@@ -9,6 +11,10 @@
 namespace farshore {
 
 namespace {
+
+constexpr size_t kMaxFailuresKept = 5;
+// For each tenant.
+constexpr ptrdiff_t kMaxEndedJobsSurveyed = 20;
 
 uint32_t TasksLeft(const v1::Job& job) {
   return job.tasks() - job.succeeded() - job.failed();
@@ -22,18 +28,25 @@ internal::v1::StoredJob JobRecord::Stored(v1::Job with_info) const {
   *stored.mutable_request() = request;
   *stored.mutable_info() = std::move(with_info);
   stored.mutable_info()->clear_sessions();
+  if (stored.info().released()) {
+    stored.mutable_failures()->Add(failures.begin(), failures.end());
+  }
   return stored;
 }
 
 void JobRecord::NoteIfFailure(const v1::TaskResult& result) {
-  constexpr size_t kMostKept = 5;
-  if (result.verdict() == v1::VERDICT_SUCCEEDED || failures.size() == kMostKept)
+  if (result.verdict() == v1::VERDICT_SUCCEEDED ||
+      failures.size() == kMaxFailuresKept)
     return;
   v1::TaskResult& kept = failures.emplace_back();
   kept.set_task(result.task());
   kept.set_name(result.name());
   kept.set_verdict(result.verdict());
   kept.set_message(CleanText(result.message(), kKiB));
+}
+
+bool JobRecord::LacksFailures() const {
+  return failures.size() < std::min<size_t>(info.failed(), kMaxFailuresKept);
 }
 
 absl::StatusOr<JobPtr> JobTable::Admit(const JobRecord& job) {
@@ -74,7 +87,8 @@ absl::StatusOr<JobPtr> JobTable::Admit(const JobRecord& job) {
 }
 
 void JobTable::Add(const JobPtr& job) {
-  jobs_[{job->tenant, job->info.job_id()}] = job;
+  by_id_[job->info.job_id()] = jobs_[{job->tenant, job->info.job_id()}] = job;
+  ++tenants_[job->tenant].jobs;
   if (!job->request.request_id().empty()) {
     by_request_[{job->tenant, job->request.request_id()}] = job;
   }
@@ -91,7 +105,9 @@ bool JobTable::Apply(const JobPtr& job, v1::Job info) {
   if (job->running() || running_.erase(job) == 0) return false;
   LogEvent({.job = job->info.job_id(), .tenant = job->tenant},
            absl::StrCat("a job ended as ", NameOf(job->info.state()), ", with ",
-                        job->info.failed(), " failed tasks"));
+                        job->info.failed(), " failed tasks",
+                        job->info.cancel_reason().empty() ? "" : ": ",
+                        job->info.cancel_reason()));
   job->info.clear_sessions();
   job->queue.reset();
   job->inputs.clear();
@@ -109,6 +125,8 @@ void JobTable::Remove(const JobPtr& job) {
   if (!job->info.released()) --tenants_[job->tenant].unreleased;
   by_request_.erase({job->tenant, job->request.request_id()});
   jobs_.erase({job->tenant, job->info.job_id()});
+  by_id_.erase(job->info.job_id());
+  --tenants_[job->tenant].jobs;
 }
 
 absl::StatusOr<JobPtr> JobTable::Find(const Tenant& tenant,
@@ -116,6 +134,16 @@ absl::StatusOr<JobPtr> JobTable::Find(const Tenant& tenant,
   const auto it = jobs_.find({tenant, id});
   if (it != jobs_.end()) return it->second;
   return absl::NotFoundError(absl::StrCat("there is no job ", Quoted(id)));
+}
+
+std::optional<Tenant> JobTable::TenantOf(const std::string& id) const {
+  const auto it = by_id_.find(id);
+  return it == by_id_.end() ? std::nullopt : std::optional(it->second->tenant);
+}
+
+size_t JobTable::CountOutside(const Tenant& tenant) const {
+  const auto own = tenants_.find(tenant);
+  return jobs_.size() - (own == tenants_.end() ? 0 : own->second.jobs);
 }
 
 std::vector<JobPtr> JobTable::EndedBefore(absl::Time time) const {
@@ -130,36 +158,59 @@ std::vector<JobPtr> JobTable::EndedBefore(absl::Time time) const {
 v1::ListJobsResponse JobTable::List(const Tenant& tenant,
                                     const v1::ListJobsRequest& request) const {
   v1::ListJobsResponse response;
-  const std::string& token = request.page_token();
-  for (auto it = jobs_.lower_bound({tenant, token.empty() ? "~" : token});
-       it != jobs_.end() && it->first.first == tenant; ++it) {
-    if (response.jobs_size() == PageSize(request.page_size())) {
-      response.set_next_page_token(it->first.second);
-      break;
+  // Sorts after every id.
+  const std::string start =
+      request.page_token().empty() ? "~" : request.page_token();
+  const auto fill_page = [&](auto it, auto end) {
+    for (; it != end; ++it) {
+      const v1::Job& job = it->second->info;
+      if (response.jobs_size() == PageSize(request.page_size())) {
+        return response.set_next_page_token(job.job_id());
+      }
+      *response.add_jobs() = job;
     }
-    *response.add_jobs() = it->second->info;
+  };
+  if (request.all_tenants()) {
+    fill_page(by_id_.lower_bound(start), by_id_.end());
+  } else {
+    fill_page(jobs_.lower_bound({tenant, start}),
+              jobs_.lower_bound({tenant, ""}));
   }
   return response;
 }
 
 void JobTable::Survey(internal::v1::Overview& overview) const {
-  constexpr int kMaxEndedListed = 20;
-  absl::flat_hash_map<std::string_view, int> ended;
+  const auto list = [&](const JobRecord& job) {
+    auto& listed = *overview.add_jobs();
+    listed.set_tenant(job.tenant);
+    *listed.mutable_job() = job.info;
+    listed.mutable_failures()->Add(job.failures.begin(), job.failures.end());
+  };
+  std::map<std::string_view, std::vector<const JobRecord*>> ended;
   auto& tenants = *overview.mutable_tenants();
   for (const auto& [key, job] : jobs_) {
     auto& tenant = tenants[job->tenant];
     ++(*tenant.mutable_jobs())[NameOf(job->info.state())];
+    tenant.set_kept_succeeded(tenant.kept_succeeded() + job->info.succeeded());
+    tenant.set_kept_failed(tenant.kept_failed() + job->info.failed());
     if (job->running()) {
       tenant.mutable_use()->set_queued_tasks(tenant.use().queued_tasks() +
                                              TasksLeft(job->info));
-    } else if (++ended[job->tenant] > kMaxEndedListed) {
-      continue;
+      list(*job);
+    } else {
+      ended[job->tenant].push_back(job.get());
     }
-    auto& listed = *overview.add_jobs();
-    listed.set_tenant(job->tenant);
-    *listed.mutable_job() = job->info;
-    listed.mutable_failures()->Add(job->failures.begin(), job->failures.end());
   }
+  for (auto& [tenant, jobs] : ended) {
+    const auto last =
+        jobs.begin() + std::min(std::ssize(jobs), kMaxEndedJobsSurveyed);
+    std::ranges::partial_sort(jobs, last, std::greater<>(),
+                              [](const JobRecord* job) {
+                                return FromTimestamp(job->info.end_time());
+                              });
+    for (auto it = jobs.begin(); it != last; ++it) list(**it);
+  }
+  overview.set_job_lifetime_days(kJobLifetime / absl::Hours(24));
   for (const auto& [name, counts] : tenants_) {
     auto& tenant = tenants[name];
     tenant.set_tasks_succeeded(counts.succeeded);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -24,6 +25,8 @@ struct JobRecord {
   // The job's catalog row, with `with_info` as its state.
   internal::v1::StoredJob Stored(v1::Job with_info) const;
   void NoteIfFailure(const v1::TaskResult& result);
+  // Whether some failed results belong in `failures`, and are not there.
+  bool LacksFailures() const;
 
   Tenant tenant;
   v1::SubmitJobRequest request;
@@ -54,6 +57,9 @@ class JobTable {
 
   absl::StatusOr<JobPtr> Find(const Tenant& tenant,
                               const std::string& id) const;
+  // Nothing if there is no such job.
+  std::optional<Tenant> TenantOf(const std::string& id) const;
+  size_t CountOutside(const Tenant& tenant) const;
   const std::set<JobPtr>& running() const { return running_; }
   std::vector<JobPtr> EndedBefore(absl::Time time) const;
   v1::ListJobsResponse List(const Tenant& tenant,
@@ -62,7 +68,8 @@ class JobTable {
 
  private:
   struct TenantCounts {
-    // Counts jobs.
+    // These count jobs.
+    size_t jobs = 0;
     size_t unreleased = 0;
     // These count tasks.
     uint64_t succeeded = 0;
@@ -71,6 +78,8 @@ class JobTable {
   };
 
   const Quotas quotas_;
+  // Descending, so the newest job comes first.
+  std::map<std::string, JobPtr, std::greater<>> by_id_;
   // Keyed by tenant and id, descending, so a tenant's newest job comes first.
   std::map<std::pair<Tenant, std::string>, JobPtr, std::greater<>> jobs_;
   absl::flat_hash_map<std::pair<Tenant, std::string>, JobPtr> by_request_;

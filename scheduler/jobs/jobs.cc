@@ -74,7 +74,8 @@ absl::Status Jobs::CheckDevices(const TaskQueue& queue) {
 }
 
 absl::StatusOr<v1::Job> Jobs::Submit(const Tenant& tenant,
-                                     v1::SubmitJobRequest request) {
+                                     v1::SubmitJobRequest request,
+                                     const v1::Owner& owner) {
   ABSL_RETURN_IF_ERROR(CheckSubmit(request));
   if (!request.tasks().empty()) {
     v1::TaskList list;
@@ -84,6 +85,7 @@ absl::StatusOr<v1::Job> Jobs::Submit(const Tenant& tenant,
         Contents(scheduler_.blobs(), tenant).Put(absl::Cord(Canonical(list))));
   }
   const auto job = std::make_shared<JobRecord>(tenant, std::move(request));
+  *job->info.mutable_owner() = owner;
   {
     const absl::MutexLock lock(state_.mu);
     ABSL_ASSIGN_OR_RETURN(const JobPtr earlier, state_.table.Admit(*job));
@@ -124,10 +126,13 @@ absl::StatusOr<v1::ListResultsResponse> Jobs::ListResults(
 }
 
 absl::StatusOr<v1::Job> Jobs::Cancel(const Tenant& tenant,
-                                     const std::string& id) {
+                                     const std::string& id,
+                                     std::string reason) {
   ABSL_ASSIGN_OR_RETURN(const JobPtr job, Find(tenant, id));
   return scheduler_.catalog().Call<v1::Job>(
-      [this, job] { return store_.End(job, v1::JOB_STATE_CANCELLED); });
+      [this, job, reason = std::move(reason)] {
+        return store_.End(job, v1::JOB_STATE_CANCELLED, reason);
+      });
 }
 
 absl::StatusOr<v1::Job> Jobs::Release(const Tenant& tenant,
@@ -135,6 +140,16 @@ absl::StatusOr<v1::Job> Jobs::Release(const Tenant& tenant,
   ABSL_ASSIGN_OR_RETURN(const JobPtr job, Find(tenant, id));
   return scheduler_.catalog().Call<v1::Job>(
       [this, job] { return store_.Release(job); });
+}
+
+std::optional<Tenant> Jobs::TenantOf(const std::string& id) {
+  const absl::MutexLock lock(state_.mu);
+  return state_.table.TenantOf(id);
+}
+
+size_t Jobs::CountOutside(const Tenant& tenant) {
+  const absl::MutexLock lock(state_.mu);
+  return state_.table.CountOutside(tenant);
 }
 
 void Jobs::Survey(internal::v1::Overview& overview) {

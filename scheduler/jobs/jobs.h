@@ -4,6 +4,7 @@
 #include <future>
 #include <list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <thread>
 
@@ -26,16 +27,24 @@ class Jobs {
   void Stop();
 
   absl::StatusOr<v1::Job> Submit(const Tenant& tenant,
-                                 v1::SubmitJobRequest request);
+                                 v1::SubmitJobRequest request,
+                                 const v1::Owner& owner = {});
   // Waits for up to `wait` while the job runs.
   absl::StatusOr<v1::Job> Get(const Tenant& tenant, const std::string& id,
                               absl::Duration wait = absl::ZeroDuration());
+  // The caller must have checked the right to `request.all_tenants`.
   v1::ListJobsResponse List(const Tenant& tenant,
                             const v1::ListJobsRequest& request);
   absl::StatusOr<v1::ListResultsResponse> ListResults(
       const Tenant& tenant, const v1::ListResultsRequest& request);
-  absl::StatusOr<v1::Job> Cancel(const Tenant& tenant, const std::string& id);
+  // `reason` becomes the job's `cancel_reason`.
+  absl::StatusOr<v1::Job> Cancel(const Tenant& tenant, const std::string& id,
+                                 std::string reason = "");
   absl::StatusOr<v1::Job> Release(const Tenant& tenant, const std::string& id);
+  // Nothing if there is no such job.
+  std::optional<Tenant> TenantOf(const std::string& id);
+  // How many jobs the other tenants have.
+  size_t CountOutside(const Tenant& tenant);
   void Survey(internal::v1::Overview& overview);
 
  private:

@@ -179,7 +179,9 @@ absl::StatusOr<std::vector<std::string>> AdmissionQueue::AddSessions(
     internal::v1::SessionSpec spec;
     spec.set_session_id(ids.emplace_back(RandomHex(kSessionIdBytes)));
     spec.set_tenant(waiter.tenant);
-    spec.set_job_id(waiter.job_id);
+    spec.set_job_id(waiter.opener.job_id);
+    *spec.mutable_owner() = waiter.opener.owner;
+    *spec.mutable_create_time() = ToTimestamp(wall_clock_());
     spec.set_memory(BudgetOn(waiter, *place.device));
     spec.set_exclusive(request.exclusive());
     *spec.mutable_lease() =
@@ -202,7 +204,8 @@ absl::StatusOr<std::vector<std::string>> AdmissionQueue::AddSessions(
                                  ? Catalog::Survives::kPowerCut
                                  : Catalog::Survives::kCrash);
   }
-  if (waiter.job_id.empty()) Observe(clock_() - waiter.arrived, latency_);
+  if (waiter.opener.job_id.empty())
+    Observe(clock_() - waiter.arrived, latency_);
   return ids;
 }
 

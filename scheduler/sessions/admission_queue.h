@@ -17,6 +17,13 @@ namespace farshore {
 
 inline constexpr size_t kSessionIdBytes = 8;
 
+// On whose behalf a session is opened.
+struct Opener {
+  v1::Owner owner;
+  // Set if the session is to run a job's tasks.
+  std::string job_id;
+};
+
 // Decides which opens get a device, and when, and creates their session
 // records. Not thread-safe.
 class AdmissionQueue {
@@ -26,7 +33,7 @@ class AdmissionQueue {
     const Tenant& tenant;
     // One request per session of a gang. They differ only in `request_id`.
     std::span<const v1::OpenSessionRequest> requests;
-    const std::string& job_id;
+    const Opener& opener;
     // The request, narrowed to the devices that its checkpoint fits.
     const v1::OpenSessionRequest& needs;
     const KeptCheckpoint& origin;
@@ -36,9 +43,10 @@ class AdmissionQueue {
   };
 
   // `workers` and `sessions` must outlive the queue.
-  AdmissionQueue(Clock clock, Quotas quotas, WorkerRegistry& workers,
-                 SessionTable& sessions)
+  AdmissionQueue(Clock clock, Clock wall_clock, Quotas quotas,
+                 WorkerRegistry& workers, SessionTable& sessions)
       : clock_(std::move(clock)),
+        wall_clock_(std::move(wall_clock)),
         quotas_(std::move(quotas)),
         workers_(workers),
         sessions_(sessions) {}
@@ -86,6 +94,7 @@ class AdmissionQueue {
   absl::Time FirstArrival(const Waiter& waiter) const;
 
   const Clock clock_;
+  const Clock wall_clock_;
   const Quotas quotas_;
   WorkerRegistry& workers_;
   SessionTable& sessions_;

@@ -9,11 +9,12 @@
 #include "protocol/end_reasons.h"
 #include "protocol/errors.h"
 #include "protocol/requests.h"
+#include "protocol/session_spec.h"
 
 namespace farshore {
 
-absl::StatusOr<SessionRecord*> SessionDirectory::Touch(const Tenant& tenant,
-                                                       const std::string& id) {
+absl::StatusOr<SessionRecord*> SessionDirectory::Lookup(const Tenant& tenant,
+                                                        const std::string& id) {
   SessionRecord* session = state_.sessions.Find(id);
   if (session && session->spec().tenant() != tenant) session = nullptr;
   // A power cut can lose the latest opens, until their workers register again.
@@ -25,6 +26,12 @@ absl::StatusOr<SessionRecord*> SessionDirectory::Touch(const Tenant& tenant,
     return absl::NotFoundError(
         absl::StrCat("there is no session ", Quoted(id)));
   }
+  return session;
+}
+
+absl::StatusOr<SessionRecord*> SessionDirectory::Touch(const Tenant& tenant,
+                                                       const std::string& id) {
+  ABSL_ASSIGN_OR_RETURN(SessionRecord * session, Lookup(tenant, id));
   session->last_call = state_.clock();
   if (std::exchange(session->silent, false) && session->unplaced()) {
     state_.admission.NoteUnplaced(id);
@@ -59,12 +66,16 @@ v1::ListSessionsResponse SessionDirectory::List(
     const Tenant& tenant, const v1::ListSessionsRequest& request) {
   v1::ListSessionsResponse response;
   const absl::MutexLock lock(state_.mu);
-  response.set_queued(state_.admission.CountOf(tenant));
+  const bool all = request.all_tenants();
+  response.set_queued(all ? state_.admission.waiters().size()
+                          : state_.admission.CountOf(tenant));
+  *response.mutable_list_time() = ToTimestamp(state_.wall_clock());
   const SessionTable::Records& records = state_.sessions.records();
   for (auto it = records.lower_bound(request.page_token()); it != records.end();
        ++it) {
     const SessionRecord& session = *it->second;
-    if (session.ended() || session.spec().tenant() != tenant) continue;
+    if (session.ended() || (!all && session.spec().tenant() != tenant))
+      continue;
     if (response.sessions_size() == PageSize(request.page_size())) {
       response.set_next_page_token(it->first);
       break;
@@ -74,13 +85,15 @@ v1::ListSessionsResponse SessionDirectory::List(
   return response;
 }
 
+std::optional<Tenant> SessionDirectory::TenantOf(const std::string& id) {
+  const absl::MutexLock lock(state_.mu);
+  const SessionRecord* session = state_.sessions.Find(id);
+  return session ? std::optional(session->spec().tenant()) : std::nullopt;
+}
+
 void SessionDirectory::Survey(internal::v1::Overview& overview) {
   const absl::MutexLock lock(state_.mu);
   *overview.mutable_open_queue_latency() = state_.admission.latency();
-  absl::flat_hash_map<std::string_view, internal::v1::Overview::Device*>
-      devices;
-  for (auto& device : *overview.mutable_devices())
-    devices[device.id()] = &device;
   auto& tenants = *overview.mutable_tenants();
   for (const auto& [id, session] : state_.sessions.records()) {
     if (session->ended()) continue;
@@ -93,11 +106,7 @@ void SessionDirectory::Survey(internal::v1::Overview& overview) {
     tenants[tenant].mutable_use()->set_sessions(usage.sessions);
     tenants[tenant].mutable_use()->set_device_memory(
         tenants[tenant].use().device_memory() +
-        std::max(session->spec().memory(), session->memory_used));
-    if (auto* device = devices[listed.session().device()]) {
-      device->set_sessions(device->sessions() + 1);
-      device->set_memory_used(device->memory_used() + session->memory_used);
-    }
+        std::max(session->spec().memory(), MemoryTaken(listed.session())));
   }
   for (const auto* waiter : state_.admission.waiters()) {
     auto& tenant = tenants[waiter->tenant];
@@ -110,10 +119,59 @@ void SessionDirectory::End(const std::string& id, std::string reason,
   const absl::MutexLock lock(state_.mu);
   SessionRecord* session = state_.sessions.Find(id);
   if (!session || session->ended()) return;
-  // A frozen replica would answer Moved() forever, so stop routing calls to it.
-  if (session->move != 0) session->stored.clear_worker();
-  state_.sessions.End(*session, std::move(reason), lost, state_.clock());
+  EndRecord(*session, std::move(reason), lost);
   state_.admission.Serve();
+}
+
+void SessionDirectory::EndRecord(SessionRecord& session, std::string reason,
+                                 bool lost) {
+  // A frozen replica would answer Moved() forever, so stop routing calls to it.
+  if (session.move != 0) session.stored.clear_worker();
+  state_.sessions.End(session, std::move(reason), lost, state_.clock());
+}
+
+absl::StatusOr<v1::TerminateSessionResponse> SessionDirectory::Terminate(
+    const Tenant& tenant, const v1::TerminateSessionRequest& request,
+    std::string_view by, absl::FunctionRef<void()> on_ended) {
+  ABSL_RETURN_IF_ERROR(CheckAllKnown(request.unknown_fields().empty()));
+  ABSL_RETURN_IF_ERROR(CheckReason(request.reason()));
+  const std::string& id = request.session_id();
+  v1::TerminateSessionResponse response;
+  absl::StatusOr<Replica> replica;
+  // Held until the worker has freed the memory, which a queued open may need.
+  std::optional<Booking> booking;
+  {
+    const absl::MutexLock lock(state_.mu);
+    ABSL_ASSIGN_OR_RETURN(SessionRecord * session, Lookup(tenant, id));
+    response.set_already_ended(session->ended());
+    if (!session->ended()) {
+      replica = state_.OwnerOf(*session);
+      if (session->booking) booking.emplace(*std::move(session->booking));
+      // As a lost session, the scheduler itself answers its client's calls, and
+      // can go on doing so after the worker has forgotten it.
+      EndRecord(
+          *session,
+          absl::StrCat(kTerminatedBy, by, request.reason().empty() ? "" : ": ",
+                       request.reason()),
+          /*lost=*/true);
+    }
+    *response.mutable_session() = session->Describe();
+  }
+  on_ended();
+  // If this fails, the answer to the worker's next heartbeat ends the replica.
+  if (replica.ok()) replica->End(response.session().end_reason()).IgnoreError();
+  {
+    const absl::MutexLock lock(state_.mu);
+    booking.reset();
+    state_.admission.Serve();
+  }
+  if (const absl::Status stored = Flush(id); !stored.ok()) {
+    return absl::UnavailableError(absl::StrCat(
+        "the session has ended, but the catalog does not have that yet; "
+        "close it again to be sure: ",
+        stored.message()));
+  }
+  return response;
 }
 
 void SessionDirectory::EndSilent(SessionRecord& session,
@@ -184,6 +242,11 @@ void SessionDirectory::Expire(absl::Duration stall) {
     const std::string& worker = session->stored.worker();
     if (!worker.empty() && !session->booking && session->move == 0 &&
         state_.workers.settled()) {
+      if (!state_.workers.Find(worker)) {
+        state_.lost_workers.Add(worker, /*address=*/"",
+                                "it did not come back after the scheduler's "
+                                "restart or failover");
+      }
       state_.LoseOwner(*session,
                        absl::StrCat("its worker ", worker,
                                     " was lost while the scheduler was away"));

@@ -1,8 +1,11 @@
 #ifndef FARSHORE_SCHEDULER_SESSIONS_SESSION_DIRECTORY_H_
 #define FARSHORE_SCHEDULER_SESSIONS_SESSION_DIRECTORY_H_
 
+#include <optional>
 #include <string>
+#include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "scheduler/cluster_state.h"
 
 namespace farshore {
@@ -27,13 +30,22 @@ class SessionDirectory {
   absl::StatusOr<v1::Session> Describe(const Tenant& tenant,
                                        const std::string& id);
 
+  // The caller must have checked the right to `request.all_tenants`.
   v1::ListSessionsResponse List(const Tenant& tenant,
                                 const v1::ListSessionsRequest& request);
-  // Adds sessions and queued opens. `overview` must already list the devices.
+  // Nothing if there is no such session.
+  std::optional<Tenant> TenantOf(const std::string& id);
+  // Adds sessions and queued opens.
   void Survey(internal::v1::Overview& overview);
 
   // Frees the session's share of its device. `lost` is as in StoredSession.
   void End(const std::string& id, std::string reason, bool lost = false);
+  // Implements ClusterService.TerminateSession, whose errors it has. `by` names
+  // the caller to the session's client, as in "an admin". `on_ended` is called
+  // once the session counts as ended, and before its worker is told. Blocks.
+  absl::StatusOr<v1::TerminateSessionResponse> Terminate(
+      const Tenant& tenant, const v1::TerminateSessionRequest& request,
+      std::string_view by, absl::FunctionRef<void()> on_ended);
   // Waits until the catalog has the session's changes so far. It fails while a
   // restart could still undo one.
   absl::Status Flush(const std::string& id) {
@@ -55,9 +67,14 @@ class SessionDirectory {
   absl::Status CheckAllRecoverable();
 
  private:
-  // Finds the tenant's session, and renews its lease.
+  absl::StatusOr<SessionRecord*> Lookup(const Tenant& tenant,
+                                        const std::string& id)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mu);
+  // Like Lookup, and renews the session's lease.
   absl::StatusOr<SessionRecord*> Touch(const Tenant& tenant,
                                        const std::string& id)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mu);
+  void EndRecord(SessionRecord& session, std::string reason, bool lost)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mu);
   void CheckLease(SessionRecord& session, absl::Time now)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mu);

@@ -64,15 +64,15 @@ absl::Status FitToCheckpoint(const v1::Checkpoint& saved,
 
 absl::StatusOr<v1::OpenSessionResponse> SessionOpener::Open(
     const Tenant& tenant, const v1::OpenSessionRequest& request,
-    StopCheck stopped, const std::string& job_id) {
+    StopCheck stopped, const Opener& opener) {
   ABSL_ASSIGN_OR_RETURN(std::vector<v1::OpenSessionResponse> opened,
-                        OpenAll(tenant, {&request, 1}, stopped, job_id));
+                        OpenAll(tenant, {&request, 1}, stopped, opener));
   return std::move(opened[0]);
 }
 
 absl::StatusOr<v1::OpenGangResponse> SessionOpener::OpenGang(
-    const Tenant& tenant, const v1::OpenGangRequest& request,
-    StopCheck stopped) {
+    const Tenant& tenant, const v1::OpenGangRequest& request, StopCheck stopped,
+    const Opener& opener) {
   ABSL_RETURN_IF_ERROR(CheckAllKnown(request.unknown_fields().empty()));
   if (request.count() < 1 || request.count() > kMaxGang) {
     return absl::InvalidArgumentError(
@@ -88,7 +88,7 @@ absl::StatusOr<v1::OpenGangResponse> SessionOpener::OpenGang(
                           members.size());
   }
   ABSL_ASSIGN_OR_RETURN(const std::vector<v1::OpenSessionResponse> opened,
-                        OpenAll(tenant, members, stopped, /*job_id=*/""));
+                        OpenAll(tenant, members, stopped, opener));
   v1::OpenGangResponse response;
   response.mutable_sessions()->Add(opened.begin(), opened.end());
   return response;
@@ -96,7 +96,7 @@ absl::StatusOr<v1::OpenGangResponse> SessionOpener::OpenGang(
 
 absl::StatusOr<std::vector<v1::OpenSessionResponse>> SessionOpener::OpenAll(
     const Tenant& tenant, std::span<const v1::OpenSessionRequest> requests,
-    StopCheck stopped, const std::string& job_id) {
+    StopCheck stopped, const Opener& opener) {
   const v1::OpenSessionRequest& request = requests[0];
   ABSL_RETURN_IF_ERROR(CheckOpen(request));
   // Otherwise each retry would make a session, end it, and queue both writes.
@@ -112,7 +112,7 @@ absl::StatusOr<std::vector<v1::OpenSessionResponse>> SessionOpener::OpenAll(
 
   const AdmissionQueue::Waiter waiter{.tenant = tenant,
                                       .requests = requests,
-                                      .job_id = job_id,
+                                      .opener = opener,
                                       .needs = needs,
                                       .origin = origin.kept,
                                       .arrived = state_.clock()};

@@ -21,16 +21,16 @@ class SessionOpener {
   // The errors are those of DeviceService.OpenSession and OpenGang.
   absl::StatusOr<v1::OpenSessionResponse> Open(
       const Tenant& tenant, const v1::OpenSessionRequest& request,
-      StopCheck stopped, const std::string& job_id = "");
+      StopCheck stopped, const Opener& opener = {});
   absl::StatusOr<v1::OpenGangResponse> OpenGang(
       const Tenant& tenant, const v1::OpenGangRequest& request,
-      StopCheck stopped);
+      StopCheck stopped, const Opener& opener = {});
 
  private:
   // Opens all of the sessions, or none.
   absl::StatusOr<std::vector<v1::OpenSessionResponse>> OpenAll(
       const Tenant& tenant, std::span<const v1::OpenSessionRequest> requests,
-      StopCheck stopped, const std::string& job_id);
+      StopCheck stopped, const Opener& opener);
   // Waits in the admission queue, and returns the sessions' ids. Fails with
   // `refusal`, if that is an error, unless the request is a resend.
   absl::StatusOr<std::vector<std::string>> Place(AdmissionQueue::Waiter waiter,

@@ -4,7 +4,9 @@
 #include "common/clock.h"
 #include "common/hash/random.h"
 #include "common/log.h"
+#include "protocol/end_reasons.h"
 #include "protocol/limits.h"
+#include "protocol/session_spec.h"
 #include "scheduler/placement/numerics.h"
 
 namespace farshore {
@@ -22,21 +24,16 @@ void SessionRecord::Log(std::string_view message) const {
 }
 
 v1::Session SessionRecord::Describe() const {
-  v1::Session state;
-  state.set_session_id(id());
+  v1::Session state = DescribeSpec(spec());
   if (!stored.worker().empty()) state.set_device(spec().device());
   state.set_worker(stored.worker());
   state.set_end_reason(stored.end_reason());
   state.set_next_sequence(next_sequence);
   state.set_replayed_launches(replayed_launches);
   state.set_memory_used(ended() ? 0 : memory_used);
-  state.set_memory_budget(spec().memory());
-  state.set_exclusive(spec().exclusive());
-  state.set_recoverable(recoverable());
+  if (booking) state.set_memory_reserved(ReservedOn(booking->device(), spec()));
   state.set_pinned(pinned());
   state.set_pinned_reason(pinned_reason);
-  state.set_epoch(spec().epoch());
-  state.set_job_id(spec().job_id());
   state.set_parked(parked());
   if (!ended()) state.set_waiting_for(waiting_for);
   if (booking && holding_device) {
@@ -103,7 +100,7 @@ SessionRecord& SessionTable::Add(internal::v1::StoredSession stored,
     by_request_.try_emplace({session.spec().tenant(), request_id}, &session);
   }
   if (session.ended()) {
-    ended_.emplace_back(now, session.id());
+    NoteEnd(session, now);
   } else if (!session.parked()) {
     Count(session, true);
   }
@@ -175,7 +172,12 @@ void SessionTable::End(SessionRecord& session, std::string reason, bool lost,
         restorable ? Catalog::Survives::kPowerCut : Catalog::Survives::kCrash);
   session.booking.reset();
   session.next.reset();
-  ended_.emplace_back(now, session.id());
+  NoteEnd(session, now);
+}
+
+void SessionTable::NoteEnd(const SessionRecord& session, absl::Time now) {
+  (WasTerminated(session.stored.end_reason()) ? terminated_ : ended_)
+      .emplace_back(now, session.id());
 }
 
 void SessionTable::ForgetRequest(SessionRecord& session) {
@@ -189,11 +191,15 @@ void SessionTable::ForgetRequest(SessionRecord& session) {
 }
 
 void SessionTable::DropOld(absl::Time now) {
-  for (;
-       !ended_.empty() && (ended_.size() > kMaxEndedSessions ||
-                           now - ended_.front().first > kEndedSessionLifetime);
-       ended_.pop_front()) {
-    const std::string& id = ended_.front().second;
+  DropBefore(now - kEndedSessionLifetime, ended_);
+  DropBefore(now - kTerminatedSessionLifetime, terminated_);
+}
+
+void SessionTable::DropBefore(absl::Time time, EndTimes& ends) {
+  for (; !ends.empty() &&
+         (ends.size() > kMaxEndedSessions || ends.front().first < time);
+       ends.pop_front()) {
+    const std::string& id = ends.front().second;
     ForgetRequest(*Find(id));
     catalog_.Put(
         RowOf(id), Catalog::Survives::kCrash,

@@ -159,8 +159,13 @@ class SessionTable {
   void DropOld(absl::Time now);
 
  private:
+  // When each session ended, oldest first.
+  using EndTimes = std::deque<std::pair<absl::Time, std::string>>;
+
   // Adds the session to its tenant's usage, or takes it away.
   void Count(const SessionRecord& session, bool in);
+  void NoteEnd(const SessionRecord& session, absl::Time now);
+  void DropBefore(absl::Time time, EndTimes& ends);
 
   CatalogQueue& catalog_;
   // Epochs and moves count from here, above those of every earlier scheduler.
@@ -170,8 +175,9 @@ class SessionTable {
   absl::flat_hash_map<Tenant, Usage> usage_;
   absl::flat_hash_map<std::pair<Tenant, std::string>, SessionRecord*>
       by_request_;
-  // When each session ended, oldest first.
-  std::deque<std::pair<absl::Time, std::string>> ended_;
+  // Apart, since their lifetimes differ.
+  EndTimes ended_;
+  EndTimes terminated_;
 };
 
 }  // namespace farshore

@@ -58,6 +58,10 @@ class WorkerLink {
       const internal::v1::SaveSessionRequest& request) = 0;
   virtual absl::Status SetSequenceState(
       const internal::v1::SetSequenceStateRequest& request) = 0;
+  // Only saves the wait for a heartbeat, so a link need not implement it.
+  virtual absl::Status EndSession(const internal::v1::EndSessionRequest&) {
+    return absl::UnimplementedError("this link cannot end a session");
+  }
   // The worker's link must outlive the result.
   virtual std::unique_ptr<SessionLink> Attach(
       const internal::v1::SessionSpec& spec) = 0;
@@ -97,6 +101,14 @@ struct Replica {
     *request.mutable_spec() = spec;
     if (checkpoint.format() != 0) *request.mutable_checkpoint() = checkpoint;
     return link->StartSession(request);
+  }
+
+  // Returns when the replica's memory is free.
+  absl::Status End(std::string_view reason) const {
+    internal::v1::EndSessionRequest request;
+    *request.mutable_replica() = replica();
+    request.set_end_reason(reason);
+    return link->EndSession(request);
   }
 };
 

@@ -24,16 +24,17 @@ absl::Status WorkerManager::CheckAddressFree(const v1::Worker& joining) {
 }
 
 void WorkerManager::Register(const internal::v1::RegisterRequest& request,
-                             std::shared_ptr<WorkerLink> link) {
+                             std::shared_ptr<WorkerLink> link,
+                             RevocationCheck revoked) {
   const v1::Worker& info = request.worker();
   const absl::MutexLock lock(state_.mu);
   // A known worker is repeating a call whose answer it missed.
   if (state_.disconnected || state_.workers.Find(info.id())) return;
   if (const WorkerRecord* earlier = state_.workers.AtAddress(info.address())) {
-    RemoveWorker(std::string(earlier->info.id()), "it was restarted");
-    ++workers_lost_;
+    LoseWorker(std::string(earlier->info.id()), "it was restarted");
   }
-  state_.workers.Add(request, std::move(link));
+  state_.workers.Add(request, std::move(link), std::move(revoked));
+  state_.lost_workers.Remove(info.id());
   Reclaim(request);
   LogEvent({.worker = info.id()},
            info.address().empty() ? "a worker joined through tunnels"
@@ -242,9 +243,13 @@ absl::StatusOr<v1::DrainWorkerResponse> WorkerManager::BeginDrain(
 void WorkerManager::RemoveDead(absl::Duration stall) {
   const absl::MutexLock lock(state_.mu);
   for (const auto& [id, why] : state_.workers.FindDead(stall)) {
-    RemoveWorker(id, why);
-    ++workers_lost_;
+    LoseWorker(id, why);
   }
+}
+
+void WorkerManager::LoseWorker(const std::string& id, std::string_view why) {
+  state_.lost_workers.Add(id, state_.workers.all().at(id).info.address(), why);
+  RemoveWorker(id, why);
 }
 
 void WorkerManager::RemoveWorker(const std::string& id, std::string_view why) {
@@ -285,6 +290,7 @@ v1::ListWorkersResponse WorkerManager::ListWorkers() {
   for (const auto& [id, worker] : state_.workers.all()) {
     *response.add_workers() = worker.Describe();
   }
+  *response.mutable_lost() = state_.lost_workers.Recent();
   return response;
 }
 
@@ -295,13 +301,15 @@ std::vector<DeviceOffer> WorkerManager::Offers() {
 
 void WorkerManager::Survey(internal::v1::Overview& overview) {
   const absl::MutexLock lock(state_.mu);
-  overview.set_workers_lost(workers_lost_);
+  overview.set_workers_lost(state_.lost_workers.count());
+  *overview.mutable_lost_workers() = state_.lost_workers.Recent();
   for (const auto& [id, worker] : state_.workers.all()) {
     (*overview.add_workers() = worker.Describe()).clear_devices();
     for (const v1::Device& device : worker.info.devices()) {
       internal::v1::Overview::Device& listed = *overview.add_devices();
       listed.set_id(device.id());
       listed.set_worker(id);
+      listed.set_hardware(absl::StrCat(id, "/", device.uuid()));
       listed.set_name(device.name());
       listed.set_memory(device.memory());
       const auto activity = worker.activity.find(device.id());

@@ -22,7 +22,7 @@ class WorkerManager {
   absl::Status CheckAddressFree(const v1::Worker& joining);
   // Replaces any other worker with the same address.
   void Register(const internal::v1::RegisterRequest& request,
-                std::shared_ptr<WorkerLink> link);
+                std::shared_ptr<WorkerLink> link, RevocationCheck revoked = {});
   // NotFound if the worker has to register again.
   absl::StatusOr<internal::v1::HeartbeatResponse> Heartbeat(
       const internal::v1::HeartbeatRequest& request);
@@ -50,11 +50,13 @@ class WorkerManager {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mu);
   absl::StatusOr<v1::DrainWorkerResponse> BeginDrain(
       const v1::DrainWorkerRequest& request) ABSL_LOCKS_EXCLUDED(state_.mu);
+  // Like RemoveWorker, for one that did not shut down.
+  void LoseWorker(const std::string& id, std::string_view why)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mu);
   void RemoveWorker(const std::string& id, std::string_view why)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mu);
 
   ClusterState& state_;
-  uint64_t workers_lost_ ABSL_GUARDED_BY(state_.mu) = 0;
 };
 
 }  // namespace farshore

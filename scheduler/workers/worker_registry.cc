@@ -66,11 +66,13 @@ std::vector<DeviceOffer> WorkerRegistry::Offers() const {
 }
 
 void WorkerRegistry::Add(const internal::v1::RegisterRequest& request,
-                         std::shared_ptr<WorkerLink> link) {
+                         std::shared_ptr<WorkerLink> link,
+                         RevocationCheck revoked) {
   const v1::Worker& info = request.worker();
   WorkerRecord& worker = workers_[info.id()] = {
       .info = info,
       .link = std::move(link),
+      .revoked = std::move(revoked),
       .hardware =
           placement_.AddWorker({info.devices().begin(), info.devices().end()},
                                request.max_sessions()),
@@ -122,7 +124,9 @@ std::vector<std::pair<std::string, std::string>> WorkerRegistry::FindDead(
   std::vector<std::pair<std::string, std::string>> dead;
   for (auto& [id, worker] : workers_) {
     worker.last_heard = std::min(now, worker.last_heard + stall);
-    if (now - worker.last_heard > silence_) {
+    if (worker.revoked && worker.revoked()) {
+      dead.emplace_back(id, "its token was revoked");
+    } else if (now - worker.last_heard > silence_) {
       dead.emplace_back(id, absl::StrCat("it was silent for ", silence_));
     } else if (!worker.link->Refuses()) {
       worker.refused = false;

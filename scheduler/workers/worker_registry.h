@@ -1,6 +1,7 @@
 #ifndef FARSHORE_SCHEDULER_WORKERS_WORKER_REGISTRY_H_
 #define FARSHORE_SCHEDULER_WORKERS_WORKER_REGISTRY_H_
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
@@ -15,6 +16,10 @@
 
 namespace farshore {
 
+// Whether the token with which a worker joined has been revoked. It must not
+// block. Null: it never is.
+using RevocationCheck = std::function<bool()>;
+
 // What the scheduler knows of one worker.
 struct WorkerRecord {
   // Applies `info.draining` and `suspect` to placement.
@@ -23,6 +28,7 @@ struct WorkerRecord {
 
   v1::Worker info;
   std::shared_ptr<WorkerLink> link;
+  RevocationCheck revoked;
   std::vector<std::shared_ptr<Hardware>> hardware;
   absl::Time last_heard;
   // A call to the worker has failed since its last heartbeat.
@@ -79,7 +85,7 @@ class WorkerRegistry {
   bool settled() const { return clock_() >= settled_at_; }
 
   void Add(const internal::v1::RegisterRequest& request,
-           std::shared_ptr<WorkerLink> link);
+           std::shared_ptr<WorkerLink> link, RevocationCheck revoked);
   void Remove(const std::string& id);
   void SetDraining(WorkerRecord& worker, bool draining);
   // Excludes a worker from placement until its next heartbeat.

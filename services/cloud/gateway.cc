@@ -157,10 +157,10 @@ class RunningGateway final : public Gateway {
     if (const auto it = sessions_.find(credentials.token);
         it != sessions_.end())
       return &it->second;
-    ABSL_ASSIGN_OR_RETURN(
-        client::Client cluster,
-        client::Client::Connect(scheduler_.ToString(),
-                                {.credentials = credentials}));
+    ABSL_ASSIGN_OR_RETURN(client::Client cluster,
+                          client::Client::Connect(scheduler_.ToString(),
+                                                  {.credentials = credentials,
+                                                   .host = "the CLOUD port"}));
     return &sessions_
                 .try_emplace(credentials.token, std::move(cluster),
                              SelectorFor(options_.device))

@@ -1,9 +1,13 @@
 #ifndef FARSHORE_SERVICES_SCHEDULER_CLUSTER_SERVICE_H_
 #define FARSHORE_SERVICES_SCHEDULER_CLUSTER_SERVICE_H_
 
+#include <string>
+
+#include "common/log.h"
 #include "farshore/v1/cluster_service.grpc.pb.h"
 #include "protocol/version.h"
 #include "rpc/rpc.h"
+#include "scheduler/recovery/session_reconciler.h"
 #include "scheduler/scheduler.h"
 #include "services/security/authenticator.h"
 
@@ -12,14 +16,18 @@ namespace farshore {
 // The constructor's arguments must outlive the service.
 class ClusterService final : public v1::ClusterService::Service {
  public:
-  ClusterService(Authenticator& authenticator, Scheduler& scheduler)
-      : authenticator_(authenticator), scheduler_(scheduler) {}
+  ClusterService(Authenticator& authenticator, Scheduler& scheduler,
+                 SessionReconciler& reconciler)
+      : authenticator_(authenticator),
+        scheduler_(scheduler),
+        reconciler_(reconciler) {}
 
   grpc::Status ListWorkers(grpc::ServerContext* context,
                            const v1::ListWorkersRequest*,
                            v1::ListWorkersResponse* response) override {
     FARSHORE_ADMIT(caller, authenticator_, *context);
     *response = scheduler_.workers().ListWorkers();
+    response->set_all_tenants(caller->Is(kAdminRole));
     if (!caller->Is(kAdminRole)) {
       // These counts would reveal other tenants' activity.
       for (v1::Worker& worker : *response->mutable_workers()) {
@@ -33,9 +41,31 @@ class ClusterService final : public v1::ClusterService::Service {
   grpc::Status ListSessions(grpc::ServerContext* context,
                             const v1::ListSessionsRequest* request,
                             v1::ListSessionsResponse* response) override {
-    FARSHORE_ADMIT(caller, authenticator_, *context);
+    FARSHORE_ADMIT(caller, authenticator_, *context,
+                   RolesToList(request->all_tenants()));
     *response = scheduler_.sessions().List(caller->tenant, *request);
     return grpc::Status::OK;
+  }
+
+  grpc::Status TerminateSession(
+      grpc::ServerContext* context, const v1::TerminateSessionRequest* request,
+      v1::TerminateSessionResponse* response) override {
+    FARSHORE_ADMIT(caller, authenticator_, *context);
+    const std::string& id = request->session_id();
+    SessionDirectory& sessions = scheduler_.sessions();
+    const bool admin = caller->Is(kAdminRole);
+    const Tenant tenant =
+        admin ? sessions.TenantOf(id).value_or(caller->tenant) : caller->tenant;
+    const auto on_ended = [&] {
+      LogEvent({.session = id, .tenant = tenant},
+               absl::StrCat("a session's end was asked for by ",
+                            authenticator_.LogNameOf(*caller, *context)));
+      // Finding an ended session stops it, so that it starts no recovery.
+      reconciler_.FindRecoverable(tenant, id).IgnoreError();
+    };
+    return Respond(
+        sessions.Terminate(tenant, *request, caller->Title(), on_ended),
+        *response);
   }
 
   grpc::Status DrainWorker(grpc::ServerContext* context,
@@ -56,6 +86,7 @@ class ClusterService final : public v1::ClusterService::Service {
  private:
   Authenticator& authenticator_;
   Scheduler& scheduler_;
+  SessionReconciler& reconciler_;
 };
 
 }  // namespace farshore

@@ -69,7 +69,8 @@ class DeviceRelay final : public RawStreamService {
     FARSHORE_ADMIT(caller, authenticator_, *context);
     return Respond(
         scheduler_.opener().Open(caller->tenant, *request,
-                                 [&] { return context->IsCancelled(); }),
+                                 [&] { return context->IsCancelled(); },
+                                 {authenticator_.OwnerOf(*caller, *context)}),
         *response);
   }
 
@@ -78,8 +79,9 @@ class DeviceRelay final : public RawStreamService {
                         v1::OpenGangResponse* response) override {
     FARSHORE_ADMIT(caller, authenticator_, *context);
     return Respond(
-        scheduler_.opener().OpenGang(caller->tenant, *request,
-                                     [&] { return context->IsCancelled(); }),
+        scheduler_.opener().OpenGang(
+            caller->tenant, *request, [&] { return context->IsCancelled(); },
+            {authenticator_.OwnerOf(*caller, *context)}),
         *response);
   }
 
@@ -99,7 +101,7 @@ class DeviceRelay final : public RawStreamService {
       return grpc::Status::OK;
     }
     if (!known->recoverable() && !IsMoved(asked) &&
-        known->end_reason() != kClosedByClient) {
+        !WasClosed(known->end_reason())) {
       return ToGrpc(asked);
     }
 
@@ -248,7 +250,7 @@ class DeviceRelay final : public RawStreamService {
     const absl::Status closed =
         Forward(&Stub::CloseSession, replica, *context, *request, response);
     if (!closed.ok() && !IsMoved(closed) && !known->recoverable() &&
-        known->end_reason() != kClosedByClient) {
+        !WasClosed(known->end_reason())) {
       return ToGrpc(closed);
     }
     scheduler_.sessions().End(id, std::string(kClosedByClient));

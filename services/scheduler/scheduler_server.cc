@@ -191,7 +191,8 @@ class RunningScheduler final : public SchedulerServer {
                             stores_.remote.get()};
   CheckpointService checkpoint_service_{shared_->authenticator,
                                         scheduler_->checkpoints(), reconciler_};
-  ClusterService cluster_service_{shared_->authenticator, *scheduler_};
+  ClusterService cluster_service_{shared_->authenticator, *scheduler_,
+                                  reconciler_};
   JobService job_service_{shared_->authenticator, *jobs_};
   TraceRelay trace_relay_{shared_->authenticator, *scheduler_};
   SchedulerService scheduler_service_{shared_->authenticator,

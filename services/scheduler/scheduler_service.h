@@ -68,7 +68,7 @@ class SchedulerService final : public internal::v1::SchedulerService::Service {
                 "a device names another worker"};
       }
     }
-    const absl::Status joined = Join(*request);
+    const absl::Status joined = Join(*caller, *request);
     if (joined.ok() || absl::IsUnavailable(joined) ||
         worker.address().empty()) {
       return ToGrpc(joined);
@@ -196,7 +196,8 @@ class SchedulerService final : public internal::v1::SchedulerService::Service {
  private:
   // Registers the worker if it answers: at its address, or without one through
   // its tunnels.
-  absl::Status Join(const internal::v1::RegisterRequest& request) {
+  absl::Status Join(const Caller& caller,
+                    const internal::v1::RegisterRequest& request) {
     std::string address = request.worker().address();
     std::shared_ptr<TunnelEntrances::Entrance> entrance;
     if (address.empty()) {
@@ -208,7 +209,9 @@ class SchedulerService final : public internal::v1::SchedulerService::Service {
     auto link = std::make_shared<WorkerConnection>(
         address, request.secret(), authorities_, std::move(entrance));
     ABSL_RETURN_IF_ERROR(link->Connect());
-    scheduler_.workers().Register(request, std::move(link));
+    scheduler_.workers().Register(
+        request, std::move(link),
+        [&known = authenticator_, caller] { return known.IsRevoked(caller); });
     return absl::OkStatus();
   }
 

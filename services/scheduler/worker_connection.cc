@@ -245,6 +245,15 @@ absl::Status WorkerConnection::SetSequenceState(
   return call.Outcome(writer->Finish());
 }
 
+absl::Status WorkerConnection::EndSession(
+    const internal::v1::EndSessionRequest& request) {
+  const Call call(*this, secret_);
+  SetTimeout(*call.context(), absl::Seconds(10));
+  internal::v1::EndSessionResponse response;
+  return call.Outcome(WorkerStub(endpoint_.control())
+                          .EndSession(call.context(), request, &response));
+}
+
 std::unique_ptr<SessionLink> WorkerConnection::Attach(
     const internal::v1::SessionSpec& spec) {
   return std::make_unique<SessionConnection>(*this, spec);

@@ -62,6 +62,8 @@ class WorkerConnection final : public WorkerLink {
       const internal::v1::SaveSessionRequest& request) override;
   absl::Status SetSequenceState(
       const internal::v1::SetSequenceStateRequest& request) override;
+  absl::Status EndSession(
+      const internal::v1::EndSessionRequest& request) override;
   std::unique_ptr<SessionLink> Attach(
       const internal::v1::SessionSpec& spec) override;
   bool Refuses() override;

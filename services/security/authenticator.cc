@@ -5,6 +5,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "common/text.h"
 
 namespace farshore {
 namespace {
@@ -29,6 +31,13 @@ std::string_view RoleName(Roles roles) {
   return roles & kWorkerRole ? "a worker" : "the scheduler";
 }
 
+// gRPC names a peer as "ipv4:127.0.0.1:5000" or "ipv6:%5B::1%5D:5000".
+std::string IpAddressIn(std::string_view peer) {
+  peer.remove_prefix(peer.find(':') + 1);
+  return absl::StrReplaceAll(peer.substr(0, peer.rfind(':')),
+                             {{"%5B", ""}, {"%5D", ""}, {"%25", "%"}});
+}
+
 }  // namespace
 
 std::string_view BearerToken(std::string_view header) {
@@ -39,9 +48,10 @@ std::string_view BearerToken(std::string_view header) {
 }
 
 std::optional<Caller> Authenticator::Find(const Digest& token) const {
-  if (token == scheduler_) return Caller{kSchedulerRole};
-  const auto it = callers_.find(token);
-  return it == callers_.end() ? std::nullopt : std::optional(it->second);
+  if (token == scheduler_)
+    return Caller{.roles = kSchedulerRole, .token = token};
+  const auto it = known_.find(token);
+  return it == known_.end() ? std::nullopt : std::optional(it->second.caller);
 }
 
 absl::StatusOr<Caller> Authenticator::Check(const Digest& token,
@@ -81,7 +91,7 @@ absl::StatusOr<Authenticator::Pass> Authenticator::Admit(
 
   const absl::MutexLock lock(mu_);
   ABSL_ASSIGN_OR_RETURN(Caller caller, Check(token, allowed));
-  calls_[&call] = {token, caller};
+  calls_[&call] = caller;
   return Pass(new Caller(std::move(caller)),
               [this, &call](const Caller* ended) {
                 const std::unique_ptr<const Caller> owned(ended);
@@ -90,22 +100,54 @@ absl::StatusOr<Authenticator::Pass> Authenticator::Admit(
               });
 }
 
+v1::Owner Authenticator::OwnerOf(const Caller& caller,
+                                 const grpc::ServerContext& call) {
+  constexpr size_t kMaxTextBytes = 255;
+  v1::Owner owner;
+  owner.set_address(CleanText(IpAddressIn(call.peer()), kMaxTextBytes));
+  const auto& metadata = call.client_metadata();
+  if (const auto host = metadata.find(kHostKey); host != metadata.end()) {
+    owner.set_host(
+        CleanText({host->second.data(), host->second.size()}, kMaxTextBytes));
+  }
+  const absl::ReaderMutexLock lock(mu_);
+  if (const auto it = known_.find(caller.token); it != known_.end()) {
+    owner.set_token_id(it->second.id);
+    owner.set_token_note(CleanText(it->second.note, kMaxTextBytes));
+  }
+  return owner;
+}
+
+std::string Authenticator::LogNameOf(const Caller& caller,
+                                     const grpc::ServerContext& call) {
+  const v1::Owner owner = OwnerOf(caller, call);
+  return absl::StrCat(guarded_ ? "token " : "a client", owner.token_id(),
+                      " from ", owner.address());
+}
+
+bool Authenticator::IsRevoked(const Caller& caller) {
+  const absl::ReaderMutexLock lock(mu_);
+  return guarded_ && Find(caller.token) != caller;
+}
+
 void Authenticator::Update(const internal::v1::Access& access) {
   internal::v1::Access tokens;
-  absl::flat_hash_map<Digest, Caller> callers;
+  absl::flat_hash_map<Digest, KnownToken> known;
   for (const internal::v1::Token& token : access.tokens()) {
     const absl::StatusOr<Digest> digest = Digest::Parse(token.sha256());
     if (!digest.ok()) continue;
-    callers[*digest] = {RolesOf(token.role()), token.tenant()};
+    known[*digest] = {{RolesOf(token.role()), token.tenant(), *digest},
+                      token.id(),
+                      token.note()};
     (*tokens.add_tokens() = token).clear_note();
   }
   const absl::MutexLock lock(mu_);
   version_ = Digest::Of(tokens.SerializeAsString()).Hex();
   tokens_ = std::move(tokens);
-  callers_ = std::move(callers);
+  known_ = std::move(known);
   quotas_ = access.quotas();
-  for (const auto& [call, admitted] : calls_) {
-    if (Find(admitted.token) != admitted.caller) call->TryCancel();
+  for (const auto& [call, caller] : calls_) {
+    if (Find(caller.token) != caller) call->TryCancel();
   }
 }
 

@@ -16,6 +16,7 @@
 #include "absl/synchronization/mutex.h"
 #include "common/hash/digest.h"
 #include "farshore/internal/v1/access.pb.h"
+#include "farshore/v1/owner.pb.h"
 #include "protocol/tenant.h"
 #include "rpc/rpc.h"
 
@@ -35,11 +36,22 @@ inline constexpr Roles kAllRoles = kClientRoles | kWorkerRole | kSchedulerRole;
 
 struct Caller {
   bool Is(Roles any) const { return (roles & any) != 0; }
+  // Names the caller to the clients whose work it stops.
+  std::string_view Title() const {
+    return Is(kAdminRole) ? "an admin" : "a user of its tenant";
+  }
   bool operator==(const Caller&) const = default;
 
   Roles roles = 0;
   Tenant tenant;
+  // The hash of its token. Unset without tokens.
+  Digest token;
 };
+
+// The roles that may list only their own tenant's objects, or else all.
+inline Roles RolesToList(bool all_tenants) {
+  return all_tenants ? kAdminRole : kClientRoles;
+}
 
 // The token in an Authorization header of the Bearer scheme, or nothing.
 std::string_view BearerToken(std::string_view header);
@@ -63,6 +75,13 @@ class Authenticator {
   absl::StatusOr<Pass> Admit(grpc::ServerContext& call,
                              Roles allowed = kClientRoles);
 
+  // Describes the caller of `call` for people.
+  v1::Owner OwnerOf(const Caller& caller, const grpc::ServerContext& call);
+  // Such as "token 3fa2 from 192.0.2.1".
+  std::string LogNameOf(const Caller& caller, const grpc::ServerContext& call);
+  // Whether the caller's token has gone, or changed its role or its tenant.
+  bool IsRevoked(const Caller& caller);
+
   // Replaces the tokens and the quotas.
   void Update(const internal::v1::Access& access);
   // Gives kSchedulerRole to callers that present `secret`. Update keeps this.
@@ -77,9 +96,10 @@ class Authenticator {
   uint64_t refusals() const { return refusals_; }
 
  private:
-  struct Admitted {
-    Digest token;
+  struct KnownToken {
     Caller caller;
+    std::string id;
+    std::string note;
   };
 
   std::optional<Caller> Find(const Digest& token) const
@@ -95,10 +115,9 @@ class Authenticator {
   std::string version_ ABSL_GUARDED_BY(mu_);
   google::protobuf::Map<std::string, internal::v1::Quota> quotas_
       ABSL_GUARDED_BY(mu_);
-  absl::flat_hash_map<Digest, Caller> callers_ ABSL_GUARDED_BY(mu_);
+  absl::flat_hash_map<Digest, KnownToken> known_ ABSL_GUARDED_BY(mu_);
   std::optional<Digest> scheduler_ ABSL_GUARDED_BY(mu_);
-  absl::flat_hash_map<grpc::ServerContext*, Admitted> calls_
-      ABSL_GUARDED_BY(mu_);
+  absl::flat_hash_map<grpc::ServerContext*, Caller> calls_ ABSL_GUARDED_BY(mu_);
 };
 
 // Begins a gRPC handler: declares `name` as the call's Pass, or returns the

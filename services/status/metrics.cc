@@ -92,6 +92,8 @@ void AddWorkerMetrics(const Overview& overview, Exposition& out) {
             device.memory());
     out.Add("device_memory_used_bytes", "What its sessions have allocated.",
             labels, device.memory_used());
+    out.Add("device_memory_reserved_bytes", "What its sessions have reserved.",
+            labels, device.memory_reserved());
     out.Add("device_busy_seconds_total",
             "Time in which it had a batch to answer.", labels,
             device.busy_seconds());

@@ -17,6 +17,7 @@
 #include "common/threads/ticker.h"
 #include "google/protobuf/json/json.h"
 #include "protocol/version.h"
+#include "scheduler/device_totals.h"
 #include "services/security/certificates.h"
 #include "services/server/http_server.h"
 #include "services/status/metrics.h"
@@ -51,7 +52,7 @@ class UseHistory {
       series.samples.emplace_back(
           std::clamp(busy / seconds, 0.0, 1.0),
           std::min(1.0,
-                   static_cast<double>(device.memory_used()) /
+                   static_cast<double>(device.memory_taken()) /
                        std::max(1.0, static_cast<double>(device.memory()))));
       if (series.samples.size() > kSamples) series.samples.pop_front();
     }
@@ -74,7 +75,7 @@ class UseHistory {
  private:
   struct Series {
     double busy_seconds = 0;
-    // The fraction of time busy, and the fraction of memory used.
+    // The fraction of time busy, and the fraction of memory taken.
     std::deque<std::pair<float, float>> samples;
   };
 
@@ -90,6 +91,11 @@ Overview NarrowedTo(const Tenant& tenant, const Overview& all) {
   own.set_version(all.version());
   own.set_leading(all.leading());
   own.set_only_tenant(tenant);
+  *own.mutable_time() = all.time();
+  *own.mutable_lead_time() = all.lead_time();
+  own.set_job_lifetime_days(all.job_lifetime_days());
+  own.set_workers_lost(all.workers_lost());
+  *own.mutable_lost_workers() = all.lost_workers();
   // The database's error message may reveal its address.
   if (!all.catalog_problem().empty())
     own.set_catalog_problem("the catalog is out of reach");
@@ -98,28 +104,22 @@ Overview NarrowedTo(const Tenant& tenant, const Overview& all) {
   for (const v1::Worker& worker : all.workers()) {
     v1::Worker& listed = *own.add_workers();
     listed.set_id(worker.id());
-    listed.set_address(worker.address().empty() ? "dials out"
-                                                : worker.address());
+    listed.set_address(worker.address());
     listed.set_version(worker.version());
     listed.set_draining(worker.draining());
   }
-  std::map<std::string, Overview::Device*> devices;
   for (const Overview::Device& device : all.devices()) {
-    Overview::Device& listed = *(devices[device.id()] = own.add_devices());
+    Overview::Device& listed = *own.add_devices();
     listed.set_id(device.id());
     listed.set_worker(device.worker());
+    listed.set_hardware(device.hardware());
     listed.set_name(device.name());
     listed.set_memory(device.memory());
   }
   for (const Overview::Session& session : all.sessions()) {
-    if (session.tenant() != tenant) continue;
-    *own.add_sessions() = session;
-    if (Overview::Device* device = devices[session.session().device()]) {
-      device->set_sessions(device->sessions() + 1);
-      device->set_memory_used(device->memory_used() +
-                              session.session().memory_used());
-    }
+    if (session.tenant() == tenant) *own.add_sessions() = session;
   }
+  SetDeviceTotals(own);
   for (const Overview::Job& job : all.jobs()) {
     if (job.tenant() == tenant) *own.add_jobs() = job;
   }
@@ -163,6 +163,8 @@ class RunningStatusServer final : public StatusServer {
     AddRoute(R"(/status_page\.js)", kClientRoles,
              "text/javascript; charset=utf-8",
              [](const Caller&) { return kStatusScript; });
+    AddRoute(R"(/patch\.js)", kClientRoles, "text/javascript; charset=utf-8",
+             [](const Caller&) { return kPatchScript; });
     AddRoute(R"(/status\.json)", kClientRoles, "application/json",
              [this](const Caller& caller) { return StatusJson(caller); });
     AddRoute("/metrics", kAdminRole, "text/plain; version=0.0.4; charset=utf-8",

@@ -171,14 +171,15 @@ class DeviceService final : public RawStreamService {
  private:
   static constexpr Roles kCallerRoles = kClientRoles | kSchedulerRole;
 
-  // For a call that is passed on to the scheduler, with its caller's token.
+  // For a call that is passed on to the scheduler, with its caller's token and
+  // host.
   static std::unique_ptr<grpc::ClientContext> OnBehalfOf(
       const grpc::ServerContext& call) {
     auto onward = grpc::ClientContext::FromServerContext(call);
-    if (const auto token = call.client_metadata().find(kAuthorizationKey);
-        token != call.client_metadata().end()) {
-      onward->AddMetadata(kAuthorizationKey,
-                          {token->second.data(), token->second.size()});
+    for (const char* key : {kAuthorizationKey, kHostKey}) {
+      const auto it = call.client_metadata().find(key);
+      if (it == call.client_metadata().end()) continue;
+      onward->AddMetadata(key, {it->second.data(), it->second.size()});
     }
     return onward;
   }

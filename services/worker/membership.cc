@@ -44,12 +44,19 @@ absl::StatusOr<std::string> Membership::Register() {
 }
 
 absl::Duration Membership::Beat() {
+  if (revoked_) return period_;
   const bool asking = wants_drain_;
   absl::Status status = Report(/*leaving=*/false);
   if (absl::IsNotFound(status)) {
     status = Join();
     // Report at once: the response says which replicas are stale.
     if (status.ok()) status = Report(/*leaving=*/false);
+  }
+  if (absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status)) {
+    // The worker would hear of no more changes to its clients' tokens.
+    revoked_ = true;
+    worker_.CloseAll("its worker's token was revoked");
+    return period_;
   }
   if (connected_.exchange(status.ok()) != status.ok()) {
     ABSL_LOG_IF(WARNING, !status.ok())

@@ -36,6 +36,7 @@ class Membership {
 
   // Reports to the scheduler, joining again if it has forgotten this worker.
   // Sessions go on while the scheduler is away, so failures are only logged.
+  // If the scheduler refuses the worker's token, that ends them, for good.
   // Returns how soon to call it again.
   absl::Duration Beat();
 
@@ -48,6 +49,8 @@ class Membership {
   // Whether a report with that request has been answered, or has failed.
   bool drain_asked() const { return drain_asked_; }
   bool connected() const { return connected_; }
+  // Whether the scheduler has refused the worker's token, since Join.
+  bool revoked() const { return revoked_; }
 
  private:
   // Returns RegisterResponse.unreachable.
@@ -63,6 +66,7 @@ class Membership {
   // As of the latest heartbeat, the worker drains or has sessions to park.
   bool moving_ = false;
   std::atomic<bool> connected_ = true;
+  std::atomic<bool> revoked_ = false;
   std::atomic<bool> wants_drain_ = false;
   std::atomic<bool> drain_asked_ = false;
 };

@@ -110,6 +110,15 @@ class RunningWorker final : public WorkerServer {
 
   const Address& address() const override { return server_->address(); }
 
+  absl::Status CheckNotRevoked() const override {
+    if (!membership_->revoked()) return absl::OkStatus();
+    return absl::UnauthenticatedError(absl::StrCat(
+        "worker ", options_.worker.id,
+        " ended its sessions and stopped, since the scheduler at ",
+        options_.scheduler,
+        " refuses its token, which was revoked; start it with a new one"));
+  }
+
   absl::Status Drain(StopCheck stopped) override {
     if (options_.temporary) return absl::OkStatus();
     membership_->AskForDrain();
@@ -121,6 +130,7 @@ class RunningWorker final : public WorkerServer {
               (options_.embedded && !membership_->connected()));
     };
     while (!over() && MonotonicNow() < deadline && !stopped()) {
+      ABSL_RETURN_IF_ERROR(CheckNotRevoked());
       absl::SleepFor(absl::Milliseconds(5));
     }
     const std::vector<std::string> dropped = worker_->IrreplaceableSessions();

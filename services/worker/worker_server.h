@@ -53,6 +53,10 @@ class WorkerServer {
 
   virtual const Address& address() const = 0;
 
+  // Unauthenticated once the scheduler has refused the worker's token. The
+  // worker has then ended its sessions, and takes no more.
+  virtual absl::Status CheckNotRevoked() const = 0;
+
   // Asks the scheduler to move the worker's sessions, and returns when they are
   // gone or time is up. DataLoss names the sessions that end with the worker.
   virtual absl::Status Drain(StopCheck stopped) = 0;

@@ -71,6 +71,17 @@ class WorkerService final : public internal::v1::WorkerService::Service {
     return grpc::Status::OK;
   }
 
+  grpc::Status EndSession(grpc::ServerContext* context,
+                          const internal::v1::EndSessionRequest* request,
+                          internal::v1::EndSessionResponse*) override {
+    FARSHORE_ADMIT(caller, authenticator_, *context, kSchedulerRole);
+    const auto session = ReplicaFor(*context, request->replica());
+    if (!session.ok()) return ToGrpc(session.status());
+    (*session)->Close(request->end_reason());
+    (*session)->AwaitReleased();
+    return grpc::Status::OK;
+  }
+
   grpc::Status PullExport(
       grpc::ServerContext* context,
       const internal::v1::PullExportRequest* request,

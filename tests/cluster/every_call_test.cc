@@ -53,8 +53,13 @@ bool SetNames(const Names& names, pb::Message& message, int depth = 1) {
   for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
     const pb::FieldDescriptor* field = message.GetDescriptor()->field(i);
     if (const auto it = names.find(field->name()); it != names.end()) {
-      field->is_repeated() ? fields.AddString(&message, field, it->second)
-                           : fields.SetString(&message, field, it->second);
+      if (field->type() == pb::FieldDescriptor::TYPE_BOOL) {
+        fields.SetBool(&message, field, true);
+      } else if (field->is_repeated()) {
+        fields.AddString(&message, field, it->second);
+      } else {
+        fields.SetString(&message, field, it->second);
+      }
       took = true;
     } else if (depth > 0 && field->message_type() && !field->is_repeated() &&
                field->name() != "device") {
@@ -83,7 +88,8 @@ class EveryCall : public Secured {
     return {address(), workers_.front().address()};
   }
 
-  // One request, whatever kind of method it is.
+  // One request, whatever kind of method it is. The name `all_tenants` sets
+  // that flag.
   Answer Call(const std::string& server, const std::string& token,
               const pb::MethodDescriptor& method, const Names& names = {},
               const std::string& session_credential = "") const {
@@ -137,7 +143,7 @@ TEST_F(EveryCall, NeedsAValidTokenOfTheRightRole) {
       return absl::IsUnauthenticated(Call(server, revocable_, any).status);
     }));
   }
-  ASSERT_GE(methods.size(), 44);
+  ASSERT_GE(methods.size(), 46);
   for (const pb::MethodDescriptor* method : methods) {
     const std::string_view name = method->full_name();
     if (name.starts_with("grpc.health.")) continue;
@@ -173,7 +179,9 @@ TEST_F(EveryCall, AnswersAnotherTenantAsIfNothingWereThere) {
   const client::Client alice = As(alice_);
   Tally tally(alice);
   ASSERT_OK(tally.session().Save("of-alice", {}));
-  const std::string job = RunAs(alice_, 1).job_id();
+  // No job of hers gets a session now, so this one runs until it is cancelled.
+  SetQuota("--sessions", "1");
+  const std::string job = SubmitAs(alice_, 1).value().job_id();
   const std::string blob =
       alice.blobs().UploadWhole(std::string_view("private")).value();
   const Names real = NamesOf(tally.session().id(), job, blob, "of-alice");
@@ -202,11 +210,22 @@ TEST_F(EveryCall, AnswersAnotherTenantAsIfNothingWereThere) {
                   .status);
   }
 
+  // What an admin gets for another tenant's objects, where that is no
+  // NOT_FOUND.
+  const std::map<std::string_view, absl::StatusCode> for_admin = {
+      {"CancelJob", absl::StatusCode::kOk},
+      {"TerminateSession", absl::StatusCode::kOk},
+      {"GetJob", kPermissionDenied},
+      {"WatchJob", kPermissionDenied},
+      {"ListResults", kPermissionDenied},
+      {"ReleaseJob", kPermissionDenied}};
+
   // Returns how many calls were answered with NOT_FOUND.
   const auto walk = [&](const std::string& token) {
     int not_found = 0;
     for (const pb::MethodDescriptor* method : methods) {
       if (!method->full_name().starts_with("farshore.v1.")) continue;
+      if (token == admin_ && for_admin.contains(method->name())) continue;
       for (const std::string& server : Servers()) {
         SCOPED_TRACE(absl::StrCat(method->full_name(), " at ", server));
         const Answer before = Call(server, token, *method, absent, credential);
@@ -231,11 +250,44 @@ TEST_F(EveryCall, AnswersAnotherTenantAsIfNothingWereThere) {
              *method_named("farshore.v1.DeviceService.GetSession"), absent)
             .status);
   }));
-  EXPECT_GE(walk(bob_), 25);
-  EXPECT_GE(walk(admin_), 25);
+  const int not_found = walk(bob_);
+  EXPECT_GE(not_found, 29);
+  // The one more is DrainWorker, which a user may not call.
+  EXPECT_EQ(walk(admin_), not_found - std::ssize(for_admin) + 1);
   EXPECT_EQ(tally.AddAndRead().value(), 1);
   EXPECT_EQ(alice.ListCheckpoints().value().size(), 1);
-  EXPECT_EQ(alice.jobs().Get(job).value().succeeded(), 1);
+  EXPECT_EQ(alice.jobs().Get(job).value().state(), v1::JOB_STATE_RUNNING);
+
+  for (const pb::MethodDescriptor* method : methods) {
+    if (const auto it = for_admin.find(method->name()); it != for_admin.end()) {
+      EXPECT_EQ(Call(address(), admin_, *method, real).status.code(),
+                it->second)
+          << method->name();
+    }
+  }
+  EXPECT_TRUE(Fails(tally.AddAndRead(), kFailedPrecondition, "by an admin"));
+  EXPECT_EQ(alice.jobs().Get(job).value().cancel_reason(),
+            "an admin cancelled it");
+}
+
+TEST_F(EveryCall, ListsAllTenantsOnlyForAnAdmin) {
+  Tally tally(As(alice_));
+  const std::string job = RunAs(alice_, 1).job_id();
+  const Names all_tenants = {{"all_tenants", ""}};
+  std::string seen_by_admin;
+  for (const pb::MethodDescriptor* method : EveryMethod()) {
+    if (!method->input_type()->FindFieldByName("all_tenants")) continue;
+    SCOPED_TRACE(method->full_name());
+    for (const std::string& user : {alice_, bob_}) {
+      const Answer answer = Call(address(), user, *method, all_tenants);
+      EXPECT_TRUE(Fails(answer.status, kPermissionDenied, "for an admin"));
+      EXPECT_THAT(answer.first_reply, IsEmpty());
+    }
+    seen_by_admin += Call(address(), admin_, *method, all_tenants).first_reply;
+  }
+  EXPECT_THAT(seen_by_admin, HasSubstr(tally.session().id()));
+  EXPECT_THAT(seen_by_admin, HasSubstr(job));
+  EXPECT_EQ(As(bob_).jobs().ListPages(false).value().ByteSizeLong(), 0);
 }
 
 }  // namespace

@@ -72,13 +72,15 @@ class Browser:
 class Page:
     """A tab that shares no login with another."""
 
-    def __init__(self, browser, url):
+    def __init__(self, browser, url, width):
         self._browser = browser
         self._context = browser.call("Target.createBrowserContext")
         target = browser.call("Target.createTarget", url="about:blank", **self._context)
         self._session = browser.call("Target.attachToTarget", flatten=True, **target)["sessionId"]
         for domain in ("Log", "Network", "Runtime"):
             self.call(f"{domain}.enable")
+        size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": width < 500}
+        self.call("Emulation.setDeviceMetricsOverride", **size)
         navigated = self.call("Page.navigate", url=url)
         assert "errorText" not in navigated, navigated
 
@@ -94,6 +96,15 @@ class Page:
         """What a reader sees there."""
         found = f"[...document.querySelectorAll({json.dumps(selector)})]"
         return self.evaluate(f"{found}.map(e => e.checkVisibility() ? e.innerText : '').join('')")
+
+    def rows(self, section):
+        """A table's rows by their keys, in order. Each has its cells' text by their headings."""
+        found = self.evaluate(f"""[...document.querySelectorAll("{section} tbody")].map(row => [
+            row.dataset.key,
+            [...row.querySelectorAll("td")]
+                .map(td => [td.dataset.label ?? "details", td.innerText]),
+        ])""")
+        return {key: dict(cells) for key, cells in found}
 
     def events(self, method):
         mine = (e for e in self._browser.events if e.get("sessionId") == self._session)

@@ -26,41 +26,40 @@ def stuck():
     return doubling("stuck", DOUBLE + "// stuck", labels={"rack": "taken"})
 
 
-class ObservedCluster(contextlib.ExitStack):
-    """`ada` has a quota, a session and a job that keeps running. `bob` has one that ended."""
+class SecuredCluster(contextlib.ExitStack):
+    """Has tokens for "admin", "ada" and "bob", and the servers that a test starts."""
 
     def __init__(self, folder):
         super().__init__()
         self.folder = folder
         self.ca = folder / "ca.crt"
         self._access = ["--access", folder / "access.json"]
-
-    def start(self):
         self._run("credentials", self.folder)
         self._run("quota", "ada", *self._access, "--sessions", "8")
         self.tokens = {"admin": (self.folder / "admin.token").read_text().strip()}
-        for tenant in ("ada", "bob"):
-            flags = ["--role", "user", "--tenant", tenant]
+        for tenant, note in (("ada", "training runs"), ("bob", "")):
+            flags = ["--role", "user", "--tenant", tenant, "--note", note]
             self.tokens[tenant] = self._run("token", "create", *self._access, *flags)
 
+    def start_scheduler(self, name="scheduler", *flags, **options):
+        """Returns its process. `address` and `status_address` are then its own."""
         ports = ["--listen", "127.0.0.1:0", "--status-listen", "127.0.0.1:0"]
-        scheduler = self._serve("scheduler", "scheduler", *self._access, *ports)
+        scheduler = self._serve("scheduler", name, *self._access, *ports, *flags, **options)
         self.address = scheduler.stdout.readline().split()[-1]
         self.status_address = scheduler.stdout.readline().split()[-1]
-        login = ["--scheduler", self.address, "--token-file", self.folder / "worker.token"]
-        for rack in ("free", "taken"):
-            flags = ["--devices", "cpu", "--warm", "0", "--label", f"rack={rack}"]
-            self._serve("worker", rack, *login, *flags).stdout.readline()
+        return scheduler
 
-        ada, bob = self.client("ada"), self.client("bob")
-        self.session = self.enter_context(ada.open(labels={"rack": "taken"}, exclusive=True))
-        self.array = self.session.zeros(1024)
-        self.array.get()
-        self.ended_job = bob.submit([doubling("only")], name="bob's secret")
-        self.ended_job.wait()
-        tasks = [doubling("good"), doubling(f"bad {MARKUP}", source=MARKUP), stuck()]
-        self.running_job = ada.submit(tasks, name=MARKUP)
-        eventually(lambda: len(self.running_job.results()) == 2)
+    def start_worker(self, rack):
+        """Returns its process."""
+        login = ["--scheduler", self.address, "--token-file", self.folder / "worker.token"]
+        flags = ["--devices", "cpu", "--warm", "0", "--label", f"rack={rack}"]
+        worker = self._serve("worker", rack, *login, *flags)
+        worker.stdout.readline()
+        return worker
+
+    def administer(self, *arguments):
+        login = ["--ca", self.ca, "--token-file", self.folder / "admin.token"]
+        return self._run(*arguments, "--address", self.address, *login)
 
     def client(self, who):
         return farshore.Client(self.address, token=self.tokens[who], ca=self.ca)
@@ -74,12 +73,31 @@ class ObservedCluster(contextlib.ExitStack):
     def logs(self):
         return [path.read_text() for path in self.folder.glob("*.log")]
 
-    def _serve(self, role, name, *flags):
+    def _serve(self, role, name, *flags, **options):
         own = ["--tls", self.folder / role, "--data-dir", self.folder / f"{name}-data"]
         with (self.folder / f"{name}.log").open("w") as log:
             command = ["farshore", role, *own, "--log-format", "json", *flags]
-            return self.spawn(*command, stdout=subprocess.PIPE, stderr=log)
+            return self.spawn(*command, stdout=subprocess.PIPE, stderr=log, **options)
 
     @staticmethod
     def _run(*arguments):
         return subprocess.check_output(["farshore", *arguments], text=True).strip()
+
+
+class ObservedCluster(SecuredCluster):
+    """`ada` has a quota, a session and a job that keeps running. `bob` has one that ended."""
+
+    def start(self):
+        self.start_scheduler()
+        for rack in ("free", "taken"):
+            self.start_worker(rack)
+
+        ada, bob = self.client("ada"), self.client("bob")
+        self.session = self.enter_context(ada.open(labels={"rack": "taken"}, exclusive=True))
+        self.array = self.session.zeros(1024)
+        self.array.get()
+        self.ended_job = bob.submit([doubling("only")], name="bob's secret")
+        self.ended_job.wait()
+        tasks = [doubling("good"), doubling(f"bad {MARKUP}", source=MARKUP), stuck()]
+        self.running_job = ada.submit(tasks, name=MARKUP)
+        eventually(lambda: len(self.running_job.results()) == 2)

@@ -106,6 +106,7 @@ def test_every_query_of_the_dashboard_returns_data(prometheus, panel):
         "farshore_queued_tasks == 1",
         "farshore_device_batches_total > 0",
         "farshore_device_memory_used_bytes >= 4096",
+        "farshore_device_memory_reserved_bytes == farshore_device_memory_bytes",
         "farshore_catalog_up == 1",
         "0 < histogram_quantile(0.5, farshore_device_batch_duration_seconds_bucket) < 10",
         "0 < farshore_device_batch_queue_duration_seconds_sum"

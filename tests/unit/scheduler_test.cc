@@ -163,6 +163,130 @@ TEST_F(Scheduling, AJobLeavesWorseKindsOfDeviceToTheTasksThatNeedThem) {
   }
 }
 
+TEST_F(Scheduling, ATerminatedSessionKeepsItsRoomUntilItsWorkerIsTold) {
+  Join("a");
+  v1::TerminateSessionRequest request;
+  request.set_session_id(Open("memory: 100").value().session_id());
+  std::future<Opened> queued = Queue("memory: 100");
+  ASSERT_OK(
+      scheduler_->sessions().Terminate(kDefaultTenant, request, "me", [&] {
+        scheduler_->Tick();
+        EXPECT_EQ(Queued(), 1);
+      }));
+  EXPECT_OK(queued.get());
+}
+
+TEST_F(Scheduling, AnIdleClientLearnsDaysLaterWhyItsSessionWasTerminated) {
+  Join("a");
+  auto request = Parse<v1::TerminateSessionRequest>("reason: 'a hog'");
+  request.set_session_id(Open().value().session_id());
+  const std::string closed = Open().value().session_id();
+  scheduler_->sessions().End(closed, "it was closed");
+  ASSERT_OK(
+      scheduler_->sessions().Terminate(kDefaultTenant, request, "me", [] {}));
+  scheduler_ = Restarted();
+  const auto find_after = [&](absl::Duration time, const std::string& id) {
+    seconds_ += absl::ToInt64Seconds(time);
+    Pass(2 * absl::ToInt64Seconds(kWorkerSilence));
+    return scheduler_->sessions().Find(kDefaultTenant, id);
+  };
+  EXPECT_TRUE(Fails(find_after(absl::Hours(1), closed), kNotFound));
+  EXPECT_TRUE(Fails(find_after(absl::Hours(70), request.session_id()),
+                    kFailedPrecondition, "it was closed by me: a hog"));
+  EXPECT_TRUE(
+      Fails(find_after(absl::Hours(1), request.session_id()), kNotFound));
+}
+
+TEST_F(Scheduling, AReservationTakesMemoryFromEachDeviceOfItsHardware) {
+  Join("a", {"api: API_CUDA", "api: API_VULKAN"});
+  Join("b");
+  ASSERT_OK(Open("memory: 60 device { id: 'a/1' }"));
+  ASSERT_OK(Open("exclusive: true device { id: 'b/1' }"));
+  internal::v1::Overview overview;
+  scheduler_->Survey(overview);
+  std::vector<std::string> devices;
+  for (const auto& device : overview.devices()) {
+    devices.push_back(absl::StrCat(device.id(), " ", device.memory_reserved(),
+                                   " ", device.memory_taken()));
+  }
+  EXPECT_THAT(devices, ElementsAre("a/1 60 60", "a/2 0 60", "b/1 100 100"));
+}
+
+TEST_F(Scheduling, ALostWorkerIsNamedUntilItJoinsAgain) {
+  const auto lost = [&] {
+    std::string text;
+    for (const auto listed = scheduler_->workers().ListWorkers();
+         const v1::LostWorker& worker : listed.lost()) {
+      absl::StrAppend(&text, worker.id(), ": ", worker.reason(), ";");
+    }
+    return text;
+  };
+  const int silence = absl::ToInt64Seconds(kWorkerSilence);
+  Join("a");
+  Pass(silence + 1);
+  EXPECT_EQ(lost(), "a: it was silent for 8s;");
+  Join("a");
+  EXPECT_EQ(lost(), "");
+  for (int i = 0; i < 2; ++i) ASSERT_OK(Open());
+  scheduler_ = Restarted();
+  Pass(silence + 1);
+  EXPECT_EQ(lost(),
+            "a: it did not come back after the scheduler's restart or "
+            "failover;");
+}
+
+TEST_F(Scheduling, JobsAreListedByPageForOneTenantOrForAll) {
+  for (const std::string_view id : {"1", "2", "3", "4", "5"}) {
+    auto job =
+        Parse<internal::v1::StoredJob>("info { state: JOB_STATE_CANCELLED }");
+    job.set_tenant(id == "2" || id == "5" ? "a" : "b");
+    job.mutable_info()->set_job_id(id);
+    *job.mutable_info()->mutable_end_time() = ToTimestamp(absl::Now());
+    ASSERT_OK(catalog_->Commit({.jobs = {job}}, absl::Now()));
+  }
+  const auto jobs = Jobs::Create(*scheduler_, *catalog_).value();
+  const auto pages = [&](const Tenant& tenant, std::string_view more) {
+    auto request =
+        Parse<v1::ListJobsRequest>(absl::StrCat("page_size: 2 ", more));
+    std::string text;
+    do {
+      const v1::ListJobsResponse page = jobs->List(tenant, request);
+      for (const v1::Job& job : page.jobs())
+        text += job.tenant() + job.job_id();
+      text += "|";
+      request.set_page_token(page.next_page_token());
+    } while (!request.page_token().empty());
+    return text;
+  };
+  EXPECT_EQ(pages("a", ""), "a5a2|");
+  EXPECT_EQ(pages("b", ""), "b4b3|b1|");
+  EXPECT_EQ(pages("c", ""), "|");
+  EXPECT_EQ(pages("c", "all_tenants: true"), "a5b4|b3a2|b1|");
+  EXPECT_EQ(jobs->CountOutside("a"), 3);
+}
+
+TEST_F(Scheduling, AJobThatAnEarlierReleaseReleasedGetsItsFailuresBack) {
+  std::vector<v1::TaskResult> results(
+      kMaxPageSize + 1, Parse<v1::TaskResult>("verdict: VERDICT_SUCCEEDED"));
+  results.back() =
+      Parse<v1::TaskResult>("verdict: VERDICT_WRONG message: 'off'");
+  JobCatalog::Change change{.jobs = {Parse<internal::v1::StoredJob>(
+                                "tenant: 'a' info { job_id: 'j' state: "
+                                "JOB_STATE_FAILED released: true "
+                                "succeeded: 1000 failed: 1 }")}};
+  *change.jobs[0].mutable_info()->mutable_end_time() = ToTimestamp(absl::Now());
+  for (uint32_t place = 0; place < results.size(); ++place) {
+    change.results.push_back({"j", place, &results[place]});
+  }
+  ASSERT_OK(catalog_->Commit(change, absl::Now()));
+  internal::v1::Overview overview;
+  Jobs::Create(*scheduler_, *catalog_).value()->Survey(overview);
+  ASSERT_EQ(overview.jobs(0).failures_size(), 1);
+  EXPECT_EQ(overview.jobs(0).failures(0).message(), "off");
+  // So that the next start reads none of its results.
+  EXPECT_EQ(catalog_->LoadJobs().value().at(0).failures_size(), 1);
+}
+
 constexpr const char* kFirstCublas =
     "api: API_CUDA libraries: 'cuBLAS 1' limits { multiprocessors: 132 }";
 constexpr const char* kSecondCublas =

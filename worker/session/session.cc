@@ -8,6 +8,7 @@
 #include "protocol/end_reasons.h"
 #include "protocol/errors.h"
 #include "protocol/requests.h"
+#include "protocol/session_spec.h"
 
 namespace farshore {
 
@@ -118,14 +119,12 @@ void WorkerSession::Close(std::string_view why) {
 
 v1::Session WorkerSession::Describe(bool only_if_released) {
   const BatchRunner::State state = runner_.state();
-  v1::Session session;
-  session.set_session_id(spec().session_id());
+  v1::Session session = DescribeSpec(spec());
   session.set_device(options_.device.id());
   session.set_worker(options_.device.worker());
-  session.set_memory_budget(spec().memory());
-  session.set_exclusive(spec().exclusive());
-  session.set_recoverable(spec().request().recoverable());
-  session.set_epoch(spec().epoch());
+  if (!state.released_at) {
+    session.set_memory_reserved(ReservedOn(options_.device, spec()));
+  }
   session.set_pinned(spec().request().pinned() || !state.pinned_reason.empty());
   session.set_pinned_reason(state.pinned_reason);
   if (state.holding_device) {

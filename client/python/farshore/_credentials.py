@@ -1,8 +1,9 @@
-"""The token that a client sends, and the certificates that it trusts."""
+"""The token and the host name that a client sends, and the certificates that it trusts."""
 
 import os
 import pathlib
 import re
+import socket
 import ssl
 
 from farshore import _errors
@@ -68,6 +69,8 @@ class Credentials:
 
     def __init__(self, token: str | None, ca: FileName | None) -> None:
         token, roots = _find_token(token), _find_ca(ca)
-        self.metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        # Metadata has to be printable ASCII.
+        host = ("farshore-host", re.sub("[^ -~]", "?", socket.gethostname()))
+        self.metadata = (host, ("authorization", f"Bearer {token}")) if token else (host,)
         self.tls = bool(token or roots)
         self.ca = roots or (_system_ca() if token else None)

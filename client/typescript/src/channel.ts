@@ -1,4 +1,5 @@
 // Typed calls over one connection.
+import { hostname } from "node:os";
 import { Readable, type Writable } from "node:stream";
 import * as grpc from "@grpc/grpc-js";
 import type { Credentials } from "./credentials";
@@ -78,6 +79,8 @@ export class Channel {
 
   constructor({ address, credentials, credential }: Peer, options: grpc.ChannelOptions = {}) {
     this.#dialer = new Dialer(address, credentials, credential !== undefined, options);
+    // Metadata has to be printable ASCII.
+    this.#metadata.set("farshore-host", hostname().replace(/[^ -~]/g, "?"));
     if (credentials.token) this.#metadata.set("authorization", `Bearer ${credentials.token}`);
     if (credential) this.#metadata.set("farshore-credential", credential);
   }
