@@ -274,6 +274,11 @@ void OpQueue::Drop(const v1::SubmitRequest& batch) {
 
 absl::Status OpQueue::UnlessFatal(absl::Status status) {
   if (absl::IsUnavailable(status)) return status;
+  // The scheduler's own answer for an ended session has no reason.
+  if (absl::IsFailedPrecondition(status) &&
+      ReasonOf(status) == v1::ERROR_REASON_UNSPECIFIED) {
+    status = WithReason(std::move(status), v1::ERROR_REASON_SESSION_ENDED);
+  }
   Break(status);
   return absl::OkStatus();
 }

@@ -93,7 +93,8 @@ export class BatchQueue implements BatchStreamListener {
       const cause = errorOfBatch(error);
       if (!this.#unfinished().some(({ answer }) => answer)) this.#unreported = cause;
       this.stalled(cause);
-      return this.ended(new SessionEndedError(`the session has ended: ${error.message}`));
+      const why = error.message.replace(/^the session has ended: /, "");
+      return this.ended(new SessionEndedError(`the session has ended: ${why}`));
     }
     this.#sent.shift();
     if (error) {
