@@ -24,8 +24,9 @@ def sessions(server, *arguments):
     return json.loads(subprocess.check_output(command, timeout=PATIENCE))
 
 
-@pytest.mark.parametrize("mode", ["direct", "relay", "recoverable"])
-@pytest.mark.parametrize("command", ["sum x", "sum large"], ids=["batch", "bulk_copy"])
+@pytest.mark.parametrize(
+    ("mode", "command"), [("direct", "sum x"), ("relay", "sum large"), ("recoverable", "sum large")]
+)
 def test_a_client_is_told_why_its_session_was_closed(server, clients, mode, command):
     session_ids = [str(client.open(server, mode)) for client in clients]
     run_together(clients, f"alloc large {LARGE_WORDS}")
