@@ -47,6 +47,7 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(PNG REQUIRED)
+find_package(JPEG REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(Vulkan REQUIRED)
 find_package(SPIRV-Tools CONFIG REQUIRED)
@@ -54,6 +55,8 @@ find_package(SPIRV-Tools-opt CONFIG REQUIRED)
 find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)
 find_library(SHADERC_LIBRARY NAMES shaderc shaderc_shared REQUIRED)
 find_library(SECCOMP_LIBRARY seccomp REQUIRED)
+find_library(EXIF_LIBRARY exif REQUIRED)
+find_library(ZIP_LIBRARY zip REQUIRED)
 # Headers only: the driver and NVRTC are loaded at run time.
 find_path(CUDA_INCLUDE_DIR nvrtc.h REQUIRED
   HINTS ${CMAKE_PREFIX_PATH} PATHS /usr/local/cuda

@@ -1,6 +1,6 @@
 # It links no gRPC, for the unit tests and the fuzzers.
 farshore_library(farshore_jobfile SOURCES jobfile/*.cc jobfile/formats/*.cc PCH messages
-  DEPS farshore_tensor PNG::PNG yaml-cpp::yaml-cpp)
+  DEPS farshore_tensor ${EXIF_LIBRARY} ${ZIP_LIBRARY} JPEG::JPEG PNG::PNG re2::re2 yaml-cpp::yaml-cpp)
 target_compile_options(farshore_jobfile PRIVATE ${light_optimisation})
 
 # Flags are parsed once, and optimising CLI11 would take longer than any other file.

@@ -114,6 +114,8 @@ class CommandLine : private Subcommands {
     run.add_flag("--detach", run_.detach,
                  "Print the job's id and leave it to the cluster; see `jobs`")
         ->excludes(AddCsv(run));
+    run.add_flag("--dry-run", run_.dry_run,
+                 "List the tasks and every mistake, and run nothing");
     run.add_flag("--no-cache", run_.no_cache,
                  "Run every task, and add nothing to the result cache");
     run.add_option(

@@ -14,11 +14,23 @@ stage=$(mktemp -d "$build/bundle.XXXXXX")
 trap 'rm -rf "$stage"' EXIT
 bundle=$stage/farshore
 
+# Copies the licence of the package that a library is from, if it came with one.
+add_licence_of() {
+  local record package
+  record=$(grep -lsF "\"lib/${1##*/}\"" "${1%/lib/*}"/conda-meta/*.json) || return 0
+  package=$(sed -nE 's/.*"extracted_package_dir": "([^"]*)".*/\1/p' "${record%%$'\n'*}")
+  [[ ! -d $package/info/licenses ]] || cp -rTf "$package/info/licenses" "$bundle/licenses/${package##*/}"
+}
+
 # Copies the toolchain's libraries that these files need. The C library and the
 # GPU drivers are the machine's own.
 add_libraries_of() {
+  local library
   ldd "$@" | awk -v a="$toolchain" -v b="$FARSHORE_STORES" 'index($3, a) == 1 || index($3, b) == 1 { print $3 }' |
-    xargs -r realpath --no-symlinks | sort -u | xargs -r -n 1 cp --dereference --update --target-directory "$bundle/lib"
+    xargs -r realpath --no-symlinks | sort -u | while read -r library; do
+    cp --dereference --update --target-directory "$bundle/lib" "$library"
+    add_licence_of "$library"
+  done
 }
 
 # add_nvrtc MAJOR FROM TO
@@ -29,7 +41,7 @@ add_nvrtc() {
   cp -r --dereference "$2/include" "$3/include"
 }
 
-mkdir -p "$bundle"/{bin,lib,examples}
+mkdir -p "$bundle"/{bin,lib,licenses,examples}
 cp "$build"/bin/farshore{,-executor,-compiler,-confine,-tensorflow,-baseline,-example,-device-tests} "$bundle/bin"
 cp -r "$root/examples" "$bundle/examples/files"
 cp -r --dereference "$build/share" "$bundle"

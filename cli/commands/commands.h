@@ -123,6 +123,7 @@ struct RunFlags {
   std::filesystem::path csv;
   bool detach = false;
   bool no_cache = false;
+  bool dry_run = false;
   std::optional<int32_t> priority;
 };
 

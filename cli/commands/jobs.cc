@@ -50,7 +50,9 @@ absl::StatusOr<v1::Job> Gather(const ClientFlags& flags, const std::string& id,
                                internal::v1::RunReport& report) {
   ABSL_ASSIGN_OR_RETURN(const client::Jobs jobs, JobsOf(flags));
   ABSL_ASSIGN_OR_RETURN(v1::Job job, jobs.Get(id));
-  ABSL_RETURN_IF_ERROR(Collector(jobs, std::move(out), report).CatchUp(job));
+  Collector collector(jobs, std::move(out), report);
+  ABSL_RETURN_IF_ERROR(collector.SurveyNames(job));
+  ABSL_RETURN_IF_ERROR(collector.CatchUp(job));
   Rank(report);
   return job;
 }

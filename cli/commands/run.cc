@@ -1,19 +1,21 @@
 // `farshore run`.
 
+#include <algorithm>
 #include <functional>
 #include <iostream>
 #include <optional>
 #include <thread>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/synchronization/mutex.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/job_upload.h"
 #include "cli/commands/stop_signal.h"
 #include "cli/jobfile/job.h"
+#include "cli/print/job_plan.h"
 #include "cli/print/job_report.h"
 #include "cli/print/output.h"
 #include "client/cpp/client.h"
@@ -22,8 +24,7 @@
 #include "common/os/file.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "common/threads/parallel.h"
-#include "protocol/batch.h"
+#include "services/scheduler/scheduler_server.h"
 #include "services/server/server_process.h"
 
 namespace farshore::cli {
@@ -63,48 +64,31 @@ class InterruptHandler {
   std::jthread watcher_{[this](const std::stop_token& done) { Watch(done); }};
 };
 
-// Sends those of the inputs that the cluster lacks.
-absl::Status UploadInputs(const JobInputs& inputs, const client::Blobs& blobs) {
-  std::vector<const JobInputs::Input*> files = inputs.Blobs();
-  std::vector<std::string> digests;
-  for (const JobInputs::Input* file : files) {
-    digests.insert(digests.end(), file->blobs.begin(), file->blobs.end());
-  }
-  ABSL_ASSIGN_OR_RETURN(digests, blobs.FindMissing(digests));
-  const absl::flat_hash_set<std::string> missing(digests.begin(),
-                                                 digests.end());
-  std::erase_if(files, [&](const JobInputs::Input* file) {
-    return std::ranges::none_of(file->blobs, [&](const std::string& digest) {
-      return missing.contains(digest);
-    });
-  });
-  uint64_t total = 0;
-  uint64_t largest = 1;
-  for (const JobInputs::Input* file : files) {
-    total += *file->layout.Bytes();
-    largest = std::max(largest, *file->layout.Bytes());
-  }
+// A private cluster's store has to hold the job's inputs and outputs together.
+uint64_t StoreCapacityFor(const Job& job) {
+  const uint64_t needed = job.inputs.BlobBytes() +
+                          std::min<uint64_t>(job.output_bytes, INT64_MAX / 4);
+  return std::max(SchedulerServer::Options().blob_capacity, 2 * needed);
+}
 
-  absl::Mutex mu;
-  uint64_t done = 0;
-  const client::Progress progress = ProgressOf("uploading inputs");
-  // Each upload holds its whole file.
-  const size_t at_once = std::clamp<uint64_t>(256 * kMiB / largest, 1, 16);
-  return ParallelFor(files.size(), at_once, [&](size_t i) -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(const auto bytes, inputs.BytesOf(files[i]->content));
-    uint64_t counted = 0;
-    const auto count = [&](uint64_t sent, uint64_t) {
-      const absl::MutexLock lock(mu);
-      progress(done += sent - std::exchange(counted, sent), total);
-    };
-    const absl::StatusOr<v1::Content> content = blobs.Upload(*bytes, count);
-    ABSL_RETURN_IF_ERROR(InContext(files[i]->name, content.status()));
-    count(bytes->size(), 0);
-    return BlobOf(*content) == BlobOf(files[i]->content)
-               ? absl::OkStatus()
-               : absl::AbortedError(absl::StrCat(
-                     files[i]->name, " changed while the job was being read"));
-  });
+absl::Status ShowDryRun(const ClientFlags& flags, Job job) {
+  internal::v1::DryRunReport& plan = job.plan;
+  plan.set_input_bytes(job.inputs.BlobBytes());
+  plan.set_output_bytes(job.output_bytes);
+  flags.json ? PrintJson(plan) : PrintPlan(plan);
+  return OutcomeOf(plan);
+}
+
+absl::StatusOr<Job> LoadShowingProgress(const ClientFlags& flags,
+                                        const RunFlags& run) {
+  StatusLine line;
+  return LoadJob(run.file, {.device = flags.device,
+                            .files = JobFiles::Real(run.out),
+                            .dry_run = run.dry_run,
+                            .progress = [&](size_t done, size_t total) {
+                              line.Show(absl::StrCat("reading task ", done,
+                                                     " of ", total));
+                            }});
 }
 
 class JobRun {
@@ -126,7 +110,7 @@ class JobRun {
       ABSL_RETURN_IF_ERROR(CreateDirectories(run_.csv.parent_path()));
     }
     if (flags_.address.empty()) {
-      ABSL_ASSIGN_OR_RETURN(cluster_, StartPrivateCluster({"--warm", "1"}));
+      ABSL_ASSIGN_OR_RETURN(cluster_, StartPrivateCluster({"--warm", "1", "--blob-capacity", absl::StrCat(StoreCapacityFor(job_))}));
     }
     // A private cluster has no TLS, whatever the environment says.
     client::Options options{.kept_upload_bytes = 0,
@@ -165,6 +149,7 @@ class JobRun {
     if (run_.priority) request.set_priority(*run_.priority);
     request.set_no_cache(run_.no_cache);
     ABSL_RETURN_IF_ERROR(UploadInputs(job_.inputs, client.blobs()));
+    job_.inputs.Clear();
     ABSL_ASSIGN_OR_RETURN(
         *request.mutable_stored_tasks(),
         client.blobs().Upload(job_.tasks, ProgressOf("uploading tasks")));
@@ -236,13 +221,17 @@ class JobRun {
 }  // namespace
 
 absl::Status RunJob(const ClientFlags& flags, const RunFlags& run) {
-  absl::StatusOr<Job> job = LoadJob(run.file, {.device = flags.device});
+  absl::StatusOr<Job> job = LoadShowingProgress(flags, run);
   if (!job.ok()) {
+    const std::string error = CleanText(job.status().message(), kMaxErrorBytes);
     internal::v1::RunReport refused;
-    refused.set_error(CleanText(job.status().message(), kMaxErrorBytes));
-    if (flags.json) PrintJson(refused);
+    refused.set_error(error);
+    internal::v1::DryRunReport plan;
+    plan.add_mistakes(error);
+    if (flags.json) run.dry_run ? PrintJson(plan) : PrintJson(refused);
     return job.status();
   }
+  if (run.dry_run) return ShowDryRun(flags, *std::move(job));
   JobRun job_run(flags, run, *std::move(job));
   absl::Status status = job_run.Execute();
   job_run.Report(status);

@@ -1,122 +1,153 @@
 #include "cli/jobfile/job_inputs.h"
 
-#include <glob.h>
-
 #include <algorithm>
-#include <span>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/status/status_macros.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_replace.h"
-#include "cli/jobfile/formats/npy.h"
-#include "cli/jobfile/formats/png.h"
-#include "common/os/file.h"
 #include "common/status.h"
 #include "common/threads/parallel.h"
 #include "common/threads/polling.h"
-#include "protocol/limits.h"
-#include "protocol/manifest.h"
-#include "protocol/op_table.h"
 
 namespace farshore::cli {
 
 namespace {
 
-std::vector<std::string> Glob(const std::filesystem::path& folder,
-                              const std::string& pattern) {
-  const std::string prefix =
-      pattern.starts_with('/') ? "" : (folder / "").native();
-  const std::string literal = absl::StrReplaceAll(
-      prefix, {{"\\", "\\\\"}, {"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}});
-  glob_t found{};
-  glob((literal + pattern).c_str(), GLOB_MARK | GLOB_NOSORT, nullptr, &found);
-  const absl::Cleanup release = [&] { globfree(&found); };
-  std::vector<std::string> names;
-  for (const std::string_view path :
-       std::span(found.gl_pathv, found.gl_pathc)) {
-    if (!path.ends_with('/')) names.emplace_back(path.substr(prefix.size()));
-  }
-  std::ranges::sort(names);
-  return names;
-}
+// Inlining this much costs about as much as a digest, and saves a disk write.
+constexpr size_t kMostInlineBytes = 128;
 
-// Computes the content that Blobs::Upload would return, and appends the digests
-// that it refers to to `blobs`. Tiny data is inlined instead.
-v1::Content ContentFor(std::string_view bytes,
-                       std::vector<std::string>& blobs) {
-  // Inlining this much costs about as much as a digest, and saves a disk write.
-  constexpr size_t kMostInlineBytes = 128;
-  v1::Content content;
-  if (bytes.size() <= kMostInlineBytes) {
-    content.set_data(bytes);
-    return content;
-  }
-  std::vector<Chunk> chunks((bytes.size() + kChunkBytes - 1) / kChunkBytes);
-  ParallelFor(chunks.size(), UsableCores(), [&](size_t i) {
+void AppendChunks(std::string_view bytes, std::vector<Chunk>& chunks) {
+  const size_t first = chunks.size();
+  chunks.resize(first + ((bytes.size() + kChunkBytes - 1) / kChunkBytes));
+  ParallelFor(chunks.size() - first, UsableCores(), [&](size_t i) {
     const std::string_view part = bytes.substr(i * kChunkBytes, kChunkBytes);
-    chunks[i] = {Digest::Of(part), part.size()};
+    chunks[first + i] = {Digest::Of(part), part.size()};
     return absl::OkStatus();
   }).IgnoreError();
-  for (const Chunk& chunk : chunks) blobs.push_back(chunk.digest.Hex());
-  if (chunks.size() == 1) {
-    content.set_digest(blobs.back());
-  } else {
-    content.set_manifest(
-        blobs.emplace_back(Digest::Of(FormatManifest(chunks)).Hex()));
+}
+
+absl::StatusOr<JobInputs::Input> HashInput(ArrayStream array, bool keep) {
+  JobInputs::Input input{.layout = std::move(array.layout)};
+  if (array.data.left() <= kMostInlineBytes) {
+    ABSL_ASSIGN_OR_RETURN(*input.content.mutable_data(),
+                          array.data.Take(kMostInlineBytes));
+    return input;
   }
-  return content;
+  while (array.data.left() > 0) {
+    ABSL_ASSIGN_OR_RETURN(
+        std::string bytes,
+        array.data.Take(keep ? UINT64_MAX : kInputWindowBytes));
+    AppendChunks(bytes, input.chunks);
+    if (keep) input.kept = std::move(bytes);
+  }
+  input.content = ContentOfChunks(input.chunks);
+  return input;
 }
 
 }  // namespace
 
-JobFiles JobFiles::Real() { return {ReadFile, Glob}; }
-
-std::string Extension(const std::filesystem::path& path) {
-  return absl::AsciiStrToLower(path.extension().native());
+v1::Content ContentOfChunks(std::span<const Chunk> chunks) {
+  v1::Content content;
+  if (chunks.size() == 1) {
+    content.set_digest(chunks[0].digest.Hex());
+  } else {
+    content.set_manifest(Digest::Of(FormatManifest(chunks)).Hex());
+  }
+  return content;
 }
 
-absl::StatusOr<Array> JobInputs::Read(const std::string& name,
-                                      bool decode) const {
-  ABSL_ASSIGN_OR_RETURN(std::string bytes, files_.read(folder_ / name));
-  if (!decode) return Array{{kUint8, {bytes.size()}}, std::move(bytes)};
-  absl::StatusOr<Array> array = Extension(name) == ".npy"
-                                    ? DecodeNpy(std::move(bytes))
-                                    : DecodePng(bytes);
-  return array.ok() ? std::move(array) : InContext(name, array.status());
+absl::StatusOr<ArrayStream> JobInputs::Open(const InputFile& file) const {
+  ABSL_ASSIGN_OR_RETURN(UniqueFd fd, files_.open(folder_ / file.name));
+  absl::StatusOr<ArrayStream> array = OpenInput(std::move(fd), file);
+  return array.ok() ? std::move(array) : InContext(file.name, array.status());
 }
 
-absl::StatusOr<const JobInputs::Input*> JobInputs::Add(const std::string& name,
-                                                       bool decode) {
-  decode = decode && (Extension(name) == ".npy" || Extension(name) == ".png");
-  if (const auto it = by_name_.find({name, decode}); it != by_name_.end()) {
-    return &it->second;
+absl::StatusOr<JobInputs::Input> JobInputs::Read(const InputFile& file,
+                                                 uint64_t keep_bytes) const {
+  ABSL_ASSIGN_OR_RETURN(ArrayStream array, Open(file));
+  const bool keep = array.data.left() <= keep_bytes;
+  absl::StatusOr<Input> input = HashInput(std::move(array), keep);
+  ABSL_RETURN_IF_ERROR(InContext(file.name, input.status()));
+  input->file = file;
+  return input;
+}
+
+absl::StatusOr<const JobInputs::Input*> JobInputs::Store(
+    absl::StatusOr<Input> read) {
+  if (!read.ok()) return read.status();
+  Input& input = inputs_.emplace_back(*std::move(read));
+  if (input.chunks.empty()) return &input;
+  if (!by_content_.try_emplace(input.content.SerializeAsString(), &input)
+           .second) {
+    input.kept.reset();
   }
-  ABSL_ASSIGN_OR_RETURN(Array array, Read(name, decode));
-  Input& input = by_name_[{name, decode}] = {name, decode, array.layout};
-  input.content = ContentFor(array.data, input.blobs);
-  if (IsBlob(input.content) &&
-      by_blob_.try_emplace(input.content.SerializeAsString(), &input).second &&
-      array.data.size() <= cache_left_) {
-    cache_left_ -= array.data.size();
-    input.bytes = std::make_shared<std::string>(std::move(array.data));
-  }
+  if (input.kept) keep_left_ -= std::min(keep_left_, input.kept->size());
   return &input;
+}
+
+absl::StatusOr<const JobInputs::Input*> JobInputs::Add(const InputFile& file) {
+  if (const auto it = by_file_.find(file); it != by_file_.end()) {
+    return it->second;
+  }
+  return by_file_[file] = Store(Read(file, keep_left_));
+}
+
+const JobInputs::Input* JobInputs::Add(Array values) {
+  // Data in memory cannot fail to be read.
+  return *Store(HashInput(ArrayStream::Of(std::move(values)), /*keep=*/true));
+}
+
+void JobInputs::ReadAhead(std::vector<InputFile> files) {
+  // Each thread may hold a whole picture.
+  constexpr int kMostThreads = 8;
+  std::ranges::sort(files);
+  files.erase(std::ranges::unique(files).begin(), files.end());
+  std::erase_if(files,
+                [&](const InputFile& file) { return by_file_.contains(file); });
+  std::vector<absl::StatusOr<Input>> read(files.size());
+  ParallelFor(files.size(), std::min<int>(UsableCores(), kMostThreads),
+              [&](size_t i) {
+                read[i] = Read(files[i], keep_left_ / files.size());
+                return absl::OkStatus();
+              })
+      .IgnoreError();
+  for (size_t i = 0; i < files.size(); ++i) {
+    by_file_[files[i]] = Store(std::move(read[i]));
+  }
+}
+
+absl::StatusOr<std::string> JobInputs::ReadText(const std::string& name) const {
+  ABSL_ASSIGN_OR_RETURN(ArrayStream text, Open({name}));
+  return text.data.Take(text.data.left());
 }
 
 std::vector<const JobInputs::Input*> JobInputs::Blobs() const {
   std::vector<const Input*> all;
-  for (const auto& [blob, input] : by_blob_) all.push_back(input);
+  for (const auto& [content, input] : by_content_) all.push_back(input);
   return all;
 }
 
-absl::StatusOr<std::shared_ptr<const std::string>> JobInputs::BytesOf(
-    const v1::Content& content) const {
-  if (!IsBlob(content)) return std::make_shared<std::string>(content.data());
-  const Input& input = *by_blob_.at(content.SerializeAsString());
-  if (input.bytes) return input.bytes;
-  ABSL_ASSIGN_OR_RETURN(Array array, Read(input.name, input.decoded));
-  return std::make_shared<std::string>(std::move(array.data));
+uint64_t JobInputs::BlobBytes() const {
+  uint64_t bytes = 0;
+  for (const Input* input : Blobs()) bytes += TotalSize(input->chunks);
+  return bytes;
+}
+
+void JobInputs::Clear() {
+  by_content_.clear();
+  by_file_.clear();
+  inputs_.clear();
+}
+
+absl::StatusOr<ByteStream> JobInputs::Reopen(const Input& input) const {
+  if (input.kept) {
+    return ByteStream(input.kept->size(),
+                      [rest = std::string_view(*input.kept)](
+                          std::span<char> into) mutable {
+                        rest.remove_prefix(rest.copy(into.data(), into.size()));
+                        return into.size();
+                      });
+  }
+  ABSL_ASSIGN_OR_RETURN(ArrayStream array, Open(input.file));
+  return std::move(array.data);
 }
 
 }  // namespace farshore::cli

@@ -3,76 +3,79 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <functional>
+#include <list>
 #include <map>
-#include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
-#include "cli/jobfile/formats/array.h"
+#include "cli/jobfile/input_file.h"
 #include "farshore/v1/ops.pb.h"
+#include "protocol/limits.h"
+#include "protocol/manifest.h"
 
 namespace farshore::cli {
 
-// The file system calls that reading a job needs, so that tests can fake them.
-struct JobFiles {
-  static JobFiles Real();
+// How much of an input is hashed, or uploaded, at a time.
+inline constexpr uint64_t kInputWindowBytes = 16 * kChunkBytes;
 
-  std::function<absl::StatusOr<std::string>(const std::filesystem::path&)> read;
-  // The sorted files that match. A relative pattern and its results are
-  // relative to `folder`.
-  std::function<std::vector<std::string>(const std::filesystem::path& folder,
-                                         const std::string& pattern)>
-      glob;
-};
+// What Blobs::Upload returns for data of these chunks.
+v1::Content ContentOfChunks(std::span<const Chunk> chunks);
 
-// A file's extension in lower case, such as ".npy".
-std::string Extension(const std::filesystem::path& path);
-
-// The files that a job names. Each is read and hashed once, however many tasks
-// take it.
+// The data that a job's tasks start from. Each file is read and hashed once,
+// however many tasks take it, and again for the upload unless it was kept.
 class JobInputs {
  public:
   struct Input {
-    // Relative to the job's folder.
-    std::string name;
-    // The input is the decoded elements of a .npy or .png file.
-    bool decoded = false;
+    InputFile file;
     Layout layout;
     // Holds tiny data inline, and otherwise names a blob or a manifest.
     v1::Content content;
-    // The digests that `content` needs in the store.
-    std::vector<std::string> blobs;
-    // The cached data. Null if the cache had no room.
-    std::shared_ptr<const std::string> bytes;
+    // Empty for tiny data.
+    std::vector<Chunk> chunks;
+    std::optional<std::string> kept;
   };
 
-  // Caches up to `cache_bytes`. Other files are read again when needed.
-  JobInputs(JobFiles files, std::filesystem::path folder, uint64_t cache_bytes)
+  // Keeps up to `keep_bytes` of the files' data in memory.
+  JobInputs(JobFiles files, std::filesystem::path folder, uint64_t keep_bytes)
       : files_(std::move(files)),
         folder_(std::move(folder)),
-        cache_left_(cache_bytes) {}
+        keep_left_(keep_bytes) {}
 
-  // With `decode`, a .npy or a .png file gives its elements.
-  absl::StatusOr<const Input*> Add(const std::string& name, bool decode);
+  // The results live until Clear. An error names the file.
+  absl::StatusOr<const Input*> Add(const InputFile& file);
+  const Input* Add(Array values);
+  // Reads these files on several threads, for Add to find.
+  void ReadAhead(std::vector<InputFile> files);
+  absl::StatusOr<std::string> ReadText(const std::string& name) const;
+  absl::StatusOr<std::vector<GlobMatch>> Find(const Glob& glob) const {
+    return files_.glob(folder_, glob);
+  }
 
   // The inputs that must be uploaded as blobs, without duplicates.
   std::vector<const Input*> Blobs() const;
-  // Returns the data behind any Input's `content`. Thread-safe.
-  absl::StatusOr<std::shared_ptr<const std::string>> BytesOf(
-      const v1::Content& content) const;
+  // The data of one of Blobs. Thread-safe.
+  absl::StatusOr<ByteStream> Reopen(const Input& input) const;
+  // The total size of Blobs.
+  uint64_t BlobBytes() const;
+  // Frees every input.
+  void Clear();
 
  private:
-  absl::StatusOr<Array> Read(const std::string& name, bool decode) const;
+  absl::StatusOr<ArrayStream> Open(const InputFile& file) const;
+  absl::StatusOr<Input> Read(const InputFile& file, uint64_t keep_bytes) const;
+  absl::StatusOr<const Input*> Store(absl::StatusOr<Input> read);
 
   JobFiles files_;
   std::filesystem::path folder_;
-  uint64_t cache_left_;
-  std::map<std::pair<std::string, bool>, Input> by_name_;
-  absl::flat_hash_map<std::string, const Input*> by_blob_;
+  uint64_t keep_left_;
+  std::list<Input> inputs_;
+  std::map<InputFile, absl::StatusOr<const Input*>> by_file_;
+  absl::flat_hash_map<std::string, const Input*> by_content_;
 };
 
 }  // namespace farshore::cli

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/status/status_macros.h"
+#include "cli/jobfile/mistakes.h"
 #include "client/cpp/bytes.h"
 #include "protocol/limits.h"
 
@@ -23,6 +24,31 @@ absl::Status GetExtent(const YamlValue& step, std::string_view key,
     return value->Error(Quoted(key), " needs one to three numbers");
   }
   extent.Assign(sizes.begin(), sizes.end());
+  return absl::OkStatus();
+}
+
+// Sets as many groups as it takes to cover `total_threads`.
+absl::Status CoverTotalThreads(const YamlValue& step, v1::ProgramExec& launch) {
+  const std::optional<YamlValue> value = step.Find("total_threads");
+  if (!value) return absl::OkStatus();
+  if (step.Find("groups") || !step.Find("threads")) {
+    return value->Error(
+        R"("total_threads" goes with "threads", in place of "groups")");
+  }
+  ABSL_ASSIGN_OR_RETURN(const auto totals, value->AsList<uint64_t>());
+  if (totals.empty() || totals.size() > 3) {
+    return value->Error(R"("total_threads" needs one to three numbers)");
+  }
+  for (int axis = 0; const uint64_t total : totals) {
+    const uint64_t threads =
+        axis < launch.threads_size() ? launch.threads(axis) : 1;
+    ++axis;
+    if (threads == 0 || total > threads * UINT32_MAX) {
+      return value->Error("no number of groups of ", threads, " makes ", total,
+                          " threads");
+    }
+    launch.add_groups((total + threads - 1) / threads);
+  }
   return absl::OkStatus();
 }
 
@@ -58,19 +84,18 @@ absl::Status ReadTypedScalar(const YamlValue& value, v1::Arg& arg) {
   return ReadNumbers<double>(scalar, v1::DTYPE_FLOAT64, arg);
 }
 
-// False if the value is not a number.
-bool ReadPlainNumber(const YamlValue& value, v1::Arg& arg) {
+absl::Status ReadPlainNumber(const YamlValue& value, v1::Arg& arg) {
   if (const absl::StatusOr<int64_t> integer = value.As<int64_t>();
       integer.ok()) {
     arg.set_integer(*integer);
   } else if (const absl::StatusOr<uint64_t> wide = value.As<uint64_t>();
              wide.ok()) {
     arg.set_u64(*wide);
-  } else if (const absl::StatusOr<double> number = value.As<double>();
-             number.ok()) {
-    arg.set_number(*number);
+  } else {
+    ABSL_ASSIGN_OR_RETURN(const double number, value.As<double>());
+    arg.set_number(number);
   }
-  return arg.value_case() != v1::Arg::VALUE_NOT_SET;
+  return absl::OkStatus();
 }
 
 absl::Status ReadTensorMap(const YamlValue& value, const Layout& layout,
@@ -94,7 +119,13 @@ absl::Status ReadArg(const YamlValue& value, const NamedBuffers& buffers,
   const absl::StatusOr<const NamedBuffer*> buffer =
       BufferNamedBy(range ? *range : value, buffers);
   if (!buffer.ok()) {
-    return ReadPlainNumber(value, arg) ? absl::OkStatus() : buffer.status();
+    if (range || IsKnockOn(buffer.status())) return buffer.status();
+    const absl::Status number = ReadPlainNumber(value, arg);
+    // A lone word is more likely meant as a buffer.
+    const bool is_word = value.As<std::string>().value_or("").find_first_of(
+                             ".+*/%(") == std::string::npos;
+    return number.ok() || IsKnockOn(number) || !is_word ? number
+                                                        : buffer.status();
   }
   arg.set_buffer((*buffer)->number);
   arg.set_dtype(ProtoDtype((*buffer)->layout.dtype));
@@ -120,20 +151,22 @@ absl::Status ReadArg(const YamlValue& value, const NamedBuffers& buffers,
 
 absl::Status ReadLaunch(const YamlValue& step, const NamedBuffers& buffers,
                         v1::ProgramExec& launch) {
-  ABSL_RETURN_IF_ERROR(GetExtent(step, "groups", *launch.mutable_groups()));
-  ABSL_RETURN_IF_ERROR(GetExtent(step, "threads", *launch.mutable_threads()));
+  absl::Status status = GetExtent(step, "groups", *launch.mutable_groups());
+  Accumulate(status, GetExtent(step, "threads", *launch.mutable_threads()));
+  Accumulate(status, CoverTotalThreads(step, launch));
   uint32_t shared_memory = 0;
-  ABSL_RETURN_IF_ERROR(step.Get("shared_memory", shared_memory));
+  Accumulate(status, step.Get("shared_memory", shared_memory));
   launch.set_shared_memory(shared_memory);
-  ABSL_RETURN_IF_ERROR(GetExtent(step, "cluster", *launch.mutable_cluster()));
+  Accumulate(status, GetExtent(step, "cluster", *launch.mutable_cluster()));
   bool cooperative = false;
-  ABSL_RETURN_IF_ERROR(step.Get("cooperative", cooperative));
+  Accumulate(status, step.Get("cooperative", cooperative));
   launch.set_cooperative(cooperative);
-  ABSL_ASSIGN_OR_RETURN(const auto items, step.ItemsOf("args"));
-  for (const YamlValue& item : items) {
-    ABSL_RETURN_IF_ERROR(ReadArg(item, buffers, *launch.add_args()));
+  const auto items = step.ItemsOf("args");
+  Accumulate(status, items.status());
+  for (size_t i = 0; items.ok() && i < items->size(); ++i) {
+    Accumulate(status, ReadArg((*items)[i], buffers, *launch.add_args()));
   }
-  return absl::OkStatus();
+  return status;
 }
 
 absl::Status ReadTimeStep(const YamlValue& step, const NamedBuffers& buffers,

@@ -22,7 +22,7 @@ constexpr std::array kLanguages = {v1::LANGUAGE_CUDA,  v1::LANGUAGE_PTX,
 absl::StatusOr<const JobInputs::Input*> ReadSource(const YamlValue& value,
                                                    JobInputs& inputs) {
   ABSL_ASSIGN_OR_RETURN(const std::string name, value.AsFileName());
-  return value.At(inputs.Add(name, /*decode=*/false));
+  return value.At(inputs.Add(InputFile{name}));
 }
 
 bool TakesSetting(v1::Language language, std::string_view key) {
@@ -93,7 +93,7 @@ absl::StatusOr<v1::TaskProgram> ReadProgram(const YamlValue& value,
     }
     ABSL_ASSIGN_OR_RETURN(const auto* input, ReadSource(*variant, inputs));
     *source.mutable_content() = input->content;
-    program.add_files(CleanText(input->name, kMaxTaskNameBytes));
+    program.add_files(CleanText(input->file.name, kMaxTaskNameBytes));
   }
   if (program.sources().empty()) {
     return value.Error("program ", Quoted(value.key()),

@@ -2,19 +2,16 @@
 #define FARSHORE_CLI_JOBFILE_TASK_READER_H_
 
 #include <cstdint>
-#include <map>
-#include <optional>
 #include <set>
 #include <string>
-#include <string_view>
-#include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "cli/jobfile/buffer_reader.h"
 #include "cli/jobfile/job_inputs.h"
+#include "cli/jobfile/output_table.h"
+#include "cli/jobfile/scope.h"
 #include "cli/jobfile/yaml_value.h"
 #include "farshore/v1/task.pb.h"
 
@@ -22,30 +19,33 @@ namespace farshore::cli {
 
 // What the tasks of one job file share, as they are read one after another.
 struct JobReadState {
-  struct Output {
-    std::string stage;
-    v1::OutputOfTask place;
-    Layout layout;
-  };
-
   JobInputs& inputs;
-  // How many tasks have been read.
-  uint32_t tasks = 0;
-  // By path.
-  absl::flat_hash_map<std::string, Output> outputs;
-  absl::flat_hash_set<std::string> output_folders;
-  // Output paths, by stage name and buffer name.
-  std::map<std::pair<std::string, std::string>, std::vector<std::string>>
-      outputs_of_buffer;
+  OutputTable outputs;
   // The top-level programs that a step has named.
   std::set<std::string> shared_programs_used;
 };
 
-// Reads the job's next task from `stage`. A stage with a name takes the device,
-// the timeout and the programs of `root` too. Each label is a FILE:LINE.
-absl::StatusOr<v1::Task> ReadTask(const YamlValue& root, const YamlValue& stage,
-                                  const std::string& stage_name,
-                                  JobReadState& job);
+// One task, as far as it could be read.
+struct TaskDraft {
+  struct Output {
+    // FILE:LINE
+    std::string where;
+    // Without its `place`.
+    OutputTable::Output entry;
+  };
+
+  // Whole only if `mistakes` is OK. Each label is a FILE:LINE.
+  v1::Task task;
+  // A KnockOnError if only `inputs` has problems.
+  absl::Status mistakes;
+  InputFindings inputs;
+  std::vector<Output> outputs;
+};
+
+// Reads a task from `stage`, and adds its buffers to `scope`, which both values
+// are With. A stage that is not `root` takes its device, timeout and programs.
+TaskDraft ReadTask(const YamlValue& root, const YamlValue& stage, bool is_root,
+                   Scope& scope, JobReadState& job);
 absl::StatusOr<v1::TaskProgram> ReadProgram(const YamlValue& value,
                                             JobInputs& inputs);
 

@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
+#include "cli/jobfile/input_keys.h"
+#include "cli/jobfile/mistakes.h"
 #include "common/names.h"
 #include "protocol/limits.h"
 #include "protocol/texture_format.h"
@@ -16,7 +18,7 @@ namespace {
 // The attribute's type is inferred from how it is written.
 absl::StatusOr<v1::Attr> ReadAttr(const YamlValue& value) {
   v1::Attr attr;
-  if (value.IsList()) {
+  if (value.IsList() || value.IsShape()) {
     // Pairs, as in paddings, are flattened.
     auto& all = *attr.mutable_ints()->mutable_values();
     ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> items, value.Items());
@@ -26,6 +28,8 @@ absl::StatusOr<v1::Attr> ReadAttr(const YamlValue& value) {
     }
   } else if (const auto whole = value.As<int64_t>(); whole.ok()) {
     attr.set_i(*whole);
+  } else if (IsKnockOn(whole.status())) {
+    return whole.status();
   } else if (const auto real = value.As<double>(); real.ok()) {
     attr.set_f(*real);
   } else if (const auto flag = value.As<bool>(); flag.ok()) {
@@ -44,24 +48,51 @@ void SetView(const NamedBuffer& buffer, v1::TensorView& view) {
 }
 
 absl::StatusOr<const NamedBuffer*> BufferFor(const YamlValue& output,
-                                             const tensor::Tensor& result,
+                                             const Layout& layout,
                                              NamedBuffers& buffers,
                                              v1::Task& task) {
-  Layout layout{.shape = {result.shape.begin(), result.shape.end()}};
-  ABSL_ASSIGN_OR_RETURN(layout.dtype,
-                        output.At(Dtype::Named(NameOf(result.dtype))));
   ABSL_ASSIGN_OR_RETURN(const std::string name, output.As<std::string>());
   const auto [found, is_new] =
       buffers.try_emplace(name, task.buffers_size() + 1, layout);
   if (is_new) {
     v1::TaskBuffer& buffer = *task.add_buffers();
     buffer.set_label(output.where());
-    buffer.set_size(result.bytes());
+    buffer.set_size(*layout.Bytes());
   }
+  if (found->second.faulty) return KnockOnError();
   if (found->second.layout == layout) return &found->second;
   return output.Error("buffer ", Quoted(name), " is ",
                       found->second.layout.ToString(), ", and the result is ",
                       layout.ToString());
+}
+
+// Tensors have no uint16, which is what 16-bit pictures are. So a Cast from or
+// to it goes through int32, and treats the uint16 buffer as int16.
+absl::Status AddUint16Cast(const YamlValue& step, NamedBuffer from,
+                           const NamedBuffer& to, v1::Task& task) {
+  const Dtype int16 = *Dtype::Named("int16");
+  const auto add = [&](std::string_view name, const NamedBuffer& result) {
+    v1::TaskStep& added = *task.add_steps();
+    added.set_label(step.where());
+    v1::TensorOp& op = *added.mutable_op()->mutable_op();
+    op.set_name(name);
+    (*op.mutable_attrs())["dtype"].set_dtype(ProtoDtype(result.layout.dtype));
+    SetView(std::exchange(from, result), *added.mutable_op()->add_inputs());
+    SetView(result, *added.mutable_op()->add_outputs());
+    return &op;
+  };
+  NamedBuffer wide{static_cast<uint32_t>(task.buffers_size() + 1),
+                   {*Dtype::Named("int32"), from.layout.shape}};
+  if (!wide.layout.Bytes()) return step.Error("the buffer is too large");
+  task.add_buffers()->set_size(*wide.layout.Bytes());
+  const bool from_uint16 = from.layout.dtype == kUint16;
+  if (from_uint16) from.layout.dtype = int16;
+  add("Cast", wide);
+  if (from_uint16) (*add("BitwiseAnd", wide)->mutable_attrs())["y"].set_i(0xFFFF);
+  NamedBuffer result = to;
+  if (result.layout.dtype == kUint16) result.layout.dtype = int16;
+  add("Cast", result);
+  return absl::OkStatus();
 }
 
 absl::Status ReadTexture(const YamlValue& value, const NamedBuffer& buffer,
@@ -167,16 +198,19 @@ absl::StatusOr<const NamedBuffer*> BufferNamedBy(const YamlValue& value,
                                                  const NamedBuffers& buffers) {
   ABSL_ASSIGN_OR_RETURN(const std::string name, value.As<std::string>());
   const auto it = buffers.find(name);
-  if (it != buffers.end()) return &it->second;
-  return value.Error("there is no buffer ", Quoted(name));
+  if (it == buffers.end()) {
+    return value.Error("there is no buffer ", Quoted(name));
+  }
+  if (it->second.faulty) return KnockOnError();
+  return &it->second;
 }
 
 v1::Dtype ProtoDtype(const Dtype& dtype) {
   return *ValueNamed<v1::Dtype>(dtype.name);
 }
 
-absl::StatusOr<v1::OpStep> ReadOpStep(const YamlValue& step,
-                                      NamedBuffers& buffers, v1::Task& task) {
+absl::Status AddOpStep(const YamlValue& step, NamedBuffers& buffers,
+                       v1::Task& task) {
   ABSL_RETURN_IF_ERROR(step.CheckKeys({"op", "inputs", "attrs", "outputs"}));
   v1::OpStep read;
   ABSL_RETURN_IF_ERROR(step.Get("op", *read.mutable_op()->mutable_name()));
@@ -185,18 +219,35 @@ absl::StatusOr<v1::OpStep> ReadOpStep(const YamlValue& step,
     ABSL_ASSIGN_OR_RETURN((*read.mutable_op()->mutable_attrs())[attr.key()],
                           ReadAttr(attr));
   }
-  std::vector<tensor::Tensor> tensors;
+  std::vector<const NamedBuffer*> sources;
   ABSL_ASSIGN_OR_RETURN(const auto inputs, step.ItemsOf("inputs"));
   for (const YamlValue& input : inputs) {
-    ABSL_ASSIGN_OR_RETURN(const NamedBuffer* buffer,
-                          BufferNamedBy(input, buffers));
+    ABSL_ASSIGN_OR_RETURN(sources.emplace_back(), BufferNamedBy(input, buffers));
+  }
+  ABSL_ASSIGN_OR_RETURN(const auto outputs, step.ItemsOf("outputs"));
+  const auto& attrs = read.op().attrs();
+  if (read.op().name() == "Cast" && sources.size() == 1 && outputs.size() == 1 &&
+      attrs.size() == 1 && attrs.contains("dtype") &&
+      (sources[0]->layout.dtype == kUint16 ||
+       attrs.at("dtype").s() == kUint16.name)) {
+    Layout layout = sources[0]->layout;
+    ABSL_ASSIGN_OR_RETURN(layout.dtype, ReadDtype(*step.Find("attrs"), kUint16));
+    if (!layout.Bytes()) return step.Error("the result is too large");
+    ABSL_ASSIGN_OR_RETURN(const NamedBuffer* result,
+                          BufferFor(outputs[0], layout, buffers, task));
+    return AddUint16Cast(step, *sources[0], *result, task);
+  }
+
+  std::vector<tensor::Tensor> tensors;
+  for (const NamedBuffer* source : sources) {
+    if (source->layout.dtype == kUint16) {
+      return step.Error("of the operations, only Cast takes uint16");
+    }
     v1::TensorView& view = *read.add_inputs();
-    SetView(*buffer, view);
+    SetView(*source, view);
     tensors.push_back(
         {view.dtype(), {view.shape().begin(), view.shape().end()}});
   }
-
-  ABSL_ASSIGN_OR_RETURN(const auto outputs, step.ItemsOf("outputs"));
   if (outputs.size() > kMaxOperands) return step.Error("too many outputs");
   v1::TensorOp counted = read.op();
   counted.mutable_outputs()->resize(outputs.size(), 0);
@@ -208,15 +259,21 @@ absl::StatusOr<v1::OpStep> ReadOpStep(const YamlValue& step,
                       " outputs, and the step names ", outputs.size());
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
+    Layout layout{.shape = {results[i].shape.begin(), results[i].shape.end()}};
+    ABSL_ASSIGN_OR_RETURN(layout.dtype,
+                          outputs[i].At(Dtype::Named(NameOf(results[i].dtype))));
     ABSL_ASSIGN_OR_RETURN(const NamedBuffer* buffer,
-                          BufferFor(outputs[i], results[i], buffers, task));
+                          BufferFor(outputs[i], layout, buffers, task));
     if (std::ranges::count(read.outputs(), buffer->number,
                            &v1::TensorView::buffer) > 0) {
       return outputs[i].Error("two outputs have one buffer");
     }
     SetView(*buffer, *read.add_outputs());
   }
-  return read;
+  v1::TaskStep& added = *task.add_steps();
+  added.set_label(step.where());
+  *added.mutable_op() = std::move(read);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<v1::Reduce> ReadReduceStep(const YamlValue& step,

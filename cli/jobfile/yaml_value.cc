@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
@@ -111,36 +112,40 @@ std::vector<YamlValue> YamlValue::Merged() const {
 
 absl::StatusOr<std::string> YamlValue::Text() const {
   if (!node_.IsScalar()) return Error(Quoted(key_), " needs a single value");
-  if (!variables_) return node_.Scalar();
-  std::string text;
-  std::string_view rest = node_.Scalar();
-  for (size_t start = 0; (start = rest.find("${")) != std::string_view::npos;) {
-    const bool escaped = start > 0 && rest[start - 1] == '$';
-    text += rest.substr(0, start);
-    rest.remove_prefix(start + 2);
-    if (escaped) {
-      text += '{';
-      continue;
-    }
-    const size_t end = rest.find('}');
-    if (end == std::string_view::npos) return Error("a \"${\" has no \"}\"");
-    const auto it = variables_->find(rest.substr(0, end));
-    if (it == variables_->end()) {
-      return Error(
-          "unknown variable ", Quoted(rest.substr(0, end)), "; there are [",
-          absl::StrJoin(
-              *variables_, ", ",
-              [](std::string* out, const auto& known) { *out += known.first; }),
-          "]");
-    }
-    text += it->second;
-    if (text.size() > kMaxJobFileBytes) {
-      return Error("with its variables, the value is larger than ",
-                   FormatBytes(kMaxJobFileBytes));
-    }
-    rest.remove_prefix(end + 1);
+  if (!scope_) return node_.Scalar();
+  absl::StatusOr<std::string> text = scope_->Substitute(node_.Scalar());
+  if (text.ok() || IsKnockOn(text.status())) return text;
+  return Error(text.status().message());
+}
+
+bool YamlValue::HasVariable() const {
+  return scope_ && !scope_->variables.empty() && node_.IsScalar() &&
+         absl::StrContains(node_.Scalar(), "${");
+}
+
+std::string YamlValue::NumberText() const {
+  // A variable may be named "1", and then only ${1} is that variable.
+  if (scope_ && node_.IsScalar() && !absl::ascii_isdigit(node_.Scalar()[0])) {
+    const auto variable = scope_->variables.find(node_.Scalar());
+    if (variable != scope_->variables.end()) return variable->second;
   }
-  return text += rest;
+  return Text().value_or("");
+}
+
+absl::StatusOr<Fraction> YamlValue::Compute(std::string_view needs) const {
+  if (!node_.IsScalar()) return Text().status();
+  const Scope none;
+  const Scope& scope = scope_ ? *scope_ : none;
+  const std::string& written = node_.Scalar();
+  const absl::StatusOr<Fraction> value = Evaluate(
+      written, [&](std::string_view name) { return scope.Lookup(name); });
+  if (value.ok() || IsKnockOn(value.status())) return value;
+  ABSL_ASSIGN_OR_RETURN(const std::string text, Text());
+  // Why arithmetic failed is no help with a plain number.
+  const bool is_plain = text != written ? written.find("${") == 0 && written.find('}') + 1 == written.size()
+                                        : text.find_first_not_of("0123456789.+-eE") == std::string::npos;
+  return Error(Quoted(key_), " needs ", needs, ", not ", Quoted(text),
+               is_plain ? "" : ": ", is_plain ? "" : value.status().message());
 }
 
 absl::StatusOr<std::string> YamlValue::AsFileName() const {
@@ -182,15 +187,16 @@ absl::StatusOr<std::vector<YamlValue>> YamlValue::Entries() const {
 absl::Status YamlValue::CheckKeys(absl::Span<const std::string_view> keys,
                                   bool extensions) const {
   ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> entries, Entries());
+  absl::Status status;
   for (const YamlValue& entry : entries) {
     if (extensions && entry.key_.starts_with("x-")) continue;
     if (std::ranges::find(keys, entry.key_) == keys.end()) {
-      return entry.Error("unknown key ", Quoted(entry.key_), " in ",
+      Accumulate(status, entry.Error("unknown key ", Quoted(entry.key_), " in ",
                          Quoted(key_), "; the keys are ",
-                         absl::StrJoin(keys, ", "));
+                         absl::StrJoin(keys, ", ")));
     }
   }
-  return absl::OkStatus();
+  return status;
 }
 
 std::optional<YamlValue> YamlValue::Find(std::string_view key) const {

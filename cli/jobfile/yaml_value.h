@@ -19,6 +19,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
+#include "cli/jobfile/arithmetic.h"
+#include "cli/jobfile/mistakes.h"
+#include "cli/jobfile/scope.h"
 #include "common/text.h"
 #include "protocol/errors.h"
 #include "yaml-cpp/yaml.h"
@@ -29,9 +32,6 @@ namespace farshore::cli {
 // and the line.
 class YamlValue {
  public:
-  // What each ${NAME} stands for.
-  using Variables = std::map<std::string, std::string, std::less<>>;
-
   // `path` is where `given` came from, for messages.
   static absl::StatusOr<YamlValue> Parse(const std::string& given,
                                          const std::filesystem::path& path);
@@ -40,16 +40,21 @@ class YamlValue {
   std::string where() const { return absl::StrCat(file_->name, ":", line_); }
   // The key that this value is under, for messages.
   const std::string& key() const { return key_; }
-  // The same value, with `variables` replaced in all the text within it. They
-  // must outlive the result. With null, "${" is text like any other.
-  YamlValue With(const Variables* variables) const {
+  // The same value, in all of which the names of `scope` can be used: as ${NAME}
+  // in text, and in arithmetic wherever a number belongs. `scope` must outlive
+  // the result.
+  YamlValue With(const Scope* scope) const {
     YamlValue copy = *this;
-    copy.variables_ = variables;
+    copy.scope_ = scope;
     return copy;
   }
 
   bool IsMap() const { return node_.IsMap(); }
   bool IsList() const { return node_.IsSequence(); }
+  // Whether this is "BUFFER.shape", which AsList reads as its numbers.
+  bool IsShape() const { return ShapeOwner() != nullptr; }
+  // Whether the text may differ from task to task.
+  bool HasVariable() const;
 
   template <typename... Parts>
   absl::Status Error(const Parts&... message) const {
@@ -88,6 +93,15 @@ class YamlValue {
     ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> items, Items());
     std::vector<T> values;
     for (const YamlValue& item : items) {
+      if constexpr (std::is_integral_v<T>) {
+        if (const NamedBuffer* owner = item.ShapeOwner()) {
+          if (owner->faulty) return KnockOnError();
+          for (const uint64_t extent : owner->layout.shape) {
+            ABSL_ASSIGN_OR_RETURN(values.emplace_back(), item.Narrow<T>(extent));
+          }
+          continue;
+        }
+      }
       ABSL_ASSIGN_OR_RETURN(values.emplace_back(), item.As<T>());
     }
     return values;
@@ -142,10 +156,29 @@ class YamlValue {
   YamlValue Child(const YAML::Node& node, const YAML::Mark& mark,
                   std::string key) const {
     YamlValue child(node, file_, mark, std::move(key));
-    child.variables_ = variables_;
+    child.scope_ = scope_;
     return child;
   }
   absl::StatusOr<std::string> Text() const;
+  // Like Text, but a lone name gives its value, and an error gives no text.
+  std::string NumberText() const;
+  // Evaluates the scalar as written, so that a variable's text, such as a date,
+  // is never taken for arithmetic. `needs` says what belongs here.
+  absl::StatusOr<Fraction> Compute(std::string_view needs) const;
+  const NamedBuffer* ShapeOwner() const {
+    return scope_ && node_.IsScalar() ? scope_->OwnerOfShape(node_.Scalar())
+                                      : nullptr;
+  }
+  template <typename T>
+  static std::string WholeRange() {
+    return absl::StrCat("a whole number from ", std::numeric_limits<T>::min(),
+                        " to ", std::numeric_limits<T>::max());
+  }
+  template <typename T>
+  absl::StatusOr<T> Narrow(auto number) const {
+    if (std::in_range<T>(number)) return static_cast<T>(number);
+    return Error(Quoted(key_), " needs ", WholeRange<T>(), ", not ", number);
+  }
   std::string Hint() const;
   // The mappings that this one merges, in order of precedence.
   std::vector<YamlValue> Merged() const;
@@ -158,7 +191,7 @@ class YamlValue {
   std::shared_ptr<const File> file_;
   int line_;
   std::string key_;
-  const Variables* variables_ = nullptr;
+  const Scope* scope_ = nullptr;
 };
 
 template <typename T>
@@ -172,26 +205,32 @@ bool YamlValue::ParseInteger(std::string_view text, T& value) {
 
 template <typename T>
 absl::StatusOr<T> YamlValue::As() const {
-  ABSL_ASSIGN_OR_RETURN(std::string text, Text());
   if constexpr (std::is_same_v<T, std::string>) {
-    return text;
+    return Text();
   } else if constexpr (std::is_same_v<T, bool>) {
+    ABSL_ASSIGN_OR_RETURN(const std::string text, Text());
     bool value = false;
     if (YAML::convert<bool>::decode(YAML::Node(text), value)) return value;
     return Error(Quoted(key_), " is true or false, not ", Quoted(text));
   } else if constexpr (std::is_integral_v<T>) {
-    T value = 0;
-    if (ParseInteger(text, value)) return value;
-    return Error(Quoted(key_), " needs a whole number from ",
-                 std::numeric_limits<T>::min(), " to ",
-                 std::numeric_limits<T>::max(), ", not ", Quoted(text));
+    if (T value = 0; ParseInteger(NumberText(), value)) return value;
+    ABSL_ASSIGN_OR_RETURN(const Fraction value, Compute(WholeRange<T>()));
+    if (value.denominator == 1) return Narrow<T>(value.numerator);
+    return Error(Quoted(key_), " needs a whole number, and ",
+                 Quoted(node_.Scalar()), " comes to ", value.numerator, "/",
+                 value.denominator, "; round it with ceil(...) or floor(...)");
   } else {
-    T value = 0;
-    if (YAML::convert<T>::decode(YAML::Node(text), value)) return value;
+    const std::string text = NumberText();
+    if (T value = 0; YAML::convert<T>::decode(YAML::Node(text), value)) {
+      return value;
+    }
     if (uint64_t whole = 0; ParseInteger(text, whole))
       return static_cast<T>(whole);
-    return Error(Quoted(key_), " needs a number of at most ",
-                 std::numeric_limits<T>::max(), ", not ", Quoted(text));
+    ABSL_ASSIGN_OR_RETURN(const Fraction value,
+                          Compute(absl::StrCat("a number of at most ",
+                                               std::numeric_limits<T>::max())));
+    return static_cast<T>(static_cast<double>(value.numerator) /
+                          static_cast<double>(value.denominator));
   }
 }
 

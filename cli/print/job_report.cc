@@ -19,6 +19,7 @@
 #include "common/clock.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "common/threads/parallel.h"
 
 namespace farshore::cli {
 
@@ -94,6 +95,24 @@ std::string Bar(uint32_t done, uint32_t total) {
 
 }  // namespace
 
+absl::StatusOr<std::vector<v1::TaskResult>> Collector::PageOf(
+    const v1::Job& job, uint32_t skip) const {
+  ABSL_ASSIGN_OR_RETURN(std::vector<v1::TaskResult> page,
+                        jobs_.Page(job.job_id(), skip));
+  if (page.empty()) return absl::DataLossError("the job has lost results");
+  page.resize(std::min<size_t>(page.size(), job.succeeded() + job.failed() - skip));
+  return page;
+}
+
+absl::Status Collector::SurveyNames(const v1::Job& job) {
+  for (uint32_t seen = 0; out_ && seen < job.succeeded() + job.failed();) {
+    ABSL_ASSIGN_OR_RETURN(const auto page, PageOf(job, seen));
+    for (const v1::TaskResult& result : page) namer_.Survey(result);
+    seen += page.size();
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Collector::CatchUp(const v1::Job& job) {
   report_.set_job_id(job.job_id());
   report_.set_tasks(job.tasks());
@@ -102,8 +121,7 @@ absl::Status Collector::CatchUp(const v1::Job& job) {
   report_.set_cached(job.cached());
   while (taken_ < job.succeeded() + job.failed()) {
     ABSL_ASSIGN_OR_RETURN(std::vector<v1::TaskResult> page,
-                          jobs_.Page(job.job_id(), taken_));
-    if (page.empty()) return absl::DataLossError("the job has lost results");
+                          PageOf(job, taken_));
     taken_ += page.size();
     ABSL_RETURN_IF_ERROR(Take(std::move(page)));
   }
@@ -111,21 +129,11 @@ absl::Status Collector::CatchUp(const v1::Job& job) {
 }
 
 absl::Status Collector::Take(std::vector<v1::TaskResult> results) {
-  std::vector<v1::TaskOutput> outputs;
+  std::vector<OutputFile> files;
   for (v1::TaskResult& result : results) {
-    for (int i = 0; v1::TaskOutput& output : *result.mutable_outputs()) {
-      if (output.name().empty()) {
-        output.set_name(absl::StrCat("task", result.task(), "-", i, ".bin"));
-      }
-      ++i;
-      if (!out_) continue;
-      if (!files_
-               .insert(std::filesystem::path(output.name()).lexically_normal())
-               .second) {
-        return absl::InvalidArgumentError(
-            absl::StrCat("two outputs go to ", Quoted(output.name())));
-      }
-      outputs.push_back(std::move(output));
+    if (out_) {
+      ABSL_ASSIGN_OR_RETURN(auto more, namer_.FilesOf(result));
+      std::ranges::move(more, std::back_inserter(files));
     }
     result.clear_outputs();
     PrintLog(result);
@@ -137,11 +145,23 @@ absl::Status Collector::Take(std::vector<v1::TaskResult> results) {
       *report_.add_results() = std::move(result);
     }
   }
-  std::vector<std::string> paths(outputs.size());
-  absl::Status status =
-      jobs_.Read(outputs, [&](size_t i, std::string bytes) -> absl::Status {
-        ABSL_ASSIGN_OR_RETURN(paths[i],
-                              WriteOutput(outputs[i], std::move(bytes), *out_));
+  return Write(files);
+}
+
+absl::Status Collector::Write(const std::vector<OutputFile>& files) {
+  constexpr uint64_t kBytesAtOnce = 256 * kMiB;
+  constexpr uint64_t kMostAtOnce = 32;
+  uint64_t largest = 1;
+  for (const OutputFile& file : files) largest = std::max(largest, file.Footprint());
+  const auto read = [&](const v1::Content& content, PieceSink sink) {
+    return jobs_.Read(content, sink);
+  };
+  std::vector<std::string> paths(files.size());
+  absl::Status status = ParallelFor(
+      files.size(), std::clamp<uint64_t>(kBytesAtOnce / largest, 1, kMostAtOnce),
+      [&](size_t i) -> absl::Status {
+        ABSL_RETURN_IF_ERROR(WriteOutput(files[i], read, *out_));
+        paths[i] = *out_ / files[i].path;
         return absl::OkStatus();
       });
   for (const std::string& path : paths) {

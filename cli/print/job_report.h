@@ -6,10 +6,11 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "absl/strings/str_replace.h"
+#include "cli/jobfile/output_namer.h"
 #include "client/cpp/jobs.h"
 #include "common/names.h"
 #include "farshore/internal/v1/reports.pb.h"
@@ -24,19 +25,26 @@ class Collector {
             internal::v1::RunReport& report)
       : jobs_(std::move(jobs)), out_(std::move(out)), report_(report) {}
 
+  // Call it before CatchUp for a job that may not be from a job file, whose
+  // outputs may have no names or equal ones.
+  absl::Status SurveyNames(const v1::Job& job);
   // Fetches the results that `job` counts and that were not collected yet.
   absl::Status CatchUp(const v1::Job& job);
   // Calls CatchUp until the job ends, showing progress on standard error.
   absl::StatusOr<v1::Job> Follow(const std::string& id);
 
  private:
+  // The next of the results that `job` counts.
+  absl::StatusOr<std::vector<v1::TaskResult>> PageOf(const v1::Job& job,
+                                                     uint32_t skip) const;
   absl::Status Take(std::vector<v1::TaskResult> results);
+  absl::Status Write(const std::vector<OutputFile>& files);
 
   const client::Jobs jobs_;
   const std::optional<std::filesystem::path> out_;
   internal::v1::RunReport& report_;
   uint32_t taken_ = 0;
-  absl::flat_hash_set<std::string> files_;
+  OutputNamer namer_;
 };
 
 // A state or a verdict, such as "timed out".

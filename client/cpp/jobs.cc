@@ -137,15 +137,25 @@ absl::StatusOr<std::vector<v1::TaskResult>> Jobs::Results(
 }
 
 absl::StatusOr<std::string> Jobs::Read(const v1::TaskOutput& output) const {
-  if (!IsBlob(output.content())) return output.content().data();
   std::string bytes;
-  ABSL_RETURN_IF_ERROR(
-      Blobs(connections_)
-          .Download(output.content(), [&](const absl::Cord& piece) {
-            absl::AppendCordToString(piece, &bytes);
-            return absl::OkStatus();
-          }));
+  ABSL_RETURN_IF_ERROR(Read(output.content(), [&](std::string_view piece) {
+    bytes += piece;
+    return absl::OkStatus();
+  }));
   return bytes;
+}
+
+absl::Status Jobs::Read(
+    const v1::Content& content,
+    absl::FunctionRef<absl::Status(std::string_view)> sink) const {
+  if (!IsBlob(content)) return sink(content.data());
+  return Blobs(connections_)
+      .Download(content, [&](const absl::Cord& piece) -> absl::Status {
+        for (const std::string_view part : piece.Chunks()) {
+          ABSL_RETURN_IF_ERROR(sink(part));
+        }
+        return absl::OkStatus();
+      });
 }
 
 absl::Status Jobs::Read(

@@ -6,6 +6,8 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
+#include "common/text.h"
+#include "protocol/limits.h"
 
 namespace farshore {
 
@@ -54,7 +56,9 @@ absl::Status ResultCache::LookUpUnblocked(std::span<const DeviceOffer> offers) {
       const DeviceNeeds* needs = &queue->NeedsOf(ready.index);
       if (!kinds.contains(needs)) kinds[needs] = KindsFor(*needs, offers);
       absl::StatusOr<std::optional<FinishedTask>> cached = std::nullopt;
-      if (status.ok()) cached = Find(job, ready, kinds[needs]);
+      if (status.ok() || !ready.task.input_error().empty()) {
+        cached = Find(job, ready, kinds[needs]);
+      }
       status.Update(cached.status());
       const absl::MutexLock lock(state_.mu);
       if (cached.ok() && *cached) {
@@ -71,6 +75,14 @@ absl::Status ResultCache::LookUpUnblocked(std::span<const DeviceOffer> offers) {
 absl::StatusOr<std::optional<FinishedTask>> ResultCache::Find(
     const JobPtr& job, const ReadyTask& ready,
     std::span<const v1::Device* const> kinds) {
+  // Such a task's result is known without running it, as a cached one is.
+  if (!ready.task.input_error().empty()) {
+    FinishedTask failed{job};
+    failed.result.set_verdict(v1::VERDICT_UNREADABLE);
+    failed.result.set_message(CleanText(ready.task.input_error(), kMaxErrorBytes));
+    ready.Adopt(failed.result);
+    return failed;
+  }
   if (!Covers(*job, ready.task)) return std::nullopt;
   for (const v1::Device* device : kinds) {
     ABSL_ASSIGN_OR_RETURN(

@@ -30,6 +30,7 @@ set_target_properties(farshore_fuzz farshore_ticket PROPERTIES EXCLUDE_FROM_ALL 
 
 fuzz_target(cloud farshore_cloud_parser)
 fuzz_target(cubin farshore_compile)
+fuzz_target(formats farshore_jobfile)
 fuzz_target(job farshore_jobfile)
 fuzz_target(manifest)
 fuzz_target(npy farshore_jobfile)

@@ -107,7 +107,6 @@ TEST(Png, AGammaChangesNoSample) {
   std::string linear;
   ASSERT_TRUE(
       absl::HexStringToBytes("0000000467414d41000186a031e8965f", &linear));
-  // In place of the chunks that name sRGB.
   const size_t pixels = file.find("IDAT") - 4;
   EXPECT_EQ(
       cli::DecodePng(file.substr(0, kHeader) + linear + file.substr(pixels))
@@ -128,7 +127,7 @@ TEST(Png, KeepsEveryPixelOfEveryChannelCount) {
     EXPECT_TRUE(Fails(cli::DecodePng(file.substr(0, file.size() / 2)),
                       kInvalidArgument, "bad PNG"));
   }
-  EXPECT_TRUE(Fails(cli::CheckIsPicture({cli::kUint8, {5, 7, 5}}),
+  EXPECT_TRUE(Fails(cli::CheckFitsPng({cli::kUint8, {5, 7, 5}}),
                     kInvalidArgument, "uint8 [5, 7, 5]"));
 }
 

@@ -174,12 +174,13 @@ stages:
   } cases[] = {
       {"range:", "rang:", "job.yaml:8: unknown key \"rang\""},
       {"u32: \"${n}", "u32: \"${m}",
-       "job.yaml:12: unknown variable \"m\"; there are [f, f.name, f.stem, n]"},
+       "job.yaml:12: unknown variable \"m\"; there are [f, f.folder, f.name, "
+       "f.relative, f.stem, f.suffix, n]"},
       {"u32: \"${n}\"", "u32: ${n}", "put a value with ${...} in quotes"},
       {"u32: \"${n}", "u32: \"${n", "job.yaml:12: a \"${\" has no"},
       {"file: \"${f}", "file: \"${n}${f}", "job.yaml:10: "},
       {"*.npy", "*.npz", "job.yaml:9: no file matches \"*.npz\""},
-      {"*.npy", "**/*.npy", "job.yaml:9: a glob has no \"**\""},
+      {"*.npy", "**.npy", "job.yaml:9: \"**\" stands alone"},
       {"[1, 4]", "[4, 1]", "job.yaml:8: \"n\" has no values"},
       {"[1, 4]", "[1, 4, 0]", "job.yaml:8: a range is"},
       {"[1, 4]", "[-9223372036854775808, 9223372036854775807]",

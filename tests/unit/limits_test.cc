@@ -15,8 +15,9 @@ std::set<std::string> NamesIn(const std::string& file, const std::regex& name) {
 }
 
 TEST(Limits, TheManualListsThoseOfTheCode) {
-  const std::set<std::string> defined =
-      NamesIn("protocol/limits.h", std::regex(R"( (k\w+) =)"));
+  const std::regex constant(R"( (k\w+) =)");
+  std::set<std::string> defined = NamesIn("protocol/limits.h", constant);
+  defined.merge(NamesIn("cli/jobfile/file_limits.h", constant));
   EXPECT_THAT(defined, testing::Contains("kMaxOpsPerBatch"));
   EXPECT_THAT(NamesIn("docs/limits.md", std::regex(R"(`(k[A-Z]\w+)`)")),
               testing::ContainerEq(defined));

@@ -15,12 +15,12 @@ std::span<const Dtype> Dtype::All() {
                                                      {"int32", 'i', 4},
                                                      {"int64", 'i', 8},
                                                      kUint8,
-                                                     {"uint16", 'u', 2},
+                                                     kUint16,
                                                      {"uint32", 'u', 4},
                                                      {"uint64", 'u', 8},
                                                      {"float16", 'f', 2},
                                                      {"float32", 'f', 4},
-                                                     {"float64", 'f', 8},
+                                                     kFloat64,
                                                      {"complex64", 'c', 8},
                                                      {"complex128", 'c', 16}});
   return kAll;

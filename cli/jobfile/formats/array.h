@@ -1,6 +1,7 @@
 #ifndef FARSHORE_CLI_JOBFILE_FORMATS_ARRAY_H_
 #define FARSHORE_CLI_JOBFILE_FORMATS_ARRAY_H_
 
+#include <compare>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 
 namespace farshore::cli {
 
@@ -22,10 +24,12 @@ struct Dtype {
   static std::span<const Dtype> All();
   static absl::StatusOr<Dtype> Named(std::string_view name);
 
-  friend bool operator==(const Dtype&, const Dtype&) = default;
+  friend auto operator<=>(const Dtype&, const Dtype&) = default;
 };
 
 inline constexpr Dtype kUint8{"uint8", 'u', 1};
+inline constexpr Dtype kUint16{"uint16", 'u', 2};
+inline constexpr Dtype kFloat64{"float64", 'f', 8};
 
 struct Layout {
   Dtype dtype = kUint8;
@@ -44,6 +48,12 @@ struct Array {
   Layout layout;
   std::string data;
 };
+
+// The error for a file, or an array, that a format does not allow.
+template <typename... Parts>
+absl::Status FormatError(const Parts&... message) {
+  return absl::InvalidArgumentError(absl::StrCat(message...));
+}
 
 }  // namespace farshore::cli
 

@@ -97,57 +97,75 @@ void FromFortranOrder(Array& array) {
   array.data = std::move(rows);
 }
 
-}  // namespace
-
-absl::StatusOr<Array> DecodeNpy(std::string file) {
-  if (!kMagic.starts_with(file.substr(0, kMagic.size()))) {
-    return absl::InvalidArgumentError(
+absl::StatusOr<Header> ReadHeader(ByteStream& file) {
+  constexpr uint32_t kMostHeaderBytes = kMiB;
+  ABSL_ASSIGN_OR_RETURN(const std::string preamble, file.Take(kLengthOffset));
+  if (!kMagic.starts_with(preamble.substr(0, kMagic.size()))) {
+    return FormatError(
         "this is not a .npy file: it does not start with \\x93NUMPY");
   }
-  const int version = file.size() > kMagic.size()
-                          ? static_cast<uint8_t>(file[kMagic.size()])
+  const int version = preamble.size() > kMagic.size()
+                          ? static_cast<uint8_t>(preamble[kMagic.size()])
                           : 1;
   if (version < 1 || version > 3) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "its .npy version is ", version, ", and the known ones are 1 to 3"));
+    return FormatError("its .npy version is ", version,
+                       ", and the known ones are 1 to 3");
   }
-  const size_t text_offset = kLengthOffset + LengthBytes(version);
-  if (file.size() < text_offset) {
-    return CutOff(file.size(), text_offset, "its preamble");
+  ABSL_ASSIGN_OR_RETURN(const std::string field,
+                        file.Take(LengthBytes(version)));
+  if (field.size() < LengthBytes(version)) {
+    return CutOff(preamble.size() + field.size(),
+                  kLengthOffset + LengthBytes(version), "its preamble");
   }
   uint32_t length = 0;
-  std::memcpy(&length, &file[kLengthOffset], LengthBytes(version));
-  if (file.size() - text_offset < length) {
-    return CutOff(file.size() - text_offset, length, "its header");
+  std::memcpy(&length, field.data(), field.size());
+  if (file.left() < length) return CutOff(file.left(), length, "its header");
+  if (length > kMostHeaderBytes) {
+    return FormatError("its header is damaged: it takes ", FormatBytes(length));
   }
-  ABSL_ASSIGN_OR_RETURN(
-      Header header,
-      ParseHeader(std::string_view(file).substr(text_offset, length)));
-
-  file.erase(0, text_offset + length);
-  const std::optional<uint64_t> bytes = header.layout.Bytes();
-  if (!bytes) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("its shape is too large: ", header.layout.ToString()));
-  }
-  if (file.size() < *bytes) {
-    return CutOff(file.size(), *bytes, header.layout.ToString());
-  }
-  if (file.size() > *bytes) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("it has ", file.size() - *bytes, " bytes after its ",
-                     header.layout.ToString(), "; save one array to a file"));
-  }
-  Array array{std::move(header.layout), std::move(file)};
-  if (header.big_endian) SwapByteOrder(array);
-  if (header.fortran_order) FromFortranOrder(array);
-  return array;
+  ABSL_ASSIGN_OR_RETURN(const std::string text, file.Take(length));
+  return ParseHeader(text);
 }
 
-std::string EncodeNpy(Array array, NpyFormat format) {
-  const auto& [dtype, shape] = array.layout;
+}  // namespace
+
+absl::StatusOr<ArrayStream> OpenNpy(ByteStream file, uint64_t most_in_memory) {
+  ABSL_ASSIGN_OR_RETURN(Header header, ReadHeader(file));
+  const std::optional<uint64_t> bytes = header.layout.Bytes();
+  if (!bytes) {
+    return FormatError("its shape is too large: ", header.layout.ToString());
+  }
+  if (file.left() < *bytes) {
+    return CutOff(file.left(), *bytes, header.layout.ToString());
+  }
+  if (file.left() > *bytes) {
+    return FormatError("it has ", file.left() - *bytes, " bytes after its ",
+                       header.layout.ToString(), "; save one array to a file");
+  }
+  if (!header.big_endian && !header.fortran_order) {
+    return ArrayStream{std::move(header.layout), std::move(file)};
+  }
+  if (*bytes > most_in_memory) {
+    return FormatError(header.layout.ToString(), " is larger than ",
+                       FormatBytes(most_in_memory),
+                       "; save it little-endian, in C order");
+  }
+  Array array{std::move(header.layout)};
+  ABSL_ASSIGN_OR_RETURN(array.data, file.Take(*bytes));
+  if (header.big_endian) SwapByteOrder(array);
+  if (header.fortran_order) FromFortranOrder(array);
+  return ArrayStream::Of(std::move(array));
+}
+
+absl::StatusOr<Array> DecodeNpy(std::string file) {
+  ABSL_ASSIGN_OR_RETURN(ArrayStream array,
+                        OpenNpy(ByteStream::Of(std::move(file))));
+  return std::move(array).ReadAll();
+}
+
+std::string NpyHeader(const Layout& layout, NpyFormat format) {
+  const auto& [dtype, shape] = layout;
   const bool big = format.byte_order == std::endian::big;
-  if (big) SwapByteOrder(array);
   const std::string_view order = dtype.size == 1 ? "|" : big ? ">" : "<";
   std::string text = absl::StrCat(
       "{'descr': '", order, std::string(1, dtype.kind), dtype.size,
@@ -162,7 +180,12 @@ std::string EncodeNpy(Array array, NpyFormat format) {
   preamble.resize(text_offset);
   const auto length = static_cast<uint32_t>(text.size());
   std::memcpy(&preamble[kLengthOffset], &length, LengthBytes(format.version));
-  return absl::StrCat(preamble, text, array.data);
+  return preamble + text;
+}
+
+std::string EncodeNpy(Array array, NpyFormat format) {
+  if (format.byte_order == std::endian::big) SwapByteOrder(array);
+  return NpyHeader(array.layout, format) + array.data;
 }
 
 }  // namespace farshore::cli

@@ -3,102 +3,138 @@
 #include <png.h>
 
 #include <array>
+#include <csetjmp>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status_macros.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
+#include "cli/jobfile/formats/picture.h"
 
 namespace farshore::cli {
 
 namespace {
 
 // libpng's own default limit.
-constexpr uint64_t kMaxSide = 1'000'000;
+constexpr uint64_t kLongestPngSide = 1'000'000;
 
-absl::Status ErrorOf(const png_image& image) {
-  return absl::InvalidArgumentError(absl::StrCat("bad PNG: ", image.message));
+[[noreturn]] void OnPngError(png_structp png, png_const_charp message) {
+  *static_cast<std::string*>(png_get_error_ptr(png)) = message;
+  png_longjmp(png, 1);
 }
 
-// Strips ancillary chunks except tRNS, since libpng's simple reader would
-// convert samples according to the gamma and colour chunks. Truncated or
-// damaged data is kept, so that libpng reports it.
-std::string WithoutOptionalChunks(std::string_view file) {
-  constexpr size_t kSignature = 8;
-  // A length and a type before the data, and a checksum after it.
-  constexpr size_t kFrame = 12;
-  std::string kept(file.substr(0, kSignature));
-  for (file.remove_prefix(kept.size()); file.size() >= kFrame;) {
-    const std::string_view chunk = file.substr(
-        0, kFrame +
-               png_get_uint_32(reinterpret_cast<png_const_bytep>(file.data())));
-    if (!absl::ascii_islower(chunk[4]) || chunk.substr(4, 4) == "tRNS")
-      kept += chunk;
-    file.remove_prefix(chunk.size());
+void OnPngWarning(png_structp, png_const_charp) {}
+
+// An error jumps out of `calls`, which therefore must own nothing.
+absl::Status CallLibpng(png_structp png, absl::FunctionRef<void()> calls) {
+  // NOLINTNEXTLINE(cert-err52-cpp, modernize-avoid-setjmp-longjmp)
+  if (setjmp(png_jmpbuf(png)) != 0) {
+    return FormatError("bad PNG: ",
+                       *static_cast<std::string*>(png_get_error_ptr(png)));
   }
-  return kept.append(file);
+  calls();
+  return absl::OkStatus();
+}
+
+void ReadPngBytes(png_structp png, png_bytep into, size_t size) {
+  auto& rest = *static_cast<std::string_view*>(png_get_io_ptr(png));
+  if (rest.size() < size) png_error(png, "the file is cut off");
+  rest.remove_prefix(rest.copy(reinterpret_cast<char*>(into), size));
+}
+
+void WritePngBytes(png_structp png, png_bytep bytes, size_t size) {
+  static_cast<std::string*>(png_get_io_ptr(png))
+      ->append(reinterpret_cast<const char*>(bytes), size);
 }
 
 }  // namespace
 
 absl::StatusOr<Array> DecodePng(std::string_view file) {
-  const std::string plain = WithoutOptionalChunks(file);
-  png_image image{.version = PNG_IMAGE_VERSION};
-  const absl::Cleanup release = [&] { png_image_free(&image); };
-  if (!png_image_begin_read_from_memory(&image, plain.data(), plain.size())) {
-    return ErrorOf(image);
-  }
-  if (image.format & PNG_FORMAT_FLAG_LINEAR) {
-    return absl::InvalidArgumentError(
-        "the PNG has 16 bits a channel, and only 8 are read");
-  }
-  image.format &= ~PNG_FORMAT_FLAG_COLORMAP;
-  Array array{
-      {kUint8,
-       {image.height, image.width, PNG_IMAGE_PIXEL_CHANNELS(image.format)}}};
-  const uint64_t bytes = array.layout.Bytes().value_or(UINT64_MAX);
-  if (bytes > UINT32_MAX) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the PNG is over 4 GiB: ", array.layout.ToString()));
-  }
-  array.data.resize(bytes);
-  if (!png_image_finish_read(&image, nullptr, array.data.data(), 0, nullptr)) {
-    return ErrorOf(image);
-  }
+  // Deflate shrinks its input 1,032 times at best.
+  const uint64_t most_bits = uint64_t{8} * 1032 * file.size();
+  std::string error;
+  png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &error,
+                                           OnPngError, OnPngWarning);
+  png_infop info = png_create_info_struct(png);
+  const absl::Cleanup release = [&] {
+    png_destroy_read_struct(&png, &info, nullptr);
+  };
+  if (!info) return absl::ResourceExhaustedError("cannot start libpng");
+  int pixel_bits = 0;
+  int passes = 0;
+  ABSL_RETURN_IF_ERROR(CallLibpng(png, [&] {
+    png_set_read_fn(png, &file, ReadPngBytes);
+    // Skips every optional chunk but tRNS.
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
+    // For a clearer message than libpng's, below.
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+    png_read_info(png, info);
+    if (png_get_image_width(png, info) > kLongestPngSide ||
+        png_get_image_height(png, info) > kLongestPngSide) {
+      png_error(png, "a side is past the limit of 1,000,000 pixels");
+    }
+    pixel_bits = png_get_bit_depth(png, info) * png_get_channels(png, info);
+    png_set_expand(png);
+    png_set_swap(png);
+    passes = png_set_interlace_handling(png);
+    png_read_update_info(png, info);
+  }));
+  Array array{{png_get_bit_depth(png, info) == 16 ? kUint16 : kUint8,
+               {png_get_image_height(png, info), png_get_image_width(png, info),
+                png_get_channels(png, info)}}};
+  ABSL_RETURN_IF_ERROR(
+      CheckClaimedPicture(array.layout, most_bits / pixel_bits));
+  array.data.resize(*array.layout.Bytes());
+  const size_t row = png_get_rowbytes(png, info);
+  ABSL_RETURN_IF_ERROR(CallLibpng(png, [&] {
+    for (int pass = 0; pass < passes; ++pass) {
+      for (size_t at = 0; at < array.data.size(); at += row) {
+        png_read_row(png, reinterpret_cast<png_bytep>(&array.data[at]),
+                     nullptr);
+      }
+    }
+  }));
   return array;
 }
 
-absl::Status CheckIsPicture(const Layout& layout) {
-  const std::vector<uint64_t>& shape = layout.shape;
-  const auto within = [](uint64_t extent, uint64_t most) {
-    return extent >= 1 && extent <= most;
-  };
-  if (layout.dtype == kUint8 &&
-      (shape.size() == 2 || (shape.size() == 3 && within(shape[2], 4))) &&
-      within(shape[0], kMaxSide) && within(shape[1], kMaxSide)) {
+absl::Status CheckFitsPng(const Layout& layout) {
+  const uint64_t channels = ChannelsOfPicture(layout, kLongestPngSide);
+  if ((layout.dtype == kUint8 || layout.dtype == kUint16) && channels >= 1 &&
+      channels <= 4) {
     return absl::OkStatus();
   }
-  return absl::InvalidArgumentError(absl::StrCat(
-      "a PNG takes uint8 [height, width, 1 to 4 channels], and the buffer is ",
-      layout.ToString()));
+  return FormatError(
+      "a PNG takes uint8 or uint16 [height, width, 1 to 4 channels], and the "
+      "buffer is ",
+      layout.ToString());
 }
 
 absl::StatusOr<std::string> EncodePng(const Array& array) {
-  ABSL_RETURN_IF_ERROR(CheckIsPicture(array.layout));
-  const std::vector<uint64_t>& shape = array.layout.shape;
-  constexpr std::array<png_uint_32, 4> kFormats = {
-      PNG_FORMAT_GRAY, PNG_FORMAT_GA, PNG_FORMAT_RGB, PNG_FORMAT_RGBA};
-  png_image image{.version = PNG_IMAGE_VERSION,
-                  .width = static_cast<png_uint_32>(shape[1]),
-                  .height = static_cast<png_uint_32>(shape[0]),
-                  .format = kFormats[shape.size() == 3 ? shape[2] - 1 : 0]};
-  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
-  std::string file(size, '\0');
-  if (!png_image_write_to_memory(&image, file.data(), &size, 0,
-                                 array.data.data(), 0, nullptr)) {
-    return ErrorOf(image);
-  }
-  file.resize(size);
+  const Layout& layout = array.layout;
+  ABSL_RETURN_IF_ERROR(CheckFitsPng(layout));
+  constexpr std::array kColourTypes = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GA,
+                                       PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGBA};
+  std::string error;
+  png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, &error,
+                                            OnPngError, OnPngWarning);
+  png_infop info = png_create_info_struct(png);
+  const absl::Cleanup release = [&] { png_destroy_write_struct(&png, &info); };
+  if (!info) return absl::ResourceExhaustedError("cannot start libpng");
+  std::string file;
+  ABSL_RETURN_IF_ERROR(CallLibpng(png, [&] {
+    png_set_write_fn(png, &file, WritePngBytes, [](png_structp) {});
+    png_set_IHDR(png, info, layout.shape[1], layout.shape[0],
+                 8 * layout.dtype.size,
+                 kColourTypes[ChannelsOfPicture(layout, kLongestPngSide) - 1],
+                 PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
+                 PNG_FILTER_TYPE_DEFAULT);
+    png_write_info(png, info);
+    png_set_swap(png);
+    const size_t row = array.data.size() / layout.shape[0];
+    for (size_t at = 0; at < array.data.size(); at += row) {
+      png_write_row(png, reinterpret_cast<png_const_bytep>(&array.data[at]));
+    }
+    png_write_end(png, nullptr);
+  }));
   return file;
 }
 

@@ -9,13 +9,12 @@
 
 namespace farshore::cli {
 
-// Gives uint8, shaped height × width × channels.
+// Gives uint8 or uint16, shaped height × width × channels. A palette becomes
+// RGB, a transparent colour becomes alpha, and grey of under 8 bits is scaled to
+// 8. No gamma or colour profile is applied.
 absl::StatusOr<Array> DecodePng(std::string_view file);
 
-// A picture is uint8, shaped height × width × 1 to 4 channels, or height ×
-// width.
-absl::Status CheckIsPicture(const Layout& layout);
-
+absl::Status CheckFitsPng(const Layout& layout);
 absl::StatusOr<std::string> EncodePng(const Array& array);
 
 }  // namespace farshore::cli

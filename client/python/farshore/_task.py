@@ -160,7 +160,11 @@ class Task:
         self._describe(reference, array, self._task.steps.add(compare=step).compare.reference)
 
     def output(self, array: TaskArray, name: str = "") -> Output:
-        """Keeps an array after the last step. `farshore jobs fetch` uses `name` as its path."""
+        """Keeps an array after the last step.
+
+        `farshore jobs fetch` takes a `name` with an ending, such as "a/b.png", for its path and
+        format. Any other output becomes a .npy file, named after the task and `name`.
+        """
         note = {"format": NOTE_FORMAT, "dtype": array.dtype.name, "shape": array.shape}
         self._task.outputs.add(buffer=self._own(array), name=name, note=json.dumps(note))
         return Output(array, len(self._task.outputs) - 1)

@@ -5,6 +5,7 @@ import zlib
 
 import numpy as np
 import pytest
+from job_support import JobFolder
 from support import Cluster
 
 import farshore
@@ -44,3 +45,8 @@ def cluster(tmp_path):
 def rng(request):
     """Seeded by the test's name."""
     return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.fixture
+def job(tmp_path, shared_cluster):
+    return JobFolder(tmp_path, shared_cluster.address)

@@ -128,7 +128,7 @@ export class Task {
     this.#task.steps.push({ compare, label: "" });
   }
 
-  /** Keeps a buffer after the last step. `farshore jobs fetch` uses `name` as its path. */
+  /** Keeps a buffer after the last step. `farshore jobs fetch` makes its path from `name`. */
   output(buffer: TaskBuffer, name = ""): TaskOutput {
     const note = JSON.stringify({
       format: NOTE_FORMAT,

@@ -1,0 +1,106 @@
+#include "cli/commands/job_upload.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/status_macros.h"
+#include "absl/synchronization/mutex.h"
+#include "cli/print/output.h"
+#include "common/status.h"
+#include "common/threads/parallel.h"
+#include "protocol/batch.h"
+#include "protocol/op_table.h"
+
+namespace farshore::cli {
+
+namespace {
+
+using JobInput = JobInputs::Input;
+
+std::vector<std::string> DigestsOfInput(const JobInput& input) {
+  std::vector<std::string> digests;
+  for (const Chunk& chunk : input.chunks) digests.push_back(chunk.digest.Hex());
+  if (input.content.has_manifest()) digests.push_back(input.content.manifest());
+  return digests;
+}
+
+absl::StatusOr<std::vector<const JobInput*>> MissingInputs(
+    const JobInputs& inputs, const client::Blobs& blobs) {
+  std::vector<const JobInput*> all = inputs.Blobs();
+  std::vector<std::string> digests;
+  for (const JobInput* input : all) {
+    std::ranges::move(DigestsOfInput(*input), std::back_inserter(digests));
+  }
+  ABSL_ASSIGN_OR_RETURN(digests, blobs.FindMissing(digests));
+  const absl::flat_hash_set<std::string> missing(digests.begin(),
+                                                 digests.end());
+  std::erase_if(all, [&](const JobInput* input) {
+    return std::ranges::none_of(
+        DigestsOfInput(*input),
+        [&](const std::string& digest) { return missing.contains(digest); });
+  });
+  return all;
+}
+
+// The most bytes of `input` that its upload holds.
+uint64_t UploadFootprint(const JobInput& input) {
+  const uint64_t size = TotalSize(input.chunks);
+  // Any other file may have to be converted whole.
+  const bool streams = input.kept || input.file.format == FileFormat::kRaw;
+  return streams ? std::min(size, kInputWindowBytes) : size;
+}
+
+// `count` is told of each further number of bytes sent.
+absl::Status UploadInput(const JobInput& input, ByteStream data,
+                         const client::Blobs& blobs,
+                         absl::FunctionRef<void(uint64_t)> count) {
+  const absl::Status changed =
+      absl::AbortedError("it changed while the job was being read");
+  if (data.left() != TotalSize(input.chunks)) return changed;
+  for (std::span<const Chunk> rest = input.chunks; !rest.empty();) {
+    const std::span<const Chunk> window =
+        rest.first(std::min(rest.size(), kInputWindowBytes / kChunkBytes));
+    rest = rest.subspan(window.size());
+    ABSL_ASSIGN_OR_RETURN(const std::string bytes, data.Take(kInputWindowBytes));
+    ABSL_ASSIGN_OR_RETURN(const v1::Content sent, blobs.Upload(bytes));
+    if (BlobOf(sent) != BlobOf(ContentOfChunks(window))) return changed;
+    count(bytes.size());
+  }
+  if (TotalSize(input.chunks) <= kInputWindowBytes) return absl::OkStatus();
+  const std::string manifest = FormatManifest(input.chunks);
+  return blobs.UploadWhole(manifest).status();
+}
+
+}  // namespace
+
+absl::Status UploadInputs(const JobInputs& inputs, const client::Blobs& blobs) {
+  constexpr uint64_t kBytesAtOnce = 256 * kMiB;
+  constexpr uint64_t kMostAtOnce = 16;
+  ABSL_ASSIGN_OR_RETURN(const auto missing, MissingInputs(inputs, blobs));
+  uint64_t total = 0;
+  uint64_t largest = 1;
+  for (const JobInput* input : missing) {
+    total += TotalSize(input->chunks);
+    largest = std::max(largest, UploadFootprint(*input));
+  }
+  absl::Mutex mu;
+  uint64_t done = 0;
+  const client::Progress progress = ProgressOf("uploading inputs");
+  const auto count = [&](uint64_t bytes) {
+    const absl::MutexLock lock(mu);
+    progress(done += bytes, total);
+  };
+  return ParallelFor(
+      missing.size(),
+      std::clamp<uint64_t>(kBytesAtOnce / largest, 1, kMostAtOnce),
+      [&](size_t i) -> absl::Status {
+        const JobInput& input = *missing[i];
+        ABSL_ASSIGN_OR_RETURN(ByteStream data, inputs.Reopen(input));
+        return InContext(input.file.name.empty() ? "values" : input.file.name,
+                         UploadInput(input, std::move(data), blobs, count));
+      });
+}
+
+}  // namespace farshore::cli

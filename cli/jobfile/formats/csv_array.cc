@@ -1,0 +1,112 @@
+#include "cli/jobfile/formats/csv_array.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "cli/jobfile/formats/number.h"
+#include "common/status.h"
+#include "common/text.h"
+
+namespace farshore::cli {
+
+namespace {
+
+// A mistyped or missing number must not pass for a name, or its row would be
+// dropped.
+bool CouldBeColumnName(const std::string& cell) {
+  constexpr auto kMissing =
+      std::to_array<std::string_view>({"na", "n/a", "#n/a", "null", "none"});
+  return cell.empty() ||
+         (!ParseNumber(cell) && cell.find_first_of("0123456789+-.$") != 0 &&
+          !cell.starts_with("\u2212") &&
+          std::ranges::count(kMissing, absl::AsciiStrToLower(cell)) == 0);
+}
+
+// The indices of the columns to read.
+absl::StatusOr<std::vector<size_t>> ChooseColumns(const CsvRow& first,
+                                                  bool is_header,
+                                                  const CsvOptions& options) {
+  const std::vector<std::string>& names = first.cells;
+  std::vector<size_t> chosen;
+  for (const std::string& name : options.columns) {
+    if (std::ranges::count(names, name) != 1) {
+      return FormatError("line ", first.line, " needs one column named ",
+                         Quoted(name), ", and has ",
+                         Quoted(absl::StrJoin(names, ", ")));
+    }
+    chosen.push_back(std::ranges::find(names, name) - names.begin());
+  }
+  if (!chosen.empty()) return chosen;
+  if (is_header && names[0].empty()) {
+    return FormatError(
+        R"(the first column has no name, like an index; give the "columns" to read)");
+  }
+  chosen.resize(names.size());
+  std::iota(chosen.begin(), chosen.end(), 0);
+  return chosen;
+}
+
+absl::Status AppendCell(const std::string& cell, Array& array) {
+  if (const std::optional<Number> number = ParseNumber(cell)) {
+    return AppendElement(*number, array.layout.dtype, array.data);
+  }
+  return cell.empty() ? FormatError("the cell is empty; write a number, or nan")
+                      : FormatError(Quoted(cell), " is not a number");
+}
+
+}  // namespace
+
+absl::StatusOr<Array> DecodeCsv(std::string_view text, const Dtype& dtype,
+                                const CsvOptions& options) {
+  Array array{{dtype, {0}}};
+  std::vector<size_t> columns;
+  const auto read = [&](const CsvRow& row) -> absl::Status {
+    if (columns.empty()) {
+      const bool is_header =
+          !options.columns.empty() ||
+          options.header.value_or(
+              std::ranges::all_of(row.cells, CouldBeColumnName));
+      ABSL_ASSIGN_OR_RETURN(columns, ChooseColumns(row, is_header, options));
+      if (is_header) return absl::OkStatus();
+    }
+    for (const size_t column : columns) {
+      const absl::Status status = AppendCell(row.cells[column], array);
+      if (status.ok()) continue;
+      return InContext(absl::StrCat("line ", row.line, ", column ", column + 1),
+                       status);
+    }
+    ++array.layout.shape[0];
+    return absl::OkStatus();
+  };
+  ABSL_RETURN_IF_ERROR(ReadCsv(text, options.dialect, read));
+  if (array.data.empty()) return FormatError("the file has no numbers");
+  if (columns.size() > 1) array.layout.shape.push_back(columns.size());
+  return array;
+}
+
+absl::Status CheckFitsCsv(const Layout& layout) {
+  if (layout.shape.size() <= 2 && layout.dtype.kind != 'c') {
+    return absl::OkStatus();
+  }
+  return FormatError(
+      "a CSV takes real numbers in up to two dimensions, and the buffer is ",
+      layout.ToString());
+}
+
+absl::StatusOr<std::string> EncodeCsv(const Array& array, char delimiter) {
+  ABSL_RETURN_IF_ERROR(CheckFitsCsv(array.layout));
+  const auto& [dtype, shape] = array.layout;
+  const uint64_t columns = shape.size() == 2 ? shape[1] : 1;
+  std::string text;
+  for (size_t i = 0; i < array.data.size() / dtype.size; ++i) {
+    text += FormatElement(&array.data[i * dtype.size], dtype);
+    text += (i + 1) % columns == 0 ? '\n' : delimiter;
+  }
+  return text;
+}
+
+}  // namespace farshore::cli
