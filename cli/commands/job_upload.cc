@@ -48,7 +48,8 @@ absl::StatusOr<std::vector<const JobInput*>> MissingInputs(
 uint64_t UploadFootprint(const JobInput& input) {
   const uint64_t size = TotalSize(input.chunks);
   // Any other file may have to be converted whole.
-  const bool streams = input.kept || input.file.format == FileFormat::kRaw;
+  const bool streams =
+      !input.kept.empty() || input.file.format == FileFormat::kRaw;
   return streams ? std::min(size, kInputWindowBytes) : size;
 }
 
@@ -63,7 +64,8 @@ absl::Status UploadInput(const JobInput& input, ByteStream data,
     const std::span<const Chunk> window =
         rest.first(std::min(rest.size(), kInputWindowBytes / kChunkBytes));
     rest = rest.subspan(window.size());
-    ABSL_ASSIGN_OR_RETURN(const std::string bytes, data.Take(kInputWindowBytes));
+    ABSL_ASSIGN_OR_RETURN(const std::string bytes,
+                          data.Take(kInputWindowBytes));
     ABSL_ASSIGN_OR_RETURN(const v1::Content sent, blobs.Upload(bytes));
     if (BlobOf(sent) != BlobOf(ContentOfChunks(window))) return changed;
     count(bytes.size());

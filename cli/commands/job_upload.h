@@ -7,8 +7,8 @@
 
 namespace farshore::cli {
 
-// Sends those of the inputs that the cluster lacks, in bounded memory, and shows
-// its progress. Aborted if a file has changed since it was hashed.
+// Sends those of the inputs that the cluster lacks, in bounded memory, and
+// shows its progress. Aborted if a file has changed since it was hashed.
 absl::Status UploadInputs(const JobInputs& inputs, const client::Blobs& blobs);
 
 }  // namespace farshore::cli

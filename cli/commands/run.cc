@@ -110,7 +110,10 @@ class JobRun {
       ABSL_RETURN_IF_ERROR(CreateDirectories(run_.csv.parent_path()));
     }
     if (flags_.address.empty()) {
-      ABSL_ASSIGN_OR_RETURN(cluster_, StartPrivateCluster({"--warm", "1", "--blob-capacity", absl::StrCat(StoreCapacityFor(job_))}));
+      ABSL_ASSIGN_OR_RETURN(
+          cluster_,
+          StartPrivateCluster({"--warm", "1", "--blob-capacity",
+                               absl::StrCat(StoreCapacityFor(job_))}));
     }
     // A private cluster has no TLS, whatever the environment says.
     client::Options options{.kept_upload_bytes = 0,

@@ -132,8 +132,8 @@ class ExpressionParser {
       return ValueOf(name);
     }
     const auto end = std::ranges::find_if_not(rest_, [](char c) {
-      return absl::ascii_isalnum(c) || static_cast<uint8_t>(c) >= 0x80 || c == '_' ||
-             c == '.' || c == '[' || c == ']';
+      return absl::ascii_isalnum(c) || static_cast<uint8_t>(c) >= 0x80 ||
+             c == '_' || c == '.' || c == '[' || c == ']';
     });
     std::string_view word = rest_.substr(0, end - rest_.begin());
     // A negative index.

@@ -22,8 +22,8 @@ using NameLookup =
 
 // Evaluates whole numbers and names, joined by + - * / // and %, with
 // parentheses, ceil, floor, min and max. "/" is exact, so that no element is
-// lost to rounding; "//" and "%" round down, as in Python. "${" and "}" count as
-// parentheses.
+// lost to rounding; "//" and "%" round down, as in Python. "${" and "}" count
+// as parentheses.
 absl::StatusOr<Fraction> Evaluate(std::string_view text, NameLookup lookup);
 
 // Like Evaluate, but the result has to be whole.

@@ -58,7 +58,8 @@ absl::Status CheckOneSource(const YamlValue& value) {
   for (const char* key : {"output", "all"}) {
     if (value.Find(key)) ABSL_RETURN_IF_ERROR(value.Require("from").status());
   }
-  for (const char* key : {"format", "header", "columns", "delimiter", "decimal"}) {
+  for (const char* key :
+       {"format", "header", "columns", "delimiter", "decimal"}) {
     if (value.Find(key)) ABSL_RETURN_IF_ERROR(value.Require("file").status());
   }
   return value.Find("key") && !value.Find("output")
@@ -176,7 +177,8 @@ absl::StatusOr<Layout> BufferReader::ReadBuffer(const YamlValue& value,
   if (shape) layout.shape = *shape;
   const std::optional<uint64_t> size = layout.Bytes();
   if (!size || layout.shape.size() > kMaxDimensions) {
-    return value.Error("buffer ", Quoted(value.key()), " has too large a shape");
+    return value.Error("buffer ", Quoted(value.key()),
+                       " has too large a shape");
   }
   buffer.set_label(value.where());
   buffer.set_size(*size);

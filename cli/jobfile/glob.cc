@@ -13,8 +13,8 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "common/text.h"
 #include "cli/jobfile/file_limits.h"
+#include "common/text.h"
 
 namespace farshore::cli {
 
@@ -123,9 +123,9 @@ class GlobWalk {
       }
     }
     if (!error) return names;
-    return absl::InvalidArgumentError(absl::StrCat(
-        "cannot list ", Quoted((folder_ / prefix).native()), ": ",
-        error.message()));
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot list ", Quoted((folder_ / prefix).native()), ": ",
+                     error.message()));
   }
 
   // Links are followed, unless they lead back up.
@@ -178,9 +178,9 @@ absl::StatusOr<std::vector<GlobMatch>> FindFiles(const fs::path& folder,
   const std::string base = pattern.substr(
       0, pattern.rfind('/', pattern.find_first_of("*?[{\\")) + 1);
   if (!base.empty() && !IdOfFolder(folder / base)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("no file matches ", Quoted(pattern),
-                     ": there is no folder ", Quoted((folder / base).native())));
+    return absl::InvalidArgumentError(absl::StrCat(
+        "no file matches ", Quoted(pattern), ": there is no folder ",
+        Quoted((folder / base).native())));
   }
   ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> alternatives,
                         ExpandAlternatives(pattern.substr(base.size())));

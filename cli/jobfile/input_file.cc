@@ -39,11 +39,12 @@ absl::StatusOr<ArrayStream> DecodeWhole(const UniqueFd& file,
 }  // namespace
 
 JobFiles JobFiles::Real(const std::filesystem::path& out) {
-  return {
-      [](const std::filesystem::path& path) { return OpenFile(path, O_RDONLY); },
-      [out](const std::filesystem::path& folder, const Glob& glob) {
-        return FindFiles(folder, glob, out);
-      }};
+  return {[](const std::filesystem::path& path) {
+            return OpenFile(path, O_RDONLY);
+          },
+          [out](const std::filesystem::path& folder, const Glob& glob) {
+            return FindFiles(folder, glob, out);
+          }};
 }
 
 absl::StatusOr<ArrayStream> OpenInput(UniqueFd file, const InputFile& input) {

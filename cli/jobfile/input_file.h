@@ -44,8 +44,8 @@ struct InputFile {
   friend auto operator<=>(const InputFile&, const InputFile&) = default;
 };
 
-// Raw bytes are uint8, in one dimension. Pictures and tables are decoded at once,
-// and the other formats as the stream is read.
+// Raw bytes are uint8, in one dimension. Pictures and tables are decoded at
+// once, and the other formats as the stream is read.
 absl::StatusOr<ArrayStream> OpenInput(UniqueFd file, const InputFile& input);
 
 }  // namespace farshore::cli

@@ -31,7 +31,8 @@ absl::Status ReadCsvOptions(const YamlValue& value, InputFile& input) {
   }
   if (const std::optional<YamlValue> columns = value.Find("columns")) {
     ABSL_ASSIGN_OR_RETURN(csv.columns, columns->AsList<std::string>());
-    if (csv.header == false) return columns->Error(R"("columns" needs a header)");
+    if (csv.header == false)
+      return columns->Error(R"("columns" needs a header)");
   }
   return absl::OkStatus();
 }

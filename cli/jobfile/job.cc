@@ -185,7 +185,8 @@ absl::StatusOr<Job> ParseJob(const std::string& text,
   job.request.set_name(path.native());
   ReadJobSettings(root, job.request, mistakes);
   mistakes.Add(ReadStages(root, options, job, mistakes));
-  if (!options.dry_run) ABSL_RETURN_IF_ERROR(mistakes.ToStatus(kMostMistakesShown));
+  if (!options.dry_run)
+    ABSL_RETURN_IF_ERROR(mistakes.ToStatus(kMostMistakesShown));
   for (const std::string& line : mistakes.Lines()) {
     job.plan.add_mistakes(CleanText(line, kMaxErrorBytes));
   }

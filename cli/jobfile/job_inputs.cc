@@ -77,9 +77,9 @@ absl::StatusOr<const JobInputs::Input*> JobInputs::Store(
   if (input.chunks.empty()) return &input;
   if (!by_content_.try_emplace(input.content.SerializeAsString(), &input)
            .second) {
-    input.kept.reset();
+    std::string().swap(input.kept);
   }
-  if (input.kept) keep_left_ -= std::min(keep_left_, input.kept->size());
+  keep_left_ -= std::min(keep_left_, input.kept.size());
   return &input;
 }
 
@@ -138,13 +138,12 @@ void JobInputs::Clear() {
 }
 
 absl::StatusOr<ByteStream> JobInputs::Reopen(const Input& input) const {
-  if (input.kept) {
-    return ByteStream(input.kept->size(),
-                      [rest = std::string_view(*input.kept)](
-                          std::span<char> into) mutable {
-                        rest.remove_prefix(rest.copy(into.data(), into.size()));
-                        return into.size();
-                      });
+  if (!input.kept.empty()) {
+    return ByteStream(input.kept.size(), [rest = std::string_view(input.kept)](
+                                             std::span<char> into) mutable {
+      rest.remove_prefix(rest.copy(into.data(), into.size()));
+      return into.size();
+    });
   }
   ABSL_ASSIGN_OR_RETURN(ArrayStream array, Open(input.file));
   return std::move(array.data);

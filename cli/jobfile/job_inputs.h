@@ -5,7 +5,6 @@
 #include <filesystem>
 #include <list>
 #include <map>
-#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -37,7 +36,8 @@ class JobInputs {
     v1::Content content;
     // Empty for tiny data.
     std::vector<Chunk> chunks;
-    std::optional<std::string> kept;
+    // The data, unless it has to be read again.
+    std::string kept;
   };
 
   // Keeps up to `keep_bytes` of the files' data in memory.

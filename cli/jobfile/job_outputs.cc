@@ -53,7 +53,8 @@ absl::StatusOr<std::string> EncodeWhole(const OutputFile::Part& part,
     array.data += piece;
     return absl::OkStatus();
   }));
-  array.layout = part.noted.layout.value_or(Layout{kUint8, {array.data.size()}});
+  array.layout =
+      part.noted.layout.value_or(Layout{kUint8, {array.data.size()}});
   const OutputForm& form = part.noted.form;
   if (form.format == FileFormat::kPng) return EncodePng(array);
   if (form.format == FileFormat::kJpeg) return EncodeJpeg(array, form.quality);
@@ -66,10 +67,9 @@ std::vector<NamedArray> ArraysOfArchive(const OutputFile& file,
                                         ContentReader read) {
   std::vector<NamedArray> arrays;
   for (const OutputFile::Part& part : file.parts) {
-    arrays.push_back({part.noted.form.key, *part.noted.layout,
-                      [&part, read](PieceSink sink) {
-                        return SendPart(part, read, sink);
-                      }});
+    arrays.push_back(
+        {part.noted.form.key, *part.noted.layout,
+         [&part, read](PieceSink sink) { return SendPart(part, read, sink); }});
   }
   return arrays;
 }
@@ -127,7 +127,8 @@ absl::StatusOr<NotedOutput> ReadOutputNote(const std::string& json) {
   }
   ABSL_ASSIGN_OR_RETURN(const Dtype dtype, Dtype::Named(note.dtype()));
   noted.layout = {dtype, {note.shape().begin(), note.shape().end()}};
-  if (!noted.layout->Bytes() || note.npy_version() > 3 || note.quality() > 100) {
+  if (!noted.layout->Bytes() || note.npy_version() > 3 ||
+      note.quality() > 100) {
     return NoteMismatch();
   }
   OutputForm& form = noted.form;
@@ -160,7 +161,8 @@ absl::Status WriteOutput(const OutputFile& file, ContentReader read,
                          const std::filesystem::path& folder) {
   const std::filesystem::path path = folder / file.path;
   if (file.parts.at(0).noted.form.format == FileFormat::kNpz) {
-    return InContext(path.native(), WriteNpz(ArraysOfArchive(file, read), path));
+    return InContext(path.native(),
+                     WriteNpz(ArraysOfArchive(file, read), path));
   }
   return WriteFile(path, [&](int fd) {
     return InContext(path.native(),

@@ -28,16 +28,19 @@ void Accumulate(absl::Status& all, const absl::Status& more) {
       all.message().size() > kMaxErrorBytes) {
     return;
   }
-  all = all.ok() || IsKnockOn(all)
-            ? more
-            : absl::InvalidArgumentError(
-                  absl::StrCat(all.message(), "\n", more.message()));
+  all = all.ok() || IsKnockOn(all) ? more
+                                   : absl::InvalidArgumentError(absl::StrCat(
+                                         all.message(), "\n", more.message()));
 }
 
 void Mistakes::Add(const absl::Status& status, std::string_view task) {
   if (status.ok() || IsKnockOn(status)) return;
   for (const std::string_view line : absl::StrSplit(status.message(), '\n')) {
-    const auto [place, is_new] = by_text_.try_emplace(line, found_.size());
+    // One mistake shows another shape for each size of picture in a folder.
+    static constexpr LazyRE2 kShape = {R"( \[[\d, ]+\])"};
+    std::string key(line);
+    RE2::GlobalReplace(&key, *kShape, "");
+    const auto [place, is_new] = by_text_.try_emplace(key, found_.size());
     if (is_new) found_.push_back({std::string(line), std::string(task)});
     ++found_[place->second].tasks;
   }
@@ -53,10 +56,11 @@ std::vector<std::string> Mistakes::Lines() const {
   for (const auto& [line, found] : ordered) {
     lines.push_back(found->text);
     if (found->first_task.empty()) continue;
-    absl::StrAppend(
-        &lines.back(), " (in task ", found->first_task,
-        found->tasks > 1 ? absl::StrCat(" and ", found->tasks - 1, " more") : "",
-        ")");
+    absl::StrAppend(&lines.back(), " (in task ", found->first_task,
+                    found->tasks > 1
+                        ? absl::StrCat(" and ", found->tasks - 1, " more")
+                        : "",
+                    ")");
   }
   return lines;
 }

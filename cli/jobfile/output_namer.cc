@@ -66,10 +66,12 @@ absl::StatusOr<std::string> OutputNamer::PathOf(const v1::TaskResult& result,
   const auto sharing = output_names_.find(path.native());
   const bool is_shared = sharing != output_names_.end() && sharing->second > 1;
   const bool has_ending = path.has_extension();
-  if (is_shared || (noted.layout && !has_ending)) path = TaskPath(result) / path;
+  if (is_shared || (noted.layout && !has_ending))
+    path = TaskPath(result) / path;
   const absl::StatusOr<FileFormat> asked = FormatOfFile(path);
   if (!noted.layout) {
-    if (asked.value_or(FileFormat::kRaw) == FileFormat::kNpy) form.format = *asked;
+    if (asked.value_or(FileFormat::kRaw) == FileFormat::kNpy)
+      form.format = *asked;
     return path.native();
   }
   // Nobody has checked this name, so a .npy file saves what its format cannot.

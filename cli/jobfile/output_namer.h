@@ -13,9 +13,9 @@
 
 namespace farshore::cli {
 
-// Chooses the files of a job's outputs. Those of a job file have theirs already.
-// One from a client library goes to a file that keeps its task's name, its dtype
-// and its shape, as docs/jobs.md describes.
+// Chooses the files of a job's outputs. Those of a job file have theirs
+// already. One from a client library goes to a file that keeps its task's name,
+// its dtype and its shape, as docs/jobs.md describes.
 class OutputNamer {
  public:
   // Counts the names that tasks share. Call it with every result first, unless

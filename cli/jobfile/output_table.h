@@ -37,7 +37,8 @@ class OutputTable {
   // Any name among the outputs of such a stage may be missing for that reason.
   void MarkIncomplete(const std::string& stage) { incomplete_.insert(stage); }
 
-  // The outputs that the keys `from`, `output`, `key` and `all` of `value` name.
+  // The outputs that the keys `from`, `output`, `key` and `all` of `value`
+  // name.
   absl::StatusOr<std::vector<const Output*>> Find(const YamlValue& value) const;
 
  private:

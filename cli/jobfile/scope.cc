@@ -29,7 +29,8 @@ absl::StatusOr<std::string> PropertyOf(const Layout& layout,
   if (property == "height" || property == "width" || property == "channels") {
     if (rank != 2 && rank != 3) {
       return FormatError("it is ", layout.ToString(),
-                         ", and only two or three dimensions have a ", property);
+                         ", and only two or three dimensions have a ",
+                         property);
     }
     if (property == "channels") return absl::StrCat(rank == 3 ? shape[2] : 1);
     return absl::StrCat(shape[property == "height" ? 0 : 1]);
@@ -67,11 +68,15 @@ absl::StatusOr<std::string> Scope::Lookup(std::string_view name) const {
   if (buffer != buffers.end() || lacks_variables) return KnockOnError();
   std::vector<std::string> known;
   for (const auto& [variable, value] : variables) known.push_back(variable);
-  return FormatError("unknown variable ", Quoted(name), "; there are [",
-                     absl::StrJoin(known, ", "), "]",
-                     dot == std::string_view::npos
-                         ? ""
-                         : ", and the properties of earlier buffers");
+  std::string message = "unknown variable " + Quoted(name);
+  if (!known.empty()) {
+    absl::StrAppend(&message, "; there are [", absl::StrJoin(known, ", "), "]");
+  }
+  if (dot != std::string_view::npos) {
+    absl::StrAppend(&message, "; no earlier buffer is named ",
+                    Quoted(name.substr(0, dot)));
+  }
+  return FormatError(message);
 }
 
 absl::StatusOr<std::string> Scope::Substitute(std::string_view text) const {

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "cli/jobfile/input_keys.h"
 #include "cli/jobfile/file_limits.h"
+#include "cli/jobfile/input_keys.h"
 
 namespace farshore::cli {
 
@@ -129,7 +129,8 @@ void StageReader::ReadOne(const Stage& stage, size_t index) {
     output.place.set_task(tasks_);
     output.place.set_output(runs ? number++ : 0);
     if (!runs) output.layout.reset();
-    mistakes_.Add(InContext(where, state_.outputs.Add(stage.name, output)), name);
+    mistakes_.Add(InContext(where, state_.outputs.Add(stage.name, output)),
+                  name);
     if (!runs) continue;
     job_.has_outputs = true;
     job_.output_bytes +=
@@ -178,7 +179,8 @@ v1::Task StageReader::StandIn(const TaskDraft& draft, const std::string& name) {
   absl::Status problems = inputs.unreadable;
   Accumulate(problems, draft.mistakes);
 
-  // Its one output is for the tasks that depend on it, so that they are skipped.
+  // Its one output is for the tasks that depend on it, so that they are
+  // skipped.
   v1::Task task;
   v1::TaskBuffer& buffer = *task.add_buffers();
   task.add_outputs()->set_buffer(1);
@@ -187,7 +189,8 @@ v1::Task StageReader::StandIn(const TaskDraft& draft, const std::string& name) {
   } else if (inputs.missing_output) {
     *buffer.mutable_data()->add_outputs() = *inputs.missing_output;
   } else {
-    task.set_input_error("it needs an output that an earlier stage cannot make");
+    task.set_input_error(
+        "it needs an output that an earlier stage cannot make");
   }
   return task;
 }
@@ -206,8 +209,10 @@ void StageReader::Append(const Stage& stage, v1::Task task) {
 }
 
 void StageReader::JudgeSuspects() {
-  for (const auto& [index, task, layouts, problems] : std::exchange(suspects_, {})) {
-    const bool alone = !good_layouts_.empty() && !good_layouts_.contains(layouts);
+  for (const auto& [index, task, layouts, problems] :
+       std::exchange(suspects_, {})) {
+    const bool alone =
+        !good_layouts_.empty() && !good_layouts_.contains(layouts);
     (alone ? failures_ : mistakes_).Add(problems, task);
     if (alone) NoteError(index, problems.message());
   }

@@ -21,7 +21,8 @@ SweepValue PlainValue(const std::string& text) { return {text, {{"", text}}}; }
 void AddMember(const std::string& name, const std::string& text,
                SweepValue& value) {
   value.parts.emplace_back("." + name, text);
-  absl::StrAppend(&value.shown, value.shown.empty() ? "" : ",", name, ":", text);
+  absl::StrAppend(&value.shown, value.shown.empty() ? "" : ",", name, ":",
+                  text);
 }
 
 absl::StatusOr<SweepValues> ReadListValues(const YamlValue& list) {
@@ -66,14 +67,17 @@ struct Decimal {
 constexpr int kMostDecimals = 18;
 
 absl::StatusOr<Decimal> ReadDecimal(const YamlValue& value) {
-  if (const auto whole = value.As<int64_t>(); whole.ok()) return Decimal{*whole};
+  if (const auto whole = value.As<int64_t>(); whole.ok())
+    return Decimal{*whole};
   ABSL_ASSIGN_OR_RETURN(const double real, value.As<double>());
   std::array<char, 2 * kMostDecimals + 3> buffer{};
-  const auto [end, error] = std::to_chars(
-      buffer.data(), buffer.data() + buffer.size(), real, std::chars_format::fixed);
+  const auto [end, error] =
+      std::to_chars(buffer.data(), buffer.data() + buffer.size(), real,
+                    std::chars_format::fixed);
   std::string text(buffer.data(), end);
   if (text.find('.') == std::string::npos) text += ".0";
-  Decimal decimal{.decimals = static_cast<int>(text.size() - text.find('.') - 1)};
+  Decimal decimal{.decimals =
+                      static_cast<int>(text.size() - text.find('.') - 1)};
   std::erase(text, '.');
   if (error != std::errc() || !(std::abs(real) < 1e18) ||
       decimal.decimals > kMostDecimals ||
@@ -115,13 +119,14 @@ absl::StatusOr<SweepValues> ReadRangeValues(const YamlValue& range) {
 
 SweepValue FileValue(const GlobMatch& match) {
   const std::filesystem::path relative = match.path.substr(match.base);
-  return {match.path,
-          {{"", match.path},
-           {".relative", relative},
-           {".folder", relative.has_parent_path() ? relative.parent_path() : "."},
-           {".name", relative.filename()},
-           {".stem", relative.stem()},
-           {".suffix", relative.extension()}}};
+  return {
+      match.path,
+      {{"", match.path},
+       {".relative", relative},
+       {".folder", relative.has_parent_path() ? relative.parent_path() : "."},
+       {".name", relative.filename()},
+       {".stem", relative.stem()},
+       {".suffix", relative.extension()}}};
 }
 
 absl::StatusOr<SweepValues> ReadGlobValues(const YamlValue& variable,
@@ -204,7 +209,8 @@ absl::StatusOr<SweepValues> ReadSweepValues(const YamlValue& variable,
   if (variable.Find("csv")) return ReadRowValues(variable, inputs);
   ABSL_RETURN_IF_ERROR(variable.CheckKeys({"range", "glob", "csv"}));
   if (const auto range = variable.Find("range")) return ReadRangeValues(*range);
-  return variable.Error(Quoted(variable.key()), " needs a range, a glob or a csv");
+  return variable.Error(Quoted(variable.key()),
+                        " needs a range, a glob or a csv");
 }
 
 }  // namespace farshore::cli

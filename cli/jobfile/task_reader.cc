@@ -135,7 +135,8 @@ class TaskReader {
   }
 
   absl::Status ReadBuffer(const YamlValue& value) {
-    absl::StatusOr<Layout> layout = data_.ReadBuffer(value, *task_.add_buffers());
+    absl::StatusOr<Layout> layout =
+        data_.ReadBuffer(value, *task_.add_buffers());
     buffers_[value.key()] = {static_cast<uint32_t>(task_.buffers_size()),
                              layout.value_or(Layout()), !layout.ok()};
     return layout.status();
@@ -184,10 +185,10 @@ class TaskReader {
   absl::Status ReadStepInto(const YamlValue& value, v1::TaskStep& step) {
     step.set_label(value.where());
     if (value.Find("time")) {
-      absl::Status status = value.CheckKeys(
-          {"time", "groups", "threads", "total_threads", "shared_memory",
-           "cooperative", "cluster", "args", "warm_up", "repeats",
-           "flush_cache"});
+      absl::Status status =
+          value.CheckKeys({"time", "groups", "threads", "total_threads",
+                           "shared_memory", "cooperative", "cluster", "args",
+                           "warm_up", "repeats", "flush_cache"});
       v1::TimeStep& time = *step.mutable_time();
       Accumulate(status, SetProgram(value, "time", *time.mutable_launch()));
       Accumulate(status, ReadTimeStep(value, buffers_, time));

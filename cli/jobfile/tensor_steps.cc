@@ -88,7 +88,8 @@ absl::Status AddUint16Cast(const YamlValue& step, NamedBuffer from,
   const bool from_uint16 = from.layout.dtype == kUint16;
   if (from_uint16) from.layout.dtype = int16;
   add("Cast", wide);
-  if (from_uint16) (*add("BitwiseAnd", wide)->mutable_attrs())["y"].set_i(0xFFFF);
+  if (from_uint16)
+    (*add("BitwiseAnd", wide)->mutable_attrs())["y"].set_i(0xFFFF);
   NamedBuffer result = to;
   if (result.layout.dtype == kUint16) result.layout.dtype = int16;
   add("Cast", result);
@@ -222,16 +223,18 @@ absl::Status AddOpStep(const YamlValue& step, NamedBuffers& buffers,
   std::vector<const NamedBuffer*> sources;
   ABSL_ASSIGN_OR_RETURN(const auto inputs, step.ItemsOf("inputs"));
   for (const YamlValue& input : inputs) {
-    ABSL_ASSIGN_OR_RETURN(sources.emplace_back(), BufferNamedBy(input, buffers));
+    ABSL_ASSIGN_OR_RETURN(sources.emplace_back(),
+                          BufferNamedBy(input, buffers));
   }
   ABSL_ASSIGN_OR_RETURN(const auto outputs, step.ItemsOf("outputs"));
   const auto& attrs = read.op().attrs();
-  if (read.op().name() == "Cast" && sources.size() == 1 && outputs.size() == 1 &&
-      attrs.size() == 1 && attrs.contains("dtype") &&
+  if (read.op().name() == "Cast" && sources.size() == 1 &&
+      outputs.size() == 1 && attrs.size() == 1 && attrs.contains("dtype") &&
       (sources[0]->layout.dtype == kUint16 ||
        attrs.at("dtype").s() == kUint16.name)) {
     Layout layout = sources[0]->layout;
-    ABSL_ASSIGN_OR_RETURN(layout.dtype, ReadDtype(*step.Find("attrs"), kUint16));
+    ABSL_ASSIGN_OR_RETURN(layout.dtype,
+                          ReadDtype(*step.Find("attrs"), kUint16));
     if (!layout.Bytes()) return step.Error("the result is too large");
     ABSL_ASSIGN_OR_RETURN(const NamedBuffer* result,
                           BufferFor(outputs[0], layout, buffers, task));
@@ -260,8 +263,8 @@ absl::Status AddOpStep(const YamlValue& step, NamedBuffers& buffers,
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     Layout layout{.shape = {results[i].shape.begin(), results[i].shape.end()}};
-    ABSL_ASSIGN_OR_RETURN(layout.dtype,
-                          outputs[i].At(Dtype::Named(NameOf(results[i].dtype))));
+    ABSL_ASSIGN_OR_RETURN(
+        layout.dtype, outputs[i].At(Dtype::Named(NameOf(results[i].dtype))));
     ABSL_ASSIGN_OR_RETURN(const NamedBuffer* buffer,
                           BufferFor(outputs[i], layout, buffers, task));
     if (std::ranges::count(read.outputs(), buffer->number,

@@ -142,8 +142,10 @@ absl::StatusOr<Fraction> YamlValue::Compute(std::string_view needs) const {
   if (value.ok() || IsKnockOn(value.status())) return value;
   ABSL_ASSIGN_OR_RETURN(const std::string text, Text());
   // Why arithmetic failed is no help with a plain number.
-  const bool is_plain = text != written ? written.find("${") == 0 && written.find('}') + 1 == written.size()
-                                        : text.find_first_not_of("0123456789.+-eE") == std::string::npos;
+  const bool is_plain =
+      text != written
+          ? written.find("${") == 0 && written.find('}') + 1 == written.size()
+          : text.find_first_not_of("0123456789.+-eE") == std::string::npos;
   return Error(Quoted(key_), " needs ", needs, ", not ", Quoted(text),
                is_plain ? "" : ": ", is_plain ? "" : value.status().message());
 }
@@ -192,8 +194,8 @@ absl::Status YamlValue::CheckKeys(absl::Span<const std::string_view> keys,
     if (extensions && entry.key_.starts_with("x-")) continue;
     if (std::ranges::find(keys, entry.key_) == keys.end()) {
       Accumulate(status, entry.Error("unknown key ", Quoted(entry.key_), " in ",
-                         Quoted(key_), "; the keys are ",
-                         absl::StrJoin(keys, ", ")));
+                                     Quoted(key_), "; the keys are ",
+                                     absl::StrJoin(keys, ", ")));
     }
   }
   return status;

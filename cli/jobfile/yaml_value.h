@@ -40,9 +40,9 @@ class YamlValue {
   std::string where() const { return absl::StrCat(file_->name, ":", line_); }
   // The key that this value is under, for messages.
   const std::string& key() const { return key_; }
-  // The same value, in all of which the names of `scope` can be used: as ${NAME}
-  // in text, and in arithmetic wherever a number belongs. `scope` must outlive
-  // the result.
+  // The same value, in all of which the names of `scope` can be used: as
+  // ${NAME} in text, and in arithmetic wherever a number belongs. `scope` must
+  // outlive the result.
   YamlValue With(const Scope* scope) const {
     YamlValue copy = *this;
     copy.scope_ = scope;
@@ -97,7 +97,8 @@ class YamlValue {
         if (const NamedBuffer* owner = item.ShapeOwner()) {
           if (owner->faulty) return KnockOnError();
           for (const uint64_t extent : owner->layout.shape) {
-            ABSL_ASSIGN_OR_RETURN(values.emplace_back(), item.Narrow<T>(extent));
+            ABSL_ASSIGN_OR_RETURN(values.emplace_back(),
+                                  item.Narrow<T>(extent));
           }
           continue;
         }

@@ -39,7 +39,8 @@ void PrintPlan(const internal::v1::DryRunReport& plan) {
     std::cerr << "task " << i << " (" << task.name() << "): " << task.error()
               << "\n";
   }
-  for (const std::string& mistake : plan.mistakes()) std::cerr << mistake << "\n";
+  for (const std::string& mistake : plan.mistakes())
+    std::cerr << mistake << "\n";
 }
 
 absl::Status OutcomeOf(const internal::v1::DryRunReport& plan) {
@@ -47,10 +48,9 @@ absl::Status OutcomeOf(const internal::v1::DryRunReport& plan) {
     return absl::InvalidArgumentError(absl::StrCat(
         "the job file has ", CountOf(plan.mistakes_size(), "mistake")));
   }
-  const auto failing =
-      std::ranges::count_if(plan.tasks(), [](const PlannedTask& task) {
-        return !task.error().empty();
-      });
+  const auto failing = std::ranges::count_if(
+      plan.tasks(),
+      [](const PlannedTask& task) { return !task.error().empty(); });
   if (failing == 0) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat(
       failing, " of ", CountOf(plan.tasks_size(), "task"), " would fail"));

@@ -100,7 +100,8 @@ absl::StatusOr<std::vector<v1::TaskResult>> Collector::PageOf(
   ABSL_ASSIGN_OR_RETURN(std::vector<v1::TaskResult> page,
                         jobs_.Page(job.job_id(), skip));
   if (page.empty()) return absl::DataLossError("the job has lost results");
-  page.resize(std::min<size_t>(page.size(), job.succeeded() + job.failed() - skip));
+  page.resize(
+      std::min<size_t>(page.size(), job.succeeded() + job.failed() - skip));
   return page;
 }
 
@@ -152,18 +153,20 @@ absl::Status Collector::Write(const std::vector<OutputFile>& files) {
   constexpr uint64_t kBytesAtOnce = 256 * kMiB;
   constexpr uint64_t kMostAtOnce = 32;
   uint64_t largest = 1;
-  for (const OutputFile& file : files) largest = std::max(largest, file.Footprint());
+  for (const OutputFile& file : files)
+    largest = std::max(largest, file.Footprint());
   const auto read = [&](const v1::Content& content, PieceSink sink) {
     return jobs_.Read(content, sink);
   };
   std::vector<std::string> paths(files.size());
-  absl::Status status = ParallelFor(
-      files.size(), std::clamp<uint64_t>(kBytesAtOnce / largest, 1, kMostAtOnce),
-      [&](size_t i) -> absl::Status {
-        ABSL_RETURN_IF_ERROR(WriteOutput(files[i], read, *out_));
-        paths[i] = *out_ / files[i].path;
-        return absl::OkStatus();
-      });
+  absl::Status status =
+      ParallelFor(files.size(),
+                  std::clamp<uint64_t>(kBytesAtOnce / largest, 1, kMostAtOnce),
+                  [&](size_t i) -> absl::Status {
+                    ABSL_RETURN_IF_ERROR(WriteOutput(files[i], read, *out_));
+                    paths[i] = *out_ / files[i].path;
+                    return absl::OkStatus();
+                  });
   for (const std::string& path : paths) {
     if (!path.empty()) report_.add_outputs(CleanText(path, kMaxErrorBytes));
   }

@@ -53,8 +53,9 @@ class Jobs {
   absl::StatusOr<std::string> Read(const v1::TaskOutput& output) const;
   // Passes the bytes of an output's `content` to `sink` in order, a piece at a
   // time. DataLoss, at the end of a blob, if they came back damaged.
-  absl::Status Read(const v1::Content& content,
-                    absl::FunctionRef<absl::Status(std::string_view)> sink) const;
+  absl::Status Read(
+      const v1::Content& content,
+      absl::FunctionRef<absl::Status(std::string_view)> sink) const;
   // Fetches many outputs at a time, and calls `take` with each one's index and
   // bytes, from several threads.
   absl::Status Read(

@@ -79,7 +79,8 @@ absl::StatusOr<std::optional<FinishedTask>> ResultCache::Find(
   if (!ready.task.input_error().empty()) {
     FinishedTask failed{job};
     failed.result.set_verdict(v1::VERDICT_UNREADABLE);
-    failed.result.set_message(CleanText(ready.task.input_error(), kMaxErrorBytes));
+    failed.result.set_message(
+        CleanText(ready.task.input_error(), kMaxErrorBytes));
     ready.Adopt(failed.result);
     return failed;
   }

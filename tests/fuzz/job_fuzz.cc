@@ -91,12 +91,11 @@ absl::StatusOr<cli::Job> Parse(const std::string& text) {
 }
 
 std::vector<std::string> Seeds() {
-  std::vector<std::string> seeds = {Example("blur/job.yaml"), Example("mandelbrot/job.yaml"),
-                                    Example("matmul/job.yaml"),
-                                    Example("scale/job.yaml"),
-                                    std::string(kEveryKey),
-                                    std::string(kJson),
-                                    std::string(kStages)};
+  std::vector<std::string> seeds = {
+      Example("blur/job.yaml"),   Example("mandelbrot/job.yaml"),
+      Example("matmul/job.yaml"), Example("scale/job.yaml"),
+      std::string(kEveryKey),     std::string(kJson),
+      std::string(kStages)};
   for (const std::string& seed : seeds) {
     ABSL_CHECK_OK(Parse(seed).status());
   }

@@ -23,7 +23,8 @@ absl::StatusOr<std::string> CellsOf(std::string_view text,
 
 TEST(Csv, EveryWayOfSavingATableGivesTheSameCells) {
   for (const char* text :
-       {"a,b\n0.5,x y\n-2,", "\xEF\xBB\xBF\"a\",\"b\"\r\n0.5,\"x y\"\r\n-2,\"\"\r\n",
+       {"a,b\n0.5,x y\n-2,",
+        "\xEF\xBB\xBF\"a\",\"b\"\r\n0.5,\"x y\"\r\n-2,\"\"\r\n",
         "a,b\r0.5,x y\r-2,\r", "a;b\n0.5;x y\n-2;\n", "a;b\n0,5;x y\n-2;\n",
         "a\tb\n0,5\tx y\n-2\t\n", "sep=|\na|b\n0.5|x y\n-2|\n",
         "\n;;\na;b;\n\n0.5;x y;\n  \n;;\n-2;;\n\n",
@@ -36,7 +37,8 @@ TEST(Csv, EveryWayOfSavingATableGivesTheSameCells) {
 
 TEST(Csv, WhatCouldMeanTwoThingsIsRefusedUntilItIsSettled) {
   for (const auto& [text, why] :
-       {std::pair("a;b\n1,500;2", R"(line 2 has "1,500", with a decimal comma)"),
+       {std::pair("a;b\n1,500;2",
+                  R"(line 2 has "1,500", with a decimal comma)"),
         {"a,b\n\"0,5\",2", R"(line 2 has "0,5")"},
         {"a,b\n\"1,234.5\",2", "thousands separator"},
         {"a;b\n0,5;1\n1.500;2", R"(line 3 has "1.500" among decimal commas)"},
@@ -89,12 +91,14 @@ TEST(Csv, ACellThatItsDtypeCannotHoldIsNamed) {
                       kInvalidArgument, why))
         << text;
   }
-  EXPECT_EQ(cli::DecodeCsv(",a,b\n0,7,8.0", cli::kUint8, {.columns = {"b", "a"}})
-                .value()
-                .data,
-            "\10\7");
-  EXPECT_EQ(cli::DecodeCsv("0,1\n2,3", cli::kUint8, {.header = true}).value().data,
-            "\2\3");
+  EXPECT_EQ(
+      cli::DecodeCsv(",a,b\n0,7,8.0", cli::kUint8, {.columns = {"b", "a"}})
+          .value()
+          .data,
+      "\10\7");
+  EXPECT_EQ(
+      cli::DecodeCsv("0,1\n2,3", cli::kUint8, {.header = true}).value().data,
+      "\2\3");
 }
 
 }  // namespace

@@ -44,8 +44,9 @@ class JobValues : public testing::Test {
 };
 
 TEST_F(JobValues, GlobsFindEachFileOnce) {
-  for (const char* name : {"a.png", "in/b.png", "in/C.PNG", "in/x/é.jpg", "in/x/y/d.png",
-                           "in/.git/e.png", "in/.f.png", "out/a.png", "{g}.png"}) {
+  for (const char* name :
+       {"a.png", "in/b.png", "in/C.PNG", "in/x/é.jpg", "in/x/y/d.png",
+        "in/.git/e.png", "in/.f.png", "out/a.png", "{g}.png"}) {
     ASSERT_OK(WriteFile(folder_.path() / name, ""));
   }
   std::filesystem::create_directory_symlink("..", folder_.path() / "in/x/up");
@@ -63,9 +64,11 @@ TEST_F(JobValues, GlobsFindEachFileOnce) {
   EXPECT_EQ(Each("{glob: [in/*/*.jpg, a.png]}",
                  "${v}|${v.folder}|${v.name}|${v.stem}|${v.suffix}"),
             "in/x/é.jpg|x|é.jpg|é|.jpg a.png|.|a.png|a|.png");
-  EXPECT_THAT(Each("{glob: [a.png, ni/*.png]}"), HasSubstr("there is no folder"));
-  EXPECT_THAT(Each("{glob: '{a,b,c,d}{a,b,c,d}{a,b,c,d}{a,b,c,d}{a,b,c,d}{a,b}'}"),
-              HasSubstr("more than 1024 alternatives"));
+  EXPECT_THAT(Each("{glob: [a.png, ni/*.png]}"),
+              HasSubstr("there is no folder"));
+  EXPECT_THAT(
+      Each("{glob: '{a,b,c,d}{a,b,c,d}{a,b,c,d}{a,b,c,d}{a,b,c,d}{a,b}'}"),
+      HasSubstr("more than 1024 alternatives"));
 }
 
 TEST_F(JobValues, RangesCountInDecimal) {
@@ -76,7 +79,8 @@ TEST_F(JobValues, RangesCountInDecimal) {
   EXPECT_EQ(Each("{range: 2.5}"), "0.0 1.0 2.0");
   EXPECT_EQ(Each("{range: [-1, 2]}", "${v * 10 - 1}"), "-11 -1 9");
   EXPECT_THAT(Each("{range: [0, .inf]}"), HasSubstr("at most 18 digits"));
-  EXPECT_THAT(Each("{range: [0, 1e17, 1e-17]}"), HasSubstr("more than 1000000 tasks"));
+  EXPECT_THAT(Each("{range: [0, 1e17, 1e-17]}"),
+              HasSubstr("more than 1000000 tasks"));
 }
 
 TEST_F(JobValues, ACsvNeedsAHeaderOfDistinctNames) {
@@ -149,7 +153,8 @@ outputs: {d: "${d.dtype}.bin"})");
   EXPECT_EQ(task.steps(0).run().args(0).integer(), 3960);
   EXPECT_EQ(task.steps(0).run().args(1).number(), 0.25);
   EXPECT_THAT(task.steps(1).run().groups(), ElementsAre(8));
-  EXPECT_EQ(task.steps(1).run().args(0).raw(), std::string("\2\0\0\0\2\0\0\0", 8));
+  EXPECT_EQ(task.steps(1).run().args(0).raw(),
+            std::string("\2\0\0\0\2\0\0\0", 8));
   EXPECT_EQ(task.outputs(0).name(), "int8.bin");
 }
 
@@ -172,17 +177,18 @@ outputs: {f: "${n}.npy", e: "${n}.gif"})";
   EXPECT_EQ(job.plan.tasks_size(), 3);
   EXPECT_THAT(
       job.plan.mistakes(),
-      ElementsAre(HasSubstr(R"(:2: "priority" needs a whole number)"),
-                  testing::EndsWith("complex128 (in task n=4 and 2 more)"),
-                  testing::EndsWith("3/2; round it with ceil(...) or floor(...) (in task n=6)"),
-                  HasSubstr(R"("n" is "2026-01-05", which is not a whole)"),
-                  HasSubstr(":8: the lists of \"values\" differ"),
-                  HasSubstr(":9: int8 cannot hold 300"),
-                  HasSubstr(R"(:12: unknown key "grups")"),
-                  HasSubstr(R"(:12: "total_threads" goes with "threads")"),
-                  HasSubstr(R"(:12: there is no buffer "z")"),
-                  HasSubstr("4.gif: GIF"), HasSubstr("6.gif: GIF"),
-                  HasSubstr("05.gif: GIF")));
+      ElementsAre(
+          HasSubstr(R"(:2: "priority" needs a whole number)"),
+          testing::EndsWith("complex128 (in task n=4 and 2 more)"),
+          testing::EndsWith(
+              "3/2; round it with ceil(...) or floor(...) (in task n=6)"),
+          HasSubstr(R"("n" is "2026-01-05", which is not a whole)"),
+          HasSubstr(":8: the lists of \"values\" differ"),
+          HasSubstr(":9: int8 cannot hold 300"),
+          HasSubstr(R"(:12: unknown key "grups")"),
+          HasSubstr(R"(:12: "total_threads" goes with "threads")"),
+          HasSubstr(R"(:12: there is no buffer "z")"), HasSubstr("4.gif: GIF"),
+          HasSubstr("6.gif: GIF"), HasSubstr("05.gif: GIF")));
   EXPECT_TRUE(Fails(Parse(text), kInvalidArgument, "there is no buffer"));
 }
 
@@ -191,12 +197,13 @@ TEST_F(JobValues, AMistakeInEveryTaskIsNotBlamedOnTheirFiles) {
     ASSERT_OK(WriteFile(folder_.path() / name, name));
   }
   const auto with = [&](std::string_view file, std::string_view dtypes) {
-    return Parse(absl::StrCat("for_each: {f: [a, bb, c], t: ", dtypes,
-                              "}\nbuffers: {x: {file: '", file,
-                              "'}, y: {like: x, dtype: '${t}'}}\noutputs: {y: '${f}${t}'}"));
+    return Parse(absl::StrCat(
+        "for_each: {f: [a, bb, c], t: ", dtypes, "}\nbuffers: {x: {file: '",
+        file, "'}, y: {like: x, dtype: '${t}'}}\noutputs: {y: '${f}${t}'}"));
   };
   EXPECT_OK(with("${f}.bin", "[int8]"));
-  EXPECT_TRUE(Fails(with("${f}.bin", "[int8, int9]"), kInvalidArgument, "int9"));
+  EXPECT_TRUE(
+      Fails(with("${f}.bin", "[int8, int9]"), kInvalidArgument, "int9"));
   EXPECT_TRUE(Fails(with("${f}.bin", "[int9]"), kInvalidArgument, "int9"));
   EXPECT_TRUE(Fails(with("${f}.raw", "[int8]"), kInvalidArgument, "bb.raw"));
   EXPECT_TRUE(Fails(with("c.bin", "[int8]"), kInvalidArgument, "c.bin"));

@@ -121,8 +121,8 @@ char InferDelimiter(std::string_view text, char decimal) {
       !absl::StrContains(unquoted, ",\t")) {
     return '\t';
   }
-  const bool one_column =
-      !absl::StrContains(unquoted, ',') || RE2::FullMatch(unquoted, *kDecimalComma);
+  const bool one_column = !absl::StrContains(unquoted, ',') ||
+                          RE2::FullMatch(unquoted, *kDecimalComma);
   return decimal == ',' && one_column ? ';' : ',';
 }
 
@@ -192,7 +192,8 @@ absl::Status ReadCsv(std::string_view text, CsvDialect dialect,
     while (row.cells.size() > width && row.cells.back().empty()) {
       row.cells.pop_back();
     }
-    if (width == 0) std::tie(width, first_line) = std::pair(row.cells.size(), row.line);
+    if (width == 0)
+      std::tie(width, first_line) = std::pair(row.cells.size(), row.line);
     if (row.cells.size() != width) {
       return FormatError(
           "line ", row.line, " has ", row.cells.size(),

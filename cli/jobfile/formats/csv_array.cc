@@ -66,10 +66,9 @@ absl::StatusOr<Array> DecodeCsv(std::string_view text, const Dtype& dtype,
   std::vector<size_t> columns;
   const auto read = [&](const CsvRow& row) -> absl::Status {
     if (columns.empty()) {
-      const bool is_header =
-          !options.columns.empty() ||
-          options.header.value_or(
-              std::ranges::all_of(row.cells, CouldBeColumnName));
+      const bool is_header = !options.columns.empty() ||
+                             options.header.value_or(std::ranges::all_of(
+                                 row.cells, CouldBeColumnName));
       ABSL_ASSIGN_OR_RETURN(columns, ChooseColumns(row, is_header, options));
       if (is_header) return absl::OkStatus();
     }

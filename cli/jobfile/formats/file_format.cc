@@ -127,10 +127,9 @@ absl::StatusOr<FileFormat> FormatOfFile(const std::filesystem::path& path) {
   }
   for (const FormatEndings& format : kForeignFormats) {
     if (!format.Has(ending)) continue;
-    return FormatError(format.name,
-                       " files are neither read nor written; use one of ",
-                       OwnFormatNames(),
-                       ", or give `format: raw` for the bytes as they are");
+    return FormatError(
+        format.name, " files are neither read nor written; use one of ",
+        OwnFormatNames(), ", or give `format: raw` for the bytes as they are");
   }
   return FileFormat::kRaw;
 }

@@ -18,8 +18,8 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/status_macros.h"
-#include "cli/jobfile/formats/picture.h"
 #include "cli/jobfile/file_limits.h"
+#include "cli/jobfile/formats/picture.h"
 
 namespace farshore::cli {
 
@@ -51,7 +51,8 @@ class JpegErrors : public jpeg_error_mgr {
   }
 
   static void Warn(j_common_ptr codec, int level) {
-    // Some cameras pad a scan. Many spare bytes mean that decoding lost its way.
+    // Some cameras pad a scan. Many spare bytes mean that decoding lost its
+    // way.
     constexpr int kMostPadding = 16;
     const int code = codec->err->msg_code;
     const bool harmless =
@@ -77,10 +78,10 @@ int ExifOrientation(const jpeg_decompress_struct& jpeg) {
     const std::unique_ptr<ExifData, decltype(&exif_data_unref)> exif(
         exif_data_new_from_data(marker->data, marker->data_length),
         exif_data_unref);
-    const ExifEntry* entry =
-        exif ? exif_content_get_entry(exif->ifd[EXIF_IFD_0],
-                                      EXIF_TAG_ORIENTATION)
-             : nullptr;
+    const ExifEntry* entry = exif
+                                 ? exif_content_get_entry(exif->ifd[EXIF_IFD_0],
+                                                          EXIF_TAG_ORIENTATION)
+                                 : nullptr;
     if (!entry || entry->format != EXIF_FORMAT_SHORT || entry->size < 2) break;
     const int value =
         exif_get_short(entry->data, exif_data_get_byte_order(exif.get()));
@@ -96,7 +97,8 @@ Array Upright(Array stored, int orientation) {
   const size_t channels = stored.layout.shape[2];
   // The stored picture is mirrored first, and then perhaps transposed.
   const bool transpose = orientation >= 5;
-  const bool mirror_x = orientation == 2 || orientation == 3 || orientation >= 7;
+  const bool mirror_x =
+      orientation == 2 || orientation == 3 || orientation >= 7;
   const bool mirror_y = orientation == 3 || orientation == 4 ||
                         orientation == 6 || orientation == 7;
   Array upright{stored.layout, std::string(stored.data.size(), '\0')};
@@ -141,7 +143,8 @@ absl::StatusOr<Array> DecodeJpeg(std::string_view file) {
     jpeg_read_header(&jpeg, TRUE);
     jpeg.buffered_image = jpeg_has_multiple_scans(&jpeg);
   }));
-  if (jpeg.out_color_space != JCS_GRAYSCALE && jpeg.out_color_space != JCS_RGB) {
+  if (jpeg.out_color_space != JCS_GRAYSCALE &&
+      jpeg.out_color_space != JCS_RGB) {
     return FormatError("the JPEG is CMYK, or otherwise neither grey nor RGB");
   }
   Array array{{kUint8,
@@ -174,7 +177,8 @@ absl::Status CheckFitsJpeg(const Layout& layout) {
     return absl::OkStatus();
   }
   return FormatError(
-      "a JPEG takes uint8 [height, width, 1 or 3 channels] with sides of up to ",
+      "a JPEG takes uint8 [height, width, 1 or 3 channels] with sides of up "
+      "to ",
       JPEG_MAX_DIMENSION, ", and the buffer is ", layout.ToString());
 }
 

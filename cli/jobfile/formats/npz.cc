@@ -9,8 +9,8 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/strip.h"
-#include "cli/jobfile/formats/npy.h"
 #include "cli/jobfile/file_limits.h"
+#include "cli/jobfile/formats/npy.h"
 
 namespace farshore::cli {
 
@@ -76,9 +76,9 @@ absl::StatusOr<ArrayStream> OpenNpz(UniqueFd file, std::string_view key) {
   if (!member || zip_stat_index(zip.get(), index, 0, &info) != 0) {
     return FormatError("bad .npz: ", zip_strerror(zip.get()));
   }
-  return OpenNpy(
-      {info.size, ZipMemberReader{std::move(zip), std::move(member), info.size}},
-      kMaxDecodedBytes);
+  return OpenNpy({info.size, ZipMemberReader{std::move(zip), std::move(member),
+                                             info.size}},
+                 kMaxDecodedBytes);
 }
 
 absl::Status WriteNpz(std::span<const NamedArray> arrays,

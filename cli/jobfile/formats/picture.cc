@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "cli/jobfile/file_limits.h"
 #include "cli/jobfile/formats/jpeg.h"
 #include "cli/jobfile/formats/png.h"
 #include "common/text.h"
-#include "cli/jobfile/file_limits.h"
 
 namespace farshore::cli {
 

@@ -10,7 +10,8 @@
 namespace farshore::cli {
 
 // Gives uint8 or uint16, shaped height × width × channels. A palette becomes
-// RGB, a transparent colour becomes alpha, and grey of under 8 bits is scaled to
+// RGB, a transparent colour becomes alpha, and grey of under 8 bits is scaled
+// to
 // 8. No gamma or colour profile is applied.
 absl::StatusOr<Array> DecodePng(std::string_view file);
 

@@ -10,10 +10,10 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "cli/jobfile/file_limits.h"
 #include "common/text.h"
 #include "google/protobuf/json/json.h"
 #include "google/protobuf/struct.pb.h"
-#include "cli/jobfile/file_limits.h"
 
 namespace farshore::cli {
 

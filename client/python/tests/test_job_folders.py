@@ -45,7 +45,9 @@ def test_the_blur_example(job, rng):
         Image.fromarray(samples).save(job / f"photos/{name}")
     (job / "photos/notes.txt").write_text("no picture")
     (job / "photos/._a b.png").write_text("what macOS leaves")
-    (job / "photos/été/cassé.jpg").write_bytes((job / "photos/été/2026/grey.jpeg").read_bytes()[:-50])
+    (job / "photos/été/cassé.jpg").write_bytes(
+        (job / "photos/été/2026/grey.jpeg").read_bytes()[:-50]
+    )
 
     run = job.command(BLUR)
     assert run.returncode == 1

@@ -112,5 +112,5 @@ def test_the_schema_takes_the_examples_and_refuses_a_wrong_key(path):
 def test_the_schema_has_the_keys_that_the_reader_has(tmp_path, text, definition):
     (tmp_path / "job.yaml").write_text(text.replace("?", "oops"))
     run = subprocess.run(["farshore", "run", tmp_path / "job.yaml"], capture_output=True, text=True)
-    keys = run.stderr.strip().partition("the keys are ")[2].split(", ")
+    keys = run.stderr.splitlines()[0].partition("the keys are ")[2].split(", ")
     assert set(keys) == set((SCHEMA["$defs"][definition] if definition else SCHEMA)["properties"])
