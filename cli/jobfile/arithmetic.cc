@@ -168,7 +168,12 @@ class ExpressionParser {
 
   absl::StatusOr<Fraction> ValueOf(std::string_view name) const {
     ABSL_ASSIGN_OR_RETURN(const std::string text, lookup_(name));
-    if (int64_t number = 0; absl::SimpleAtoi(text, &number)) {
+    // Spreadsheets and pandas may save 2 as 2.0.
+    const size_t point = text.find('.');
+    if (int64_t number = 0;
+        absl::SimpleAtoi(text.substr(0, point), &number) &&
+        (point == std::string::npos ||
+         text.find_first_not_of('0', point + 1) == std::string::npos)) {
       return Reduced(number, 1);
     }
     return absl::InvalidArgumentError(absl::StrCat(

@@ -86,10 +86,10 @@ absl::Status ReadTypedScalar(const YamlValue& value, v1::Arg& arg) {
 
 absl::Status ReadPlainNumber(const YamlValue& value, v1::Arg& arg) {
   if (const absl::StatusOr<int64_t> integer = value.As<int64_t>();
-      integer.ok()) {
+      integer.ok() && !value.IsFloat()) {
     arg.set_integer(*integer);
   } else if (const absl::StatusOr<uint64_t> wide = value.As<uint64_t>();
-             wide.ok()) {
+             wide.ok() && !value.IsFloat()) {
     arg.set_u64(*wide);
   } else {
     ABSL_ASSIGN_OR_RETURN(const double number, value.As<double>());

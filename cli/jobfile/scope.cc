@@ -72,7 +72,10 @@ absl::StatusOr<std::string> Scope::Lookup(std::string_view name) const {
   if (!known.empty()) {
     absl::StrAppend(&message, "; there are [", absl::StrJoin(known, ", "), "]");
   }
-  if (dot != std::string_view::npos) {
+  if (dot != std::string_view::npos &&
+      std::ranges::none_of(known, [&](const std::string& variable) {
+        return variable.starts_with(name.substr(0, dot + 1));
+      })) {
     absl::StrAppend(&message, "; no earlier buffer is named ",
                     Quoted(name.substr(0, dot)));
   }

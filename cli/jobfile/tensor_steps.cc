@@ -26,6 +26,9 @@ absl::StatusOr<v1::Attr> ReadAttr(const YamlValue& value) {
       ABSL_ASSIGN_OR_RETURN(const auto numbers, item.AsList<int64_t>());
       all.Add(numbers.begin(), numbers.end());
     }
+  } else if (value.IsFloat()) {
+    ABSL_ASSIGN_OR_RETURN(const double written, value.As<double>());
+    attr.set_f(written);
   } else if (const auto whole = value.As<int64_t>(); whole.ok()) {
     attr.set_i(*whole);
   } else if (IsKnockOn(whole.status())) {

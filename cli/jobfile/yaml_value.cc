@@ -118,6 +118,12 @@ absl::StatusOr<std::string> YamlValue::Text() const {
   return Error(text.status().message());
 }
 
+bool YamlValue::IsFloat() const {
+  const std::string text = NumberText();
+  double value = 0;
+  return absl::StrContains(text, '.') && absl::SimpleAtod(text, &value);
+}
+
 bool YamlValue::HasVariable() const {
   return scope_ && !scope_->variables.empty() && node_.IsScalar() &&
          absl::StrContains(node_.Scalar(), "${");

@@ -53,6 +53,8 @@ class YamlValue {
   bool IsList() const { return node_.IsSequence(); }
   // Whether this is "BUFFER.shape", which AsList reads as its numbers.
   bool IsShape() const { return ShapeOwner() != nullptr; }
+  // Whether this is a number with a point, such as 2.0.
+  bool IsFloat() const;
   // Whether the text may differ from task to task.
   bool HasVariable() const;
 

@@ -158,6 +158,19 @@ outputs: {d: "${d.dtype}.bin"})");
   EXPECT_EQ(task.outputs(0).name(), "int8.bin");
 }
 
+TEST_F(JobValues, AVariableWithAPointIsAFloatUnlessASizeIsNeeded) {
+  ASSERT_OK(WriteFile(folder_.path() / "k.comp", ""));
+  const v1::Task task = OnlyTask(R"(for_each: {n: [2.0]}
+programs: {k: {glsl: k.comp}}
+steps:
+  - {op: Fill, attrs: {shape: ["${n}"], value: "${n}"}, outputs: y}
+  - {run: k, groups: n, args: [n]})");
+  EXPECT_EQ(task.buffers(0).size(), 8);
+  EXPECT_EQ(task.steps(0).op().op().attrs().at("value").f(), 2);
+  EXPECT_THAT(task.steps(1).run().groups(), ElementsAre(2));
+  EXPECT_EQ(task.steps(1).run().args(0).number(), 2);
+}
+
 TEST_F(JobValues, ADryRunHasEveryMistakeOnceAndNoneThatFollowsFromAnother) {
   ASSERT_OK(WriteFile(folder_.path() / "k.comp", ""));
   const std::string text = R"(for_each: {n: [4, 6, 2026-01-05]}
