@@ -72,7 +72,7 @@ constexpr std::string_view kJson =
 // Stands in for the file system, so that no input can make the target open a
 // file.
 absl::StatusOr<UniqueFd> MadeUpFile(const std::filesystem::path& path) {
-  const cli::Array picture{{cli::kUint8, {2, 2}}, "abcd"};
+  const cli::Array picture{{cli::kUint8, {2, 2, 1}}, "abcd"};
   if (path.extension() == ".npy") return MemoryFile(cli::EncodeNpy(picture));
   if (path.extension() == ".png") return MemoryFile(*cli::EncodePng(picture));
   if (path.extension() == ".txt") return MemoryFile("a;b\n0,5;2\n");
