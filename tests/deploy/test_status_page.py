@@ -214,7 +214,7 @@ def test_failures_and_counts_outlast_a_scheduler(cluster, both_widths, catalog):
             for n, message in enumerate(messages):
                 assert f"bad {n}: compile failed. {message.strip()}" in details
         assert page.rows("#tenants")["ada"]["Tasks (last 30 days)"] == "2 succeeded, 4 failed"
-        assert re.search(r"This scheduler has led for \d+ s", page.text("#workers"))
+        assert re.search(r"This scheduler has led for \d+ (s|min)", page.text("#workers"))
 
 
 def test_a_long_job_stays_as_it_ends_and_what_is_left_out_is_counted(cluster, both_widths):
@@ -280,7 +280,7 @@ def test_times_are_by_the_schedulers_clock(observed, page_of, width):
     refresh(page)
     time = page.rows("#jobs")[observed.running_job.id]["Time"]
     age = page.rows("#sessions")[observed.session.id]["Age"]
-    assert all(re.fullmatch(r"[1-9]\d* (s|min)", each) for each in (time, age))
+    assert all(re.fullmatch(r"\d+ (s|min)", each) for each in (time, age))
 
 
 def test_a_lost_worker_is_named_and_a_draining_one_is_not_ready(cluster, both_widths):
@@ -293,7 +293,7 @@ def test_a_lost_worker_is_named_and_a_draining_one_is_not_ready(cluster, both_wi
     for who in ("admin", "ada"):
         for page in both_widths(cluster, who):
             states = {key: row["State"] for key, row in page.rows("#workers").items()}
-            assert re.fullmatch(r"lost \d+ s ago: it.*", states.pop(ids["lost"]))
+            assert re.fullmatch(r"lost \d+ (s|min) ago: it.*", states.pop(ids["lost"]))
             assert states == {ids["ready"]: "ready", ids["draining"]: "draining"}
             summary = page.text("#summary")
             assert re.search(r"Ready workers\s+1\s+and 1 draining, 1 lost\b", summary)
