@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 
 import pytest
 from serving import serving
@@ -18,6 +19,9 @@ ROOT = pathlib.Path(__file__).parents[2]
 PAGE = (ROOT / "docs/install.md").read_text()
 # Nothing in it leads to the checkout.
 BARE = {"PATH": os.defpath}
+PIP = [sys.executable, "-m", "pip", "--quiet"]
+OFFLINE = ["--no-index", "--no-deps", "--no-build-isolation"]
+GIT_PACKAGE = f"git+{ROOT.as_uri()}#subdirectory=client/python"
 
 
 def run(*command, **options):
@@ -69,15 +73,32 @@ def test_fetch_content(address, tmp_path):
     assert "3 6 9 12" in run(scale, address, env=BARE)
 
 
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(*PIP, "wheel", *OFFLINE, GIT_PACKAGE, cwd=folder)
+    (file,) = folder.glob("farshore-*-py3-none-any.whl")
+    return file
+
+
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_pip(address, tmp_path, way):
-    pip = [sys.executable, "-m", "pip", "--quiet"]
-    offline = ["--no-index", "--no-deps", "--no-build-isolation"]
-    package = f"git+{ROOT.as_uri()}#subdirectory=client/python"
-    if way == "wheel":
-        run(*pip, "wheel", *offline, package, cwd=tmp_path)
-        (package,) = tmp_path.glob("farshore-*-py3-none-any.whl")
-    run(*pip, "install", *offline, "--target", tmp_path / "site", package)
+def test_pip(address, wheel, tmp_path, way):
+    package = wheel if way == "wheel" else GIT_PACKAGE
+    run(*PIP, "install", *OFFLINE, "--target", tmp_path / "site", package)
     script = shutil.copy(ROOT / "examples/python/scale.py", tmp_path)
     environment = {**BARE, "PYTHONPATH": tmp_path / "site", "FARSHORE_ADDRESS": address}
     assert run(sys.executable, script, env=environment) == "[0. 3. 6. 9.]\n"
+
+
+def test_the_pytorch_extra(prefix, wheel, tmp_path):
+    (metadata,) = zipfile.Path(wheel).glob("*.dist-info/METADATA")
+    assert re.search(r"Requires-Dist: torch.*extra == .torch.", metadata.read_text())
+    run(*PIP, "install", *OFFLINE, "--target", tmp_path / "site", f"{wheel}[torch]")
+    script = shutil.copy(ROOT / "examples/python/torch_train.py", tmp_path)
+    # Both sides compile for their PyTorch, and the cache is by the sources' contents.
+    tools = {**BARE, **{name: os.environ[name] for name in ("CXX", "FARSHORE_CACHE")}}
+    server = ["--temporary", "--torch", sys.prefix]
+    with serving(*server, program=prefix / "bin/farshore", env=tools) as address:
+        environment = {**tools, "PYTHONPATH": tmp_path / "site", "FARSHORE_ADDRESS": address}
+        output = run(sys.executable, "-m", "farshore.torch", script, cwd=tmp_path, env=environment)
+    assert re.search(r"accuracy (0\.9|1\.0)", output)
