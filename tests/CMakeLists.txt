@@ -199,7 +199,8 @@ endif()
 foreach(suite
     arguments arrays cloud faults forks job_folders job_formats jobs kernel_tools kernels models networks package parking saving
     security shaders
-    tensor_indexing tensor_math tensor_methods tensor_operators tensor_shapes tensors textures tinygrad)
+    tensor_indexing tensor_math tensor_methods tensor_operators tensor_products tensor_shapes tensors textures
+    tinygrad)
   # These mostly wait, and three of them can tell grpcio's public interface from the fast way.
   set(slots 1)
   set(label "")

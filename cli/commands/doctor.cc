@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <iostream>
+#include <set>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
@@ -25,6 +26,15 @@ std::string DescribeLandlock(uint32_t version) {
   return version == 0
              ? "not in this kernel, so --confine hides no files from executors"
              : absl::StrCat("version ", version, ", so --confine hides files");
+}
+
+std::string DescribeCudaLibraries(const internal::v1::DoctorReport& report) {
+  std::set<std::string> found;
+  for (const v1::Device& device : report.devices()) {
+    if (!device.libraries().empty()) found.insert(device.libraries());
+  }
+  return found.empty() ? "none, so tensors use Farshore's own kernels"
+                       : absl::StrJoin(found, "; ");
 }
 
 absl::StatusOr<internal::v1::TorchEnvironment> FindTorch() {
@@ -82,6 +92,7 @@ absl::Status Doctor(const ClientFlags& flags) {
           compilers.nvrtc_problem().empty()
               ? compilers.cuda_version()
               : absl::StrCat("not usable: ", compilers.nvrtc_problem())},
+         {"CUDA libraries", DescribeCudaLibraries(report)},
          {"Vulkan driver", driver(v1::API_VULKAN)},
          {"Vulkan compilers", compilers.vulkan_version()},
          {"TensorFlow",

@@ -1,8 +1,9 @@
 #ifndef FARSHORE_SCHEDULER_PLACEMENT_NUMERICS_H_
 #define FARSHORE_SCHEDULER_PLACEMENT_NUMERICS_H_
 
-// cuBLAS repeats its results bit for bit only with the same version and number
-// of multiprocessors. Farshore's own kernels depend on neither.
+// cuBLAS and cuDNN repeat their results bit for bit only with the same version
+// and number of multiprocessors. Farshore's own kernels depend on neither, but
+// round differently on tensor cores.
 
 #include <string>
 

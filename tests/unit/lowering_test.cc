@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "absl/algorithm/container.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "tests/support/testing.h"
@@ -193,6 +195,88 @@ TEST(Lowering, BothApisCompileEveryPattern) {
     ExpectAllCompile(DeviceWith(v1::API_VULKAN, {"int8", "int16", "int64"}),
                      ops);
   }
+}
+
+v1::Device WithTensorCores(v1::Device device) {
+  device.mutable_limits()->MergeFrom(
+      Parse<v1::DeviceLimits>(R"(subgroup_size: 32
+      matrix_shapes { dtype: DTYPE_FLOAT16 rows: 16 columns: 16 depth: 16 }
+      matrix_shapes { dtype: DTYPE_BFLOAT16 rows: 16 columns: 16 depth: 16 })"));
+  return device;
+}
+
+TEST(Lowering, Only16BitProductsUseTensorCores) {
+  constexpr uint32_t kCooperativeMatrixCapability = 6022;
+  constexpr uint64_t kSharedMemoryOfEveryGpu = 32 * kKiB;
+  const std::string turned =
+      "attrs { key: 'transpose_a' value { b: true } } "
+      "attrs { key: 'transpose_b' value { b: true } }";
+  const struct {
+    const char* dtype;
+    const char* shape;
+    std::string attributes;
+    bool uses;
+  } cases[] = {{"FLOAT16", "4096, 4096", "", true},
+               {"BFLOAT16", "4096, 4096", turned, true},
+               {"FLOAT16", "5, 5", turned, true},
+               {"FLOAT32", "4096, 4096", "", false},
+               {"UINT32", "4096, 4096", "", false}};
+  for (const v1::Api api : {v1::API_CUDA, v1::API_VULKAN}) {
+    const v1::Device device =
+        WithTensorCores(DeviceWith(api, {"int16", "int64"}));
+    for (const auto& [dtype, shape, attributes, uses] : cases) {
+      const Verdict verdict =
+          Lower(device, Zeros(1, dtype, shape) +
+                            Link("MatMul", 1, "inputs: 1 " + attributes));
+      ASSERT_EQ(verdict.lowered.kernels.size(), 1);
+      internal::v1::CompileRequest request = tensor::CompileRequestFor(
+          device, verdict.lowered.kernels.begin()->second);
+      request.set_target("sm_80");
+      const auto compiled = Compile(request);
+      ASSERT_OK(compiled) << request.source();
+      EXPECT_EQ(absl::StrContains(compiled->ptx(), "wmma.mma") ||
+                    absl::c_linear_search(compiled->shader().capabilities(),
+                                          kCooperativeMatrixCapability),
+                uses)
+          << dtype;
+      EXPECT_LE(compiled->shader().shared_memory(), kSharedMemoryOfEveryGpu);
+    }
+  }
+}
+
+TEST(Lowering, VoltasTensorCoresTakeFloat16) {
+  const v1::Device device = WithTensorCores(CudaDevice());
+  const Verdict verdict = Lower(device, Zeros(1, "FLOAT16", "8, 8, 8, 8") +
+                                            Link("Conv2D", 1, "inputs: 1"));
+  ASSERT_EQ(verdict.lowered.kernels.size(), 1);
+  internal::v1::CompileRequest request = tensor::CompileRequestFor(
+      device, verdict.lowered.kernels.begin()->second);
+  request.set_target("sm_70");
+  request.set_cuda_major(12);
+  const auto compiled = Compile(request);
+  ASSERT_OK(compiled);
+  EXPECT_THAT(compiled->ptx(), HasSubstr("wmma.mma"));
+}
+
+TEST(Lowering, AConvolutionForCudnnHasKernelsAsItsAlternative) {
+  v1::Device device = CudaDevice();
+  device.add_features("cudnn");
+  const Verdict verdict =
+      Lower(device, Zeros(1, "FLOAT32", "2, 8, 9, 3") +
+                        Zeros(2, "FLOAT32", "2, 4, 5, 7") + R"(
+      ops { tensor_op { name: 'Conv2DBackpropFilter' inputs: [1, 2] outputs: 3
+        attrs { key: 'filter_sizes' value { ints { values: [3, 3, 3, 7] } } }
+        attrs { key: 'strides' value { ints { values: 2 } } }
+        attrs { key: 'padding' value { s: 'SAME' } } } })");
+  const auto& launches = verdict.lowered.steps.at(2).launches();
+  // The last launch puts the library's result into the filter's layout.
+  ASSERT_EQ(launches.size(), 1 + launches[0].alternatives() + 1);
+  EXPECT_GT(launches[0].alternatives(), 0);
+  const internal::v1::Convolution& convolution = launches[0].convolution();
+  EXPECT_EQ(convolution.result(), internal::v1::Convolution::RESULT_FILTER);
+  EXPECT_THAT(convolution.filter(), ElementsAre(7, 3, 3, 3));
+  EXPECT_THAT(convolution.padding_before(), ElementsAre(0, 1));
+  EXPECT_THAT(convolution.padding_after(), ElementsAre(1, 1));
 }
 
 TEST(Lowering, WhereWidensARowBeforeItMultiplies) {

@@ -294,7 +294,7 @@ constexpr const char* kSecondCublas =
 constexpr const char* kFirstCublasOnLess =
     "api: API_CUDA libraries: 'cuBLAS 1' limits { multiprocessors: 114 }";
 
-TEST_F(Scheduling, OnlyAReplayOfMatrixProductsWaitsForTheSameLibraries) {
+TEST_F(Scheduling, OnlyAReplayOfProductsWaitsForTheSameLibraries) {
   const auto first = Join("a", {kFirstCublas});
   SessionReconciler reconciler(*scheduler_);
   const auto open_and_run = [&](std::string_view operation) {
@@ -313,6 +313,7 @@ TEST_F(Scheduling, OnlyAReplayOfMatrixProductsWaitsForTheSameLibraries) {
   };
   const std::string sum = open_and_run("Add");
   const std::string product = open_and_run("BatchMatMulV2");
+  const std::string convolution = open_and_run("Conv2DBackpropInput");
   const std::string saved = open_and_run("MatMul");
   ASSERT_OK(reconciler.FindRecoverable(kDefaultTenant, saved)
                 .value()
@@ -329,12 +330,16 @@ TEST_F(Scheduling, OnlyAReplayOfMatrixProductsWaitsForTheSameLibraries) {
   for (const std::string& id : {sum, saved}) {
     EXPECT_TRUE(Eventually([&] { return !state_of(id).worker().empty(); }));
   }
-  EXPECT_TRUE(Eventually([&] {
-    return absl::StrContains(state_of(product).waiting_for(),
-                             "cuBLAS 1 on 132 multiprocessors");
-  }));
+  for (const std::string& id : {product, convolution}) {
+    EXPECT_TRUE(Eventually([&] {
+      return absl::StrContains(state_of(id).waiting_for(),
+                               "cuBLAS 1 on 132 multiprocessors");
+    }));
+  }
   Join("e", {kFirstCublas});
-  EXPECT_TRUE(Eventually([&] { return state_of(product).worker() == "e"; }));
+  for (const std::string& id : {product, convolution}) {
+    EXPECT_TRUE(Eventually([&] { return state_of(id).worker() == "e"; }));
+  }
 }
 
 TEST_F(Scheduling, AMoveChangesTheLibrariesThatAReplayNeeds) {
@@ -356,10 +361,12 @@ TEST_F(Scheduling, AMoveChangesTheLibrariesThatAReplayNeeds) {
 TEST_F(Scheduling, ACachedResultIsOnlyForTheSameLibraries) {
   std::set<std::string> keys;
   for (const char* device :
-       {"api: API_CUDA", kFirstCublas, kSecondCublas, kFirstCublasOnLess}) {
+       {"api: API_CUDA", kFirstCublas, kSecondCublas, kFirstCublasOnLess,
+        "api: API_VULKAN",
+        "api: API_VULKAN limits { matrix_shapes { dtype: DTYPE_FLOAT16 } }"}) {
     keys.insert(ReadyTask().CacheKey(Parse<v1::Device>(device)).Hex());
   }
-  EXPECT_EQ(keys.size(), 4);
+  EXPECT_EQ(keys.size(), 6);
 }
 
 TEST_F(Scheduling, ADrainSaysWhyASessionPinnedItself) {

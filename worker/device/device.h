@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "farshore/internal/v1/compiler.pb.h"
@@ -214,6 +215,15 @@ class Device {
                                 const Range& /*left*/, const Range& /*right*/,
                                 const Range& /*result*/) {
     return absl::UnimplementedError("the device has no library of its own");
+  }
+  // Gives temporary memory of a size, for the work that one call queues.
+  using Workspace = absl::FunctionRef<absl::StatusOr<Range>(uint64_t)>;
+  // Takes the images, the filter and the output. False, and nothing is queued,
+  // if the device has no library with an algorithm for them.
+  virtual absl::StatusOr<bool> Convolve(const internal::v1::Convolution&,
+                                        const std::array<Range, 3>&,
+                                        Workspace) {
+    return false;
   }
 
   // The CUstream on which a library may queue work, or null if this is not

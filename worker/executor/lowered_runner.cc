@@ -61,21 +61,51 @@ absl::Status LoweredRunner::Compute(const internal::v1::LoweredStep& step) {
                               step.launches()));
     return absl::OkStatus();
   }
-  for (const internal::v1::LoweredLaunch& launch : step.launches()) {
-    if (!launch.has_product()) {
+  for (int i = 0; i < step.launches_size(); ++i) {
+    const internal::v1::LoweredLaunch& launch = step.launches(i);
+    if (launch.has_product()) {
+      ABSL_RETURN_IF_ERROR(Multiply(launch));
+    } else if (launch.has_convolution()) {
+      ABSL_ASSIGN_OR_RETURN(const bool queued, Convolve(launch));
+      if (queued) i += static_cast<int>(launch.alternatives());
+    } else {
       ABSL_ASSIGN_OR_RETURN(const Work work, objects_.ToLaunch(launch));
       ABSL_RETURN_IF_ERROR(device_.Run(work));
-      continue;
     }
-    std::array<Range, 3> matrices;
-    for (int i = 0; Range& matrix : matrices) {
-      ABSL_ASSIGN_OR_RETURN(
-          matrix, objects_.ToRange(launch.places(i++).key(), 0, std::nullopt));
-    }
-    ABSL_RETURN_IF_ERROR(device_.Multiply(launch.product(), matrices[0],
-                                          matrices[1], matrices[2]));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::array<Range, 3>> LoweredRunner::TensorsOf(
+    const internal::v1::LoweredLaunch& launch) const {
+  std::array<Range, 3> tensors;
+  for (int i = 0; Range& tensor : tensors) {
+    ABSL_ASSIGN_OR_RETURN(
+        tensor, objects_.ToRange(launch.places(i++).key(), 0, std::nullopt));
+  }
+  return tensors;
+}
+
+absl::Status LoweredRunner::Multiply(
+    const internal::v1::LoweredLaunch& launch) {
+  ABSL_ASSIGN_OR_RETURN(const auto matrices, TensorsOf(launch));
+  return device_.Multiply(launch.product(), matrices[0], matrices[1],
+                          matrices[2]);
+}
+
+absl::StatusOr<bool> LoweredRunner::Convolve(
+    const internal::v1::LoweredLaunch& launch) {
+  ABSL_ASSIGN_OR_RETURN(const auto tensors, TensorsOf(launch));
+  Objects::View workspace;
+  return device_.Convolve(launch.convolution(), tensors,
+                          [&](uint64_t size) -> absl::StatusOr<Range> {
+                            auto memory = objects_.NewMemory(
+                                {.size = size, .purpose = Purpose::kInternal});
+                            ABSL_RETURN_IF_ERROR(InContext(
+                                "a convolution's workspace", memory.status()));
+                            workspace = *std::move(memory);
+                            return workspace.range;
+                          });
 }
 
 absl::Status LoweredRunner::Check(const internal::v1::LoweredStep& step) {

@@ -31,6 +31,12 @@ class LoweredRunner {
  private:
   absl::Status Make(const internal::v1::LoweredStep& step);
   absl::Status Compute(const internal::v1::LoweredStep& step);
+  // These three are for a launch that a library runs.
+  absl::StatusOr<std::array<Range, 3>> TensorsOf(
+      const internal::v1::LoweredLaunch& launch) const;
+  absl::Status Multiply(const internal::v1::LoweredLaunch& launch);
+  // False if the launch's alternatives have to run.
+  absl::StatusOr<bool> Convolve(const internal::v1::LoweredLaunch& launch);
   // Waits for the device, if the step has checks.
   absl::Status Check(const internal::v1::LoweredStep& step);
 

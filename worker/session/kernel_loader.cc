@@ -15,6 +15,10 @@ namespace {
 constexpr size_t kMostLoadedKernels = 4096;
 constexpr size_t kPrefetchingThreads = 8;
 
+bool IsForLibrary(const internal::v1::LoweredLaunch& launch) {
+  return launch.has_product() || launch.has_convolution();
+}
+
 }  // namespace
 
 absl::StatusOr<internal::v1::CompiledProgram> KernelLoader::Compile(
@@ -38,14 +42,14 @@ void KernelLoader::Prefetch() const {
 
 bool KernelLoader::HasAllOf(const internal::v1::LoweredStep& step) const {
   return std::ranges::all_of(step.launches(), [&](const auto& launch) {
-    return launch.has_product() || loaded.contains(launch.kernel());
+    return IsForLibrary(launch) || loaded.contains(launch.kernel());
   });
 }
 
 absl::Status KernelLoader::Load(const internal::v1::LoweredStep& step) const {
   if (loaded.size() >= kMostLoadedKernels) loaded.clear();
   for (const internal::v1::LoweredLaunch& launch : step.launches()) {
-    if (launch.has_product() || loaded.contains(launch.kernel())) continue;
+    if (IsForLibrary(launch) || loaded.contains(launch.kernel())) continue;
     absl::StatusOr<internal::v1::CompiledProgram> compiled =
         Compile(launch.kernel());
     const std::string label =

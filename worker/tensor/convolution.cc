@@ -1,8 +1,10 @@
 // Convolutions and their gradients.
 
+#include <algorithm>
 #include <array>
 
 #include "absl/status/status_macros.h"
+#include "protocol/limits.h"
 #include "worker/tensor/patterns.h"
 #include "worker/tensor/window.h"
 
@@ -64,31 +66,39 @@ absl::StatusOr<Convolution> PrepareConvolution(Call& call, Wanted wanted,
 Product ProductFor(const Convolution& c, Wanted wanted) {
   const int64_t channels = c.x.shape[3];
   const int64_t filters = c.y.shape[3];
+  const auto bind = [&c, filters](Kernel& kernel) {
+    c.window.Bind(kernel);
+    kernel.Index("filters", filters);
+  };
+  // `cell` counts the channels of each of the window's taps.
+  const auto patch = [](std::string_view position, std::string_view cell) {
+    return Unravel(cell, {"tap", "channel"}, {"channels"}) +
+           Window::Under(position, "tap", "at = pixel * channels + channel;");
+  };
   if (wanted == Wanted::kOutput) {
     return {c.y.Reshaped({1, c.positions(), filters}),
             c.window.taps() * channels,
-            {Window::Under("line", "k / channels",
-                           "v = x(pixel * channels + k % channels);"),
-             true},
-            {"v = w(k * filters + line);"},
-            c};
+            {c.x, patch("line", "k"), true},
+            {c.w, "at = k * filters + line;"},
+            bind};
   }
   if (wanted == Wanted::kImages) {
-    return {c.x.Reshaped({1, Elements(Before(c.x.shape, 3)), channels}),
-            c.window.taps() * filters,
-            {Window::Over("line", "k / filters",
-                          "v = y(position * filters + k % filters);"),
-             true},
-            {"v = w((k / filters * channels + line) * filters + k % filters);",
-             true},
-            c};
+    const std::string split = Unravel("k", {"tap", "which"}, {"filters"});
+    return {
+        c.x.Reshaped({1, Elements(Before(c.x.shape, 3)), channels}),
+        c.window.taps() * filters,
+        {c.y,
+         split +
+             Window::Over("line", "tap", "at = position * filters + which;"),
+         true},
+        {c.w, split + "at = (tap * channels + line) * filters + which;", true},
+        bind};
   }
   return {c.w.Reshaped({1, c.window.taps() * channels, filters}),
           c.positions(),
-          {Window::Under("k", "line / channels",
-                         "v = x(pixel * channels + line % channels);")},
-          {"v = y(k * filters + line);"},
-          c};
+          {c.x, patch("k", "line")},
+          {c.y, "at = k * filters + line;"},
+          bind};
 }
 
 Fold DepthwiseFoldFor(const Convolution& c, Wanted wanted) {
@@ -115,12 +125,63 @@ v = y(position * filters + which) * w(j / each * filters + which);)"));
 v = x(pixel * channels + o % filters / each) * y(j * filters + o % filters);)"));
 }
 
+// `filter` is in the library's layout.
+void DescribeForLibrary(const Convolution& c, Wanted wanted,
+                        const Tensor& filter,
+                        internal::v1::LoweredLaunch& launch) {
+  using Lowered = internal::v1::Convolution;
+  for (const Tensor* tensor : {&c.x, &filter, &c.y}) {
+    launch.add_places()->set_key(tensor->key);
+  }
+  Lowered& lowered = *launch.mutable_convolution();
+  lowered.set_dtype(c.x.dtype);
+  lowered.set_result(wanted == Wanted::kOutput   ? Lowered::RESULT_OUTPUT
+                     : wanted == Wanted::kImages ? Lowered::RESULT_IMAGES
+                                                 : Lowered::RESULT_FILTER);
+  for (const auto& [field, values] :
+       {std::pair(lowered.mutable_images(), c.x.shape),
+        {lowered.mutable_filter(), filter.shape},
+        {lowered.mutable_output(), c.y.shape},
+        {lowered.mutable_strides(), c.window.strides},
+        {lowered.mutable_dilations(), c.window.dilations},
+        {lowered.mutable_padding_before(), c.window.padding},
+        {lowered.mutable_padding_after(), c.window.PaddingAfter()}}) {
+    field->Add(values.begin(), values.end());
+  }
+  // The fastest algorithms for float32 copy all three into another layout.
+  lowered.set_max_workspace(c.x.bytes() + c.w.bytes() + c.y.bytes() +
+                            (16 * kMiB));
+}
+
+// Only an executor can ask whether the library has an algorithm for these
+// shapes, so the step has Farshore's own kernels as the alternative.
+void ConvolveByLibrary(Step& step, const Convolution& c, Wanted wanted) {
+  const Strided permuted = Permuted(c.w, Shape{3, 0, 1, 2});
+  const Tensor filter = step.Scratch(c.w.dtype, permuted.tensor.shape);
+  const auto copy_in = [&] {
+    Copy(step, filter.shape, permuted, Strided::Whole(filter));
+  };
+  if (wanted != Wanted::kFilter) copy_in();
+  internal::v1::LoweredLaunch& launch = step.AddLaunch();
+  DescribeForLibrary(c, wanted, filter, launch);
+  const int launches = step.launches();
+  ProductFor(c, wanted).Run(step);
+  if (wanted == Wanted::kFilter) copy_in();
+  launch.set_alternatives(step.launches() - launches);
+  if (wanted == Wanted::kFilter) {
+    Copy(step, filter.shape, Strided::Whole(filter), permuted);
+  }
+}
+
 template <Wanted kWanted, bool kDepthwise>
 absl::Status PlanConvolution(Call& call) {
   ABSL_ASSIGN_OR_RETURN(const Convolution c,
                         PrepareConvolution(call, kWanted, kDepthwise));
   if (kDepthwise) {
     DepthwiseFoldFor(c, kWanted).Run(call.step());
+  } else if (HasFeature(call.step().device(), "cudnn") &&
+             std::min({c.x.elements(), c.w.elements(), c.y.elements()}) > 0) {
+    ConvolveByLibrary(call.step(), c, kWanted);
   } else {
     ProductFor(c, kWanted).Run(call.step());
   }

@@ -22,7 +22,7 @@ typedef unsigned int uint;
 typedef long long int64_t;
 typedef unsigned long long uint64_t;
 #define FN __device__ inline
-#define SHARED __shared__ __align__(16)
+#define SHARED __shared__ __align__(32)
 #define UNROLL _Pragma("unroll")
 #define EXACT
 #define THREAD int(threadIdx.x)
@@ -45,6 +45,13 @@ FN vec2 operator+(vec2 a, vec2 b) { return vec2(a.x + b.x, a.y + b.y); }
 FN vec2 operator-(vec2 a, vec2 b) { return vec2(a.x - b.x, a.y - b.y); }
 FN vec2 operator-(vec2 a) { return vec2(-a.x, -a.y); }
 FN vec2 operator/(vec2 a, float b) { return vec2(a.x / b, a.y / b); }
+struct __align__(16) uvec4 {
+  uint words[4];
+  uvec4() = default;
+  __device__ explicit uvec4(uint v) : words{v, v, v, v} {}
+  __device__ uint& operator[](int i) { return words[i]; }
+  __device__ uint operator[](int i) const { return words[i]; }
+};
 
 #define ACCESS(bits, stored, type) \
   FN type load_##bits(uint64_t p, idx i) { return ((stored*)p)[i]; } \
@@ -53,6 +60,7 @@ ACCESS(8, unsigned char, uint)
 ACCESS(16, unsigned short, uint)
 ACCESS(32, uint, uint)
 ACCESS(64, uint64_t, uint64_t)
+ACCESS(128, uvec4, uvec4)
 FN uint load_coherent(uint64_t p, idx i) { return ((volatile uint*)p)[i]; }
 FN void store_coherent(uint64_t p, idx i, uint v) { ((volatile uint*)p)[i] = v; }
 FN uint add_coherent(uint64_t p, idx i, uint v) { return atomicAdd((uint*)p + i, v); }
@@ -98,6 +106,7 @@ ACCESS(Ref8, load_8, store_8, 1, uint8_t, uint)
 ACCESS(Ref16, load_16, store_16, 2, uint16_t, uint)
 ACCESS(Ref32, load_32, store_32, 4, uint, uint)
 ACCESS(Ref64, load_64, store_64, 8, uint64_t, uint64_t)
+ACCESS(Ref128, load_128, store_128, 16, uvec4, uvec4)
 layout(buffer_reference, buffer_reference_align = 4) coherent buffer Coherent { uint v; };
 uint load_coherent(uint64_t p, idx i) { return Coherent(p + uint64_t(i) * 4).v; }
 void store_coherent(uint64_t p, idx i, uint v) { Coherent(p + uint64_t(i) * 4).v = v; }

@@ -86,7 +86,8 @@ std::string Unravel(std::string_view index,
   std::string rest(index);
   for (size_t axis = sizes.size(); axis > 0; --axis) {
     const std::string_view size = sizes.begin()[axis - 1];
-    absl::SubstituteAndAppend(&code, "const idx $0 = $1 % $2;\n",
+    // Not `%`, which a shader's compiler may take for a second division.
+    absl::SubstituteAndAppend(&code, "const idx $0 = $1 - $1 / $2 * $2;\n",
                               names.begin()[axis], rest, size);
     absl::StrAppend(&rest, " / ", size);
   }

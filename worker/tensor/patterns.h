@@ -98,14 +98,17 @@ struct Scan {
   void Run(Step& step) const;
 };
 
-// A batch of matrix products whose factors are given as code, so that a
-// convolution needs no copy of its patches.
+// A batch of matrix products whose factors are indexed by code, so that a
+// convolution needs no copy of its patches. 16-bit floats use tensor cores.
 struct Product {
   struct Factor {
-    // Statements that set `v` from `matrix`, `k` and `line` (the output's row
-    // or column), or leave it 0.
-    std::string fetch;
-    // Whether neighbours in `k` are neighbours in memory.
+    // Has the output's dtype.
+    Tensor tensor;
+    // Statements that set `at` to the index of the element for `matrix`, `k`
+    // and `line` (the output's row or column). Leaving it unset gives a zero.
+    std::string locate;
+    // Whether neighbours in `k` are neighbours in memory, rather than those in
+    // `line`. That has to hold for the whole of the tensor's last axis.
     bool along_k = false;
   };
 

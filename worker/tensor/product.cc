@@ -1,245 +1,202 @@
-#include <algorithm>
-#include <array>
+// Divides a Product among workgroups, and fetches its factors. See tiling.h.
 
-#include "absl/status/status_macros.h"
-#include "absl/strings/substitute.h"
-#include "worker/device/cuda/toolkit.h"
-#include "worker/tensor/operation.h"
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "worker/tensor/patterns.h"
+#include "worker/tensor/tiling.h"
 
 namespace farshore::tensor {
 namespace {
 
 // With fewer workgroups than this, a GPU has idle cores.
 constexpr int64_t kBusyGroups = 128;
+// What one load can take.
+constexpr int kPackBytes = 16;
 
-// A workgroup of 16 by 16 threads computes one tile of the output. Each thread
-// computes SIDE by SIDE elements, as 4 by 4 squares that are 64 apart. The
-// factors' next slices are fetched while those in shared memory are multiplied.
-constexpr std::string_view kProductBody = R"(
-#define TILE (16 * SIDE)
-#define LINE(at, u) (at * 4 + u % 4 + u / 4 * 64)
-#define SLICE_K(along_k, u) (along_k ? THREAD % 16 : (THREAD + u * THREADS) / TILE)
-#define SLICE_LINE(along_k, u) (along_k ? THREAD / 16 + u * 16 : THREAD % TILE)
-$0
-const int across = THREAD % 16;
-const int down = THREAD / 16;
-const idx begin = split * span;
-const idx end = min(depth, begin + span);
-T sums[SIDE * SIDE];
-UNROLL for (int u = 0; u < SIDE * SIDE; ++u) sums[u] = T(0);
-for (idx first = begin; first < end + 16; first += 16) {
-  T next_left[SIDE];
-  T next_right[SIDE];
-  UNROLL for (int u = 0; u < SIDE; ++u) {
-    const idx k = first + SLICE_K($1, u);
-    const idx line = tile_row * TILE + SLICE_LINE($1, u);
-    T v = T(0);
-    if (k < end && line < rows) { $2 }
-    next_left[u] = v;
-  }
-  UNROLL for (int u = 0; u < SIDE; ++u) {
-    const idx k = first + SLICE_K($3, u);
-    const idx line = tile_column * TILE + SLICE_LINE($3, u);
-    T v = T(0);
-    if (k < end && line < columns) { $4 }
-    next_right[u] = v;
-  }
-  if (first > begin) {
-    UNROLL for (int k = 0; k < 16; ++k) {
-      T a[SIDE];
-      T b[SIDE];
-      UNROLL for (int u = 0; u < SIDE; ++u) {
-        a[u] = left_slice[k * PITCH + LINE(down, u)];
-        b[u] = right_slice[k * PITCH + LINE(across, u)];
-      }
-      UNROLL for (int u = 0; u < SIDE * SIDE; ++u) {
-        sums[u] = add(sums[u], multiply(a[u / SIDE], b[u % SIDE]));
-      }
-    }
-  }
-  barrier();
-  UNROLL for (int u = 0; u < SIDE; ++u) {
-    left_slice[SLICE_K($1, u) * PITCH + SLICE_LINE($1, u)] = next_left[u];
-    right_slice[SLICE_K($3, u) * PITCH + SLICE_LINE($3, u)] = next_right[u];
-  }
-  barrier();
-}
-UNROLL for (int u = 0; u < SIDE * SIDE; ++u) {
-  const idx row = tile_row * TILE + LINE(down, u / SIDE);
-  const idx column = tile_column * TILE + LINE(across, u % SIDE);
-  if (row < rows && column < columns) {
-    set_product(((split * matrices + matrix) * rows + row) * columns + column, sums[u]);
-  }
+// A tensor that is a view of a buffer may start anywhere.
+constexpr std::string_view kLoadPack = R"(
+FN Pack load_pack(uint64_t p, idx i) {
+  if ((uint(p) & 15u) == 0u) return to_pack(load_128(p + uint64_t(i) * (16 / PACK), 0));
+  Pack pack = no_pack();
+  UNROLL for (int j = 0; j < PACK; ++j) load_element(pack, j, p, i + j);
+  return pack;
 })";
 
-struct Matrices {
-  Tensor tensor;
-  bool transposed;
-  // The size after any transposition.
-  int64_t rows;
-  int64_t columns;
-  // The elements from one matrix of the batch to the next.
-  int64_t stride;
-};
+// Consecutive threads take packs that are adjacent in memory.
+constexpr std::string_view kPackPlaces = R"(
+#define $SIDE_PACKS ($TILE * SLICE / PACK / THREADS)
+#define $SIDE_ACROSS (($SIDE_ALONG_K ? SLICE : $TILE) / PACK)
+#define $SIDE_MINOR (THREAD % $SIDE_ACROSS * PACK)
+#define $SIDE_MAJOR(u) (THREAD / $SIDE_ACROSS + (u) * (THREADS / $SIDE_ACROSS))
+#define $SIDE_K(u) ($SIDE_ALONG_K ? $SIDE_MINOR : $SIDE_MAJOR(u))
+#define $SIDE_LINE(u) ($SIDE_ALONG_K ? $SIDE_MAJOR(u) : $SIDE_MINOR))";
 
-// Broadcasts `x` to the batch's dimensions, unless it is a single matrix.
-Matrices MatricesOf(Step& step, const Tensor& x, bool transposed,
-                    const Shape& batch) {
-  const Dimensions sides = From(x.shape, x.rank() - 2);
-  Matrices matrices{x, transposed, sides[transposed], sides[!transposed],
-                    Elements(sides)};
-  const int64_t count = Elements(Before(x.shape, x.rank() - 2));
-  if (count == 1) {
-    matrices.stride = 0;
-  } else if (count != Elements(batch)) {
-    const Shape shape = Joined({batch, sides});
-    matrices.tensor = step.Scratch(x.dtype, shape);
-    Copy(step, shape, {x, BroadcastStrides(x.shape, shape)},
-         Strided::Whole(matrices.tensor));
+// A pack takes one load of $EACH elements, or a load for each. `line` is
+// clamped rather than tested, since results past the edge are dropped. So the
+// factor's code runs unconditionally, and the compiler can move what depends on
+// `line` alone out of the loop.
+constexpr std::string_view kFetchSlice = R"(
+UNROLL for (int u = 0; u < $SIDE_PACKS; ++u) {
+  Pack pack = no_pack();
+  UNROLL for (int j = 0; j < PACK; j += $EACH) {
+    const idx unclamped = (first) + $SIDE_K(u) + ($SIDE_ALONG_K ? j : 0);
+    const idx k = min(unclamped, depth - 1);
+    const idx line = min(tile_$line * $TILE + $SIDE_LINE(u) + ($SIDE_ALONG_K ? 0 : j),
+                         $lines - ($SIDE_ALONG_K ? 1 : $EACH));
+    idx at = -1;
+    { $LOCATE }
+    if (at >= 0 && unclamped < end) $LOAD;
   }
-  return matrices;
+  $side_packs[u] = pack;
+})";
+
+constexpr std::string_view kProductLocals = R"(
+const idx begin = split * span;
+const idx end = min(depth, begin + span);
+Pack left_packs[LEFT_PACKS];
+Pack right_packs[RIGHT_PACKS];
+)";
+
+// Defines LEFT_WHOLE, RIGHT_WHOLE and OUTPUT_WHOLE: whether that tensor's rows
+// consist of packs that one load or store can take. For a small tile this is an
+// argument, so that one kernel serves all shapes. A large tile has no registers
+// to spare for both cases.
+void DefineWholePacks(Kernel& kernel, const Tiling& tiling,
+                      const Product& product, const Tensor& output) {
+  int64_t flags = 0;
+  for (int bit = 1; const auto& [name, tensor] :
+                    {std::pair("LEFT_WHOLE", &product.left.tensor),
+                     {"RIGHT_WHOLE", &product.right.tensor},
+                     {"OUTPUT_WHOLE", &output}}) {
+    const bool possible =
+        tiling.pack * TraitsOf(tensor->dtype).size == kPackBytes;
+    const bool whole = possible && tensor->shape.back() % tiling.pack == 0;
+    if (possible && tiling.size == TileSize::kSmall) {
+      kernel.Define(name, absl::StrCat("((whole_packs & ", bit, ") != 0)"));
+    } else {
+      kernel.Define(name, whole ? "true" : "false");
+    }
+    if (whole) flags |= bit;
+    bit *= 2;
+  }
+  kernel.Index("whole_packs", flags);
 }
 
-bool MultiplyByLibrary(Step& step, const Matrices& left, const Matrices& right,
-                       const Tensor& output) {
-  const auto [least, most] =
-      std::minmax({output.shape[0], left.rows, left.columns, right.columns});
-  if (!HasFeature(step.device(), "cublas") || least == 0 || most > INT32_MAX ||
-      CategoryOf(output.dtype) != Category::kFloat) {
-    return false;
-  }
-  // cuBLAS has bfloat16 only from Ampere on.
-  if (output.dtype == v1::DTYPE_BFLOAT16 &&
-      CudaCard::Of(step.device()).architecture < 80) {
-    return false;
-  }
-  internal::v1::LoweredLaunch& launch = step.AddLaunch();
-  for (const Tensor* tensor : {&left.tensor, &right.tensor, &output}) {
-    launch.add_places()->set_key(tensor->key);
-  }
-  internal::v1::MatrixProduct& product = *launch.mutable_product();
-  product.set_dtype(output.dtype);
-  product.set_batch(output.shape[0]);
-  product.set_rows(left.rows);
-  product.set_columns(right.columns);
-  product.set_depth(left.columns);
-  product.set_transpose_left(left.transposed);
-  product.set_transpose_right(right.transposed);
-  product.set_left_stride(left.stride);
-  product.set_right_stride(right.stride);
-  return true;
+// Binds a factor, and returns its part of FETCH. `side` is "left" or "right",
+// and `line` is "row" or "column".
+std::string BindFactor(Kernel& kernel, const Product::Factor& factor,
+                       std::string_view side, std::string_view line) {
+  const std::string address = absl::StrCat(side, "_address");
+  const std::string prefix = absl::AsciiStrToUpper(side);
+  const auto filled = [&](std::string_view code) {
+    return absl::StrReplaceAll(
+        code,
+        {{"$side", side},
+         {"$SIDE", prefix},
+         {"$line", line},
+         {"$TILE", absl::StrCat("TILE_", absl::AsciiStrToUpper(line), "S")},
+         {"$LOCATE", factor.locate}});
+  };
+  const auto fetch = [](std::string_view each, std::string_view load) {
+    return absl::StrReplaceAll(kFetchSlice, {{"$EACH", each}, {"$LOAD", load}});
+  };
+  kernel.Address(address, factor.tensor.key)
+      .Reaches(factor.tensor.elements())
+      .Define(prefix + "_ALONG_K", factor.along_k ? "true" : "false")
+      .Declare(filled(kPackPlaces));
+  return filled(absl::StrCat(
+      "if ($SIDE_WHOLE) {",
+      fetch("PACK", "pack = load_pack($side_address, at)"), "} else {",
+      fetch("1", "load_element(pack, j, $side_address, at)"), "}"));
 }
 
-Product::Factor FactorOf(std::string_view name, bool along_k,
-                         std::string_view lines) {
-  return {absl::Substitute("v = $0(matrix * $0_stride + $1);", name,
-                           along_k ? "line * depth + k"
-                                   : absl::StrCat("k * ", lines, " + line")),
-          along_k};
+int64_t TilesOf(const Shape& shape, const Tiling& tiling) {
+  return shape[0] * CeilDiv(shape[1], tiling.rows) *
+         CeilDiv(shape[2], tiling.columns);
 }
 
-absl::Status PlanMatMul(Call& call) {
-  Step& step = call.step();
-  Tensor a = call.input(0);
-  Tensor b = call.input(1);
-  const Dtype dtype = Promote(a.dtype, b.dtype);
-  if (a.rank() == 0 || b.rank() == 0) {
-    return InvalidOp("a factor has at least 1 dimension");
+Tiling ChooseTiling(const v1::Device& device, const Product& product) {
+  const auto tiling = [&](TileSize size) {
+    std::optional<Tiling> tensor_cores =
+        TensorCoreTiling(device, product, size);
+    return tensor_cores ? *std::move(tensor_cores)
+                        : ScalarTiling(product, size);
+  };
+  const Shape& shape = product.output.shape;
+  Tiling large =
+      tiling(shape[2] > 64 ? TileSize::kLarge : TileSize::kLargeAndNarrow);
+  // A long inner dimension makes up for few tiles, since it is split.
+  const int64_t groups =
+      TilesOf(shape, large) * std::max<int64_t>(product.depth / 4096, 1);
+  if (2 * shape[1] > large.rows && 2 * shape[2] > large.columns &&
+      groups >= kBusyGroups) {
+    return large;
   }
-  // As in NumPy, a vector is a row on the left and a column on the right, and
-  // the product lacks that added axis.
-  const bool row = a.rank() == 1;
-  const bool column = b.rank() == 1;
-  if (row) a.shape = {1, a.shape[0]};
-  if (column) b.shape = {b.shape[0], 1};
-  const bool turn_a = !row && (call.Int("transpose_a") || call.Int("adj_x"));
-  const bool turn_b = !column && (call.Int("transpose_b") || call.Int("adj_y"));
-  const Dimensions a_sides = From(a.shape, a.rank() - 2);
-  const Dimensions b_sides = From(b.shape, b.rank() - 2);
-  if (a_sides[!turn_a] != b_sides[turn_b]) {
-    return InvalidOp("the inner sizes ", a_sides[!turn_a], " and ",
-                     b_sides[turn_b], " differ");
-  }
-  ABSL_ASSIGN_OR_RETURN(
-      const Shape batch,
-      Broadcast(Before(a.shape, a.rank() - 2), Before(b.shape, b.rank() - 2)));
-  const Shape sides = {a_sides[turn_a], b_sides[!turn_b]};
-  ABSL_RETURN_IF_ERROR(CheckShape(Joined({batch, a_sides})));
-  ABSL_RETURN_IF_ERROR(CheckShape(Joined({batch, b_sides})));
-  Shape shape = batch;
-  if (!row) shape.push_back(sides[0]);
-  if (!column) shape.push_back(sides[1]);
-  ABSL_ASSIGN_OR_RETURN(Tensor y, call.NewOutput(dtype, shape));
-  y.shape = {Elements(batch), sides[0], sides[1]};
-  const Matrices left =
-      MatricesOf(step, Converted(step, a, dtype), turn_a, batch);
-  const Matrices right =
-      MatricesOf(step, Converted(step, b, dtype), turn_b, batch);
-  if (MultiplyByLibrary(step, left, right, y)) return absl::OkStatus();
-  Product{y, left.columns, FactorOf("left", !turn_a, "rows"),
-          FactorOf("right", turn_b, "columns"),
-          [&](Kernel& kernel) {
-            kernel.Bind("left", left.tensor)
-                .Bind("right", right.tensor)
-                .Index("left_stride", left.stride)
-                .Index("right_stride", right.stride);
-          }}
-      .Run(step);
-  return absl::OkStatus();
+  return tiling(TileSize::kSmall);
 }
 
-// clang-format off
-constexpr auto kProducts = std::to_array<Operation>({
-    {"MatMul", "a b", "transpose_a:bool? transpose_b:bool?", "matrix products over the last two axes. The others broadcast. A vector is a row as a, and a column as b", PlanMatMul, Category::kFloat},
-    {"BatchMatMulV2 BatchMatMul", "a b", "adj_x:bool? adj_y:bool?", "as MatMul", PlanMatMul, Category::kFloat},
-});
-// clang-format on
+// How much of the inner dimension one workgroup takes. It is split to fill the
+// device, or to keep loops short.
+int64_t SpanOf(const v1::Device& device, const Product& product,
+               const Tiling& tiling) {
+  const int64_t wanted_splits = std::max<int64_t>(
+      tiling.concurrent / TilesOf(product.output.shape, tiling), 1);
+  const int64_t slices = std::max<int64_t>(
+      32, CeilDiv(product.depth, wanted_splits * tiling.slice));
+  return tiling.slice *
+         (device.cpu() ? std::min<int64_t>(slices, 512) : slices);
+}
 
 }  // namespace
 
 void Product::Run(Step& step) const {
   if (output.elements() == 0) return;
+  if (depth == 0) {
+    Fill(step, output, int64_t{0});
+    return;
+  }
   const Dtype dtype = Accumulator(output.dtype);
   const Shape& shape = output.shape;
-  const auto tiles_of = [&](int64_t tile) {
-    return shape[0] * CeilDiv(shape[1], tile) * CeilDiv(shape[2], tile);
-  };
-  const bool large = TraitsOf(dtype).size == 4 &&
-                     std::min(shape[1], shape[2]) > 64 &&
-                     tiles_of(128) >= kBusyGroups;
-  const int tile = large ? 128 : 64;
-  // Split a long inner dimension, to fill the device or to keep loops short.
-  int64_t span = std::max<int64_t>(
-      512,
-      CeilDiv(depth, std::max<int64_t>(2 * kBusyGroups / tiles_of(tile), 1)));
-  if (step.device().cpu()) span = std::min<int64_t>(span, 8192);
-  const int64_t splits = std::max<int64_t>(CeilDiv(depth, span), 1);
+  const Tiling tiling = ChooseTiling(step.device(), *this);
+  const int64_t span = SpanOf(step.device(), *this, tiling);
+  const int64_t splits = CeilDiv(depth, span);
   const Tensor product =
-      splits == 1 ? output : step.Scratch(dtype, {splits, output.elements()});
+      splits == 1 ? output
+                  : step.Scratch(dtype, Joined({Shape{splits}, shape}));
 
   Kernel kernel(step);
   bind(kernel);
-  kernel.Define("T", TraitsOf(dtype).type)
-      .Define("SIDE", tile / 16)
-      .Define("PITCH", tile + 4)
-      .Declare("SHARED T left_slice[16 * PITCH];")
-      .Declare("SHARED T right_slice[16 * PITCH];")
+  kernel.Define("TILE_ROWS", tiling.rows)
+      .Define("TILE_COLUMNS", tiling.columns)
+      .Define("SLICE", tiling.slice)
+      .Define("PACK", tiling.pack);
+  DefineWholePacks(kernel, tiling, *this, product);
+  std::string fetch = BindFactor(kernel, left, "left", "row");
+  fetch += BindFactor(kernel, right, "right", "column");
+  kernel.Define("FETCH(first)", absl::StrReplaceAll(fetch, {{"\n", " "}}))
+      .Define(
+          "OUTPUT_AT(row, column)",
+          "(((split * matrices + matrix) * rows + (row)) * columns + (column))")
       .Bind("product", product)
+      .Address("product_address", product.key)
+      .Declare(tiling.declarations)
+      .Declare(kLoadPack)
       .Index("matrices", shape[0])
       .Index("rows", shape[1])
       .Index("columns", shape[2])
       .Index("depth", depth)
       .Index("span", span)
-      .Index("tile_rows", CeilDiv(shape[1], tile))
-      .Index("tile_columns", CeilDiv(shape[2], tile))
+      .Index("tile_rows", CeilDiv(shape[1], tiling.rows))
+      .Index("tile_columns", CeilDiv(shape[2], tiling.columns))
       .Launch(
-          splits * tiles_of(tile),
-          absl::Substitute(
-              kProductBody,
+          splits * TilesOf(shape, tiling),
+          absl::StrCat(
               Unravel("GROUP", {"split", "matrix", "tile_row", "tile_column"},
                       {"matrices", "tile_rows", "tile_columns"}),
-              left.along_k, left.fetch, right.along_k, right.fetch));
+              kProductLocals, tiling.body),
+          tiling.threads);
   if (splits == 1) return;
   Fold{.output = output,
        .length = splits,
@@ -248,7 +205,5 @@ void Product::Run(Step& step) const {
        .bind = [&](Kernel& sum) { sum.Bind("parts", product); }}
       .Run(step);
 }
-
-std::span<const Operation> ProductOperations() { return kProducts; }
 
 }  // namespace farshore::tensor

@@ -45,7 +45,9 @@ class Step {
   // executor has to wait for such a step, so the device idles briefly.
   uint64_t AddCheck(std::string_view message);
 
+  // The reference stays valid as more launches are added.
   internal::v1::LoweredLaunch& AddLaunch();
+  int launches() const { return step_.launches_size(); }
   // Returns the name by which a launch refers to the kernel.
   uint64_t AddKernel(const std::string& source);
 

@@ -89,6 +89,18 @@ absl::StatusOr<Window> Window::Of(const Call& call, const Shape& images,
   return window;
 }
 
+Shape Window::PaddingAfter() const {
+  Shape after;
+  for (size_t axis = 0; axis < 2; ++axis) {
+    const int64_t least = ((positions[axis] - 1) * strides[axis]) +
+                          ((size[axis] - 1) * dilations[axis]) + 1 -
+                          images[axis + 1] - padding[axis];
+    after.push_back(
+        std::clamp(padding[axis], least, least + strides[axis] - 1));
+  }
+  return after;
+}
+
 void Window::Bind(Kernel& kernel) const {
   kernel.Index("channels", images[3]).Index("taps_x", size[1]);
   for (size_t axis = 0; const std::string_view name : {"_y", "_x"}) {

@@ -23,6 +23,9 @@ struct Window {
     return {images[0], positions[0], positions[1], channels};
   }
   int64_t taps() const { return size[0] * size[1]; }
+  // The padding at the bottom and the right that gives `positions`. It equals
+  // `padding` if that does, since libraries have more algorithms then.
+  Shape PaddingAfter() const;
 
   // Binds `channels`, and the names that the code of Under and Over uses.
   void Bind(Kernel& kernel) const;

@@ -19,6 +19,7 @@
 #include "worker/device/cuda/cublas.h"
 #include "worker/device/cuda/cuda_memory.h"
 #include "worker/device/cuda/cuda_work.h"
+#include "worker/device/cuda/cudnn.h"
 
 namespace farshore {
 namespace {
@@ -142,6 +143,16 @@ class CudaDevice final : public Device {
     return cublas_->Multiply(product, left, right, result);
   }
 
+  absl::StatusOr<bool> Convolve(const internal::v1::Convolution& convolution,
+                                const std::array<Range, 3>& tensors,
+                                Workspace workspace) override {
+    if (!cudnn_) {
+      cudnn_.emplace(CudaCard{cu_.version / 1000, cu_.Architecture(device_)},
+                     stream_);
+    }
+    return cudnn_->Convolve(convolution, tensors, workspace);
+  }
+
   void* cuda_stream() const override { return stream_; }
 
   absl::Status Pin(std::span<char> memory) override {
@@ -237,8 +248,9 @@ class CudaDevice final : public Device {
   CUdeviceptr fence_address_ = 0;
   // A virtual GPU may lack them.
   bool has_stream_writes_ = false;
-  // Opened on first use, since it takes much memory.
+  // Opened on first use, since they take much memory.
   std::optional<Cublas> cublas_;
+  std::optional<Cudnn> cudnn_;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "worker/device/backends.h"
 #include "worker/device/cuda/cublas.h"
 #include "worker/device/cuda/cuda_memory.h"
+#include "worker/device/cuda/cudnn.h"
 #include "worker/device/cuda/driver.h"
 
 namespace farshore {
@@ -14,6 +15,28 @@ namespace {
 
 // What a kernel's parameters may add up to.
 constexpr uint32_t kMaxParameterBytes = 32764;
+
+// Adds the libraries and the tensor cores that the card can use.
+void DescribeTensorSupport(v1::Device& info) {
+  const CudaCard card = CudaCard::Of(info);
+  for (const auto& [feature, version] :
+       {std::pair("cublas", Cublas::Version(card)),
+        {"cudnn", Cudnn::Version(card)}}) {
+    if (version.empty()) continue;
+    info.add_features(feature);
+    absl::StrAppend(info.mutable_libraries(),
+                    info.libraries().empty() ? "" : ", ", version);
+  }
+  for (const auto& [dtype, oldest_architecture] :
+       {std::pair(v1::DTYPE_FLOAT16, 70), {v1::DTYPE_BFLOAT16, 80}}) {
+    if (card.architecture < oldest_architecture) continue;
+    v1::MatrixShape& shape = *info.mutable_limits()->add_matrix_shapes();
+    shape.set_dtype(dtype);
+    shape.set_rows(16);
+    shape.set_columns(16);
+    shape.set_depth(16);
+  }
+}
 
 absl::StatusOr<v1::Device> Describe(const CudaDriver& cu, int index) {
   CUdevice device = 0;
@@ -63,8 +86,7 @@ absl::StatusOr<v1::Device> Describe(const CudaDriver& cu, int index) {
         {"tensor_maps", CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED}}) {
     if (attribute(which) != 0) info.add_features(feature);
   }
-  info.set_libraries(Cublas::Version(CudaCard::Of(info)));
-  if (!info.libraries().empty()) info.add_features("cublas");
+  DescribeTensorSupport(info);
 
   if (HasFixedAddresses(cu, device)) info.add_features("fixed_addresses");
 

@@ -67,9 +67,11 @@ absl::StatusOr<const internal::v1::CompilerInfo::Nvrtc*> ChooseNvrtc(
                    "; install such a toolkit, or set CUDA_HOME"));
 }
 
-absl::StatusOr<void*> LoadCudaLibrary(std::string_view name, int major) {
+absl::StatusOr<void*> LoadCudaLibrary(std::string_view name, int major,
+                                      std::optional<int> version) {
   namespace fs = std::filesystem;
-  const std::string file = absl::StrCat("lib", name, ".so.", major);
+  const std::string file =
+      absl::StrCat("lib", name, ".so.", version.value_or(major));
   const std::string versioned = absl::StrCat("cuda-", major);
   const char* home = std::getenv("CUDA_HOME");
   const fs::path toolkit = fs::path(home ? home : "/usr/local/cuda") / "lib64";

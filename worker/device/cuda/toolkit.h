@@ -5,6 +5,7 @@
 // driver.
 
 #include <array>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -43,8 +44,11 @@ std::vector<int> ToolkitsFor(CudaCard card);
 absl::StatusOr<const internal::v1::CompilerInfo::Nvrtc*> ChooseNvrtc(
     CudaCard card, const internal::v1::CompilerInfo& installed);
 
-// Loads a library such as "nvrtc", and never unloads it.
-absl::StatusOr<void*> LoadCudaLibrary(std::string_view name, int major);
+// Loads a library such as "nvrtc" for the CUDA of version `major`, and never
+// unloads it. `version` ends its file name, if `major` does not.
+absl::StatusOr<void*> LoadCudaLibrary(
+    std::string_view name, int major,
+    std::optional<int> version = std::nullopt);
 
 }  // namespace farshore
 

@@ -31,7 +31,8 @@ class VulkanContext {
  private:
   VulkanContext(std::unique_ptr<VulkanInstance> instance,
                 VkPhysicalDevice physical)
-      : instance_(std::move(instance)), physical_(physical) {}
+      : instance_(std::move(instance)),
+        physical_(instance_->handle(), physical) {}
 
   std::unique_ptr<VulkanInstance> instance_;
   PhysicalDevice physical_;

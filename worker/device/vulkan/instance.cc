@@ -128,7 +128,8 @@ absl::StatusOr<std::unique_ptr<VulkanInstance>> VulkanInstance::Create() {
     VkPhysicalDeviceProperties properties;
     vkGetPhysicalDeviceProperties(handle, &properties);
     if (properties.apiVersion < VK_API_VERSION_1_3) continue;
-    const v1::Device device = PhysicalDevice(handle).Describe();
+    const v1::Device device =
+        PhysicalDevice(self->instance_, handle).Describe();
     ordered.try_emplace({device.cpu(), device.uuid()}, handle);
   }
   if (ordered.empty()) {

@@ -36,7 +36,8 @@ uint64_t DeviceMemory(VkPhysicalDevice handle) {
 
 }  // namespace
 
-PhysicalDevice::PhysicalDevice(VkPhysicalDevice handle) : handle_(handle) {
+PhysicalDevice::PhysicalDevice(VkInstance instance, VkPhysicalDevice handle)
+    : instance_(instance), handle_(handle) {
   Link(properties_, properties11_);
   Link(properties_, properties12_);
   Link(properties_, properties13_);
@@ -58,6 +59,7 @@ PhysicalDevice::PhysicalDevice(VkPhysicalDevice handle) : handle_(handle) {
   Link(features_, features13_);
   use_if_available(VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME, atomic_float_);
   use_if_available(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, matrix_);
+  use_if_available(VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME, bfloat16_);
   use_if_available(VK_KHR_SHADER_CLOCK_EXTENSION_NAME, clock_);
   vkGetPhysicalDeviceFeatures2(handle, &features_);
   // Only debuggers need this, and it can cost speed.
@@ -136,10 +138,51 @@ bool PhysicalDevice::Supports(uint32_t capability) const {
       {Capability::GroupNonUniformQuad,
        subgroups(VK_SUBGROUP_FEATURE_QUAD_BIT)},
       {Capability::CooperativeMatrixKHR, matrix_.cooperativeMatrix},
+      {Capability::BFloat16TypeKHR, bfloat16_.shaderBFloat16Type},
+      {Capability::BFloat16DotProductKHR, bfloat16_.shaderBFloat16DotProduct},
+      {Capability::BFloat16CooperativeMatrixKHR,
+       bfloat16_.shaderBFloat16CooperativeMatrix},
       {Capability::ShaderClockKHR, clock_.shaderSubgroupClock},
   };
   const auto found = supported.find(static_cast<Capability>(capability));
   return found != supported.end() && found->second != VK_FALSE;
+}
+
+void PhysicalDevice::DescribeMatrixShapes(v1::DeviceLimits& limits) const {
+  // A shader that uses the shapes has to know the size of its subgroups.
+  const bool size_known =
+      max_threads_at_subgroup_size() > 0 ||
+      properties13_.minSubgroupSize == properties13_.maxSubgroupSize;
+  if (!matrix_.cooperativeMatrix || !features12_.vulkanMemoryModel ||
+      !size_known) {
+    return;
+  }
+  const auto list =
+      reinterpret_cast<PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR>(
+          vkGetInstanceProcAddr(
+              instance_, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"));
+  uint32_t count = 0;
+  list(handle_, &count, nullptr);
+  std::vector<VkCooperativeMatrixPropertiesKHR> products(
+      count, {VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR});
+  list(handle_, &count, products.data());
+  for (const VkCooperativeMatrixPropertiesKHR& product : products) {
+    const bool half = product.AType == VK_COMPONENT_TYPE_FLOAT16_KHR &&
+                      features12_.shaderFloat16;
+    const bool bfloat = product.AType == VK_COMPONENT_TYPE_BFLOAT16_KHR &&
+                        bfloat16_.shaderBFloat16CooperativeMatrix;
+    if (!(half || bfloat) || product.BType != product.AType ||
+        product.CType != VK_COMPONENT_TYPE_FLOAT32_KHR ||
+        product.ResultType != VK_COMPONENT_TYPE_FLOAT32_KHR ||
+        product.scope != VK_SCOPE_SUBGROUP_KHR) {
+      continue;
+    }
+    v1::MatrixShape& shape = *limits.add_matrix_shapes();
+    shape.set_dtype(half ? v1::DTYPE_FLOAT16 : v1::DTYPE_BFLOAT16);
+    shape.set_rows(product.MSize);
+    shape.set_columns(product.NSize);
+    shape.set_depth(product.KSize);
+  }
 }
 
 v1::Device PhysicalDevice::Describe() const {
@@ -196,6 +239,7 @@ v1::Device PhysicalDevice::Describe() const {
   out.set_max_threads_per_group(limits().maxComputeWorkGroupInvocations);
   out.set_max_shared_memory(limits().maxComputeSharedMemorySize);
   out.set_subgroup_size(properties11_.subgroupSize);
+  DescribeMatrixShapes(out);
   return info;
 }
 

@@ -14,7 +14,7 @@ namespace farshore {
 // other through pNext.
 class PhysicalDevice {
  public:
-  explicit PhysicalDevice(VkPhysicalDevice handle);
+  PhysicalDevice(VkInstance instance, VkPhysicalDevice handle);
   PhysicalDevice(const PhysicalDevice&) = delete;
   PhysicalDevice& operator=(const PhysicalDevice&) = delete;
 
@@ -53,6 +53,9 @@ class PhysicalDevice {
   v1::Device Describe() const;
 
  private:
+  void DescribeMatrixShapes(v1::DeviceLimits& limits) const;
+
+  VkInstance instance_;
   VkPhysicalDevice handle_;
   std::vector<const char*> extensions_;
   VkPhysicalDeviceProperties2 properties_{
@@ -75,6 +78,8 @@ class PhysicalDevice {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_ATOMIC_FLOAT_FEATURES_EXT};
   VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrix_{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
+  VkPhysicalDeviceShaderBfloat16FeaturesKHR bfloat16_{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR};
   VkPhysicalDeviceShaderClockFeaturesKHR clock_{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CLOCK_FEATURES_KHR};
 };

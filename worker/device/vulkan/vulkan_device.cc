@@ -104,7 +104,7 @@ absl::StatusOr<std::vector<v1::Device>> ListVulkanDevices() {
   ABSL_ASSIGN_OR_RETURN(const auto instance, VulkanInstance::Create());
   std::vector<v1::Device> devices;
   for (VkPhysicalDevice handle : instance->devices()) {
-    devices.push_back(PhysicalDevice(handle).Describe());
+    devices.push_back(PhysicalDevice(instance->handle(), handle).Describe());
   }
   return devices;
 }
