@@ -21,6 +21,7 @@ using JobInput = JobInputs::Input;
 
 std::vector<std::string> DigestsOfInput(const JobInput& input) {
   std::vector<std::string> digests;
+  digests.reserve(input.chunks.size() + 1);
   for (const Chunk& chunk : input.chunks) digests.push_back(chunk.digest.Hex());
   if (input.content.has_manifest()) digests.push_back(input.content.manifest());
   return digests;
@@ -57,7 +58,7 @@ uint64_t UploadFootprint(const JobInput& input) {
 absl::Status UploadInput(const JobInput& input, ByteStream data,
                          const client::Blobs& blobs,
                          absl::FunctionRef<void(uint64_t)> count) {
-  const absl::Status changed =
+  absl::Status changed =
       absl::AbortedError("it changed while the job was being read");
   if (data.left() != TotalSize(input.chunks)) return changed;
   for (std::span<const Chunk> rest = input.chunks; !rest.empty();) {

@@ -45,7 +45,7 @@ absl::StatusOr<FileFormat> ReadFileFormat(const YamlValue& value,
     ABSL_ASSIGN_OR_RETURN(const std::string text, format->As<std::string>());
     return format->At(FormatNamed(text));
   }
-  const absl::StatusOr<FileFormat> format = FormatOfFile(name);
+  absl::StatusOr<FileFormat> format = FormatOfFile(name);
   if (format.ok()) return format;
   return value.Error(name, ": ", format.status().message());
 }

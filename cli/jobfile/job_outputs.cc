@@ -66,6 +66,7 @@ absl::StatusOr<std::string> EncodeWhole(const OutputFile::Part& part,
 std::vector<NamedArray> ArraysOfArchive(const OutputFile& file,
                                         ContentReader read) {
   std::vector<NamedArray> arrays;
+  arrays.reserve(file.parts.size());
   for (const OutputFile::Part& part : file.parts) {
     arrays.push_back(
         {part.noted.form.key, *part.noted.layout,

@@ -42,7 +42,7 @@ struct NotedOutput {
   bool has_format = false;
 };
 
-absl::StatusOr<NotedOutput> ReadOutputNote(const std::string& note);
+absl::StatusOr<NotedOutput> ReadOutputNote(const std::string& json);
 
 // A file to write. Only an archive has more than one array.
 struct OutputFile {

@@ -48,6 +48,7 @@ void Mistakes::Add(const absl::Status& status, std::string_view task) {
 
 std::vector<std::string> Mistakes::Lines() const {
   std::vector<std::pair<int, const Found*>> ordered;
+  ordered.reserve(found_.size());
   for (const Found& found : found_) {
     ordered.emplace_back(LineOfMistake(found.text), &found);
   }

@@ -38,7 +38,7 @@ void OutputNamer::Survey(const v1::TaskResult& result) {
 }
 
 std::string OutputNamer::TaskPath(const v1::TaskResult& result) const {
-  const std::string name = AsPathPart(result.name());
+  std::string name = AsPathPart(result.name());
   const auto count = task_names_.find(name);
   if (!name.empty() && (count == task_names_.end() || count->second == 1)) {
     return name;

@@ -143,7 +143,7 @@ absl::StatusOr<Fraction> YamlValue::Compute(std::string_view needs) const {
   const Scope none;
   const Scope& scope = scope_ ? *scope_ : none;
   const std::string& written = node_.Scalar();
-  const absl::StatusOr<Fraction> value = Evaluate(
+  absl::StatusOr<Fraction> value = Evaluate(
       written, [&](std::string_view name) { return scope.Lookup(name); });
   if (value.ok() || IsKnockOn(value.status())) return value;
   ABSL_ASSIGN_OR_RETURN(const std::string text, Text());

@@ -36,8 +36,7 @@ std::vector<std::string> Seeds() {
           '\0' + *cli::EncodeJpeg(colour),
           '\1' + *ReadFile(folder.path() / "a.npz"),
           '\2' + tensors,
-          "\3"
-          "a,\"b \"\"c\"\"\"\r\n1,2e3\r\n\r\n-inf, 4,",
+          "\003a,\"b \"\"c\"\"\"\r\n1,2e3\r\n\r\n-inf, 4,",
           "\3sep=;\n0,5;1\n2;true"};
 }
 

@@ -12,7 +12,7 @@ namespace {
 absl::StatusOr<std::string> CellsOf(std::string_view text,
                                     cli::CsvDialect dialect = {}) {
   std::vector<std::string> rows;
-  const absl::Status status =
+  absl::Status status =
       cli::ReadCsv(text, dialect, [&](const cli::CsvRow& row) {
         rows.push_back(absl::StrJoin(row.cells, "|"));
         return absl::OkStatus();
