@@ -258,25 +258,39 @@ TEST(Lowering, VoltasTensorCoresTakeFloat16) {
   EXPECT_THAT(compiled->ptx(), HasSubstr("wmma.mma"));
 }
 
-TEST(Lowering, AConvolutionForCudnnHasKernelsAsItsAlternative) {
+// The gradient of a 3 by 3 filter, with stride 2, for images of that height.
+internal::v1::LoweredStep FilterGradientForCudnn(int height) {
   v1::Device device = CudaDevice();
   device.add_features("cudnn");
   const Verdict verdict =
-      Lower(device, Zeros(1, "FLOAT32", "2, 8, 9, 3") +
+      Lower(device, Zeros(1, "FLOAT32", absl::StrCat("2, ", height, ", 9, 3")) +
                         Zeros(2, "FLOAT32", "2, 4, 5, 7") + R"(
       ops { tensor_op { name: 'Conv2DBackpropFilter' inputs: [1, 2] outputs: 3
         attrs { key: 'filter_sizes' value { ints { values: [3, 3, 3, 7] } } }
         attrs { key: 'strides' value { ints { values: 2 } } }
         attrs { key: 'padding' value { s: 'SAME' } } } })");
-  const auto& launches = verdict.lowered.steps.at(2).launches();
+  return verdict.lowered.steps.at(2);
+}
+
+TEST(Lowering, AConvolutionForCudnnHasKernelsAsItsAlternative) {
+  const internal::v1::LoweredStep step = FilterGradientForCudnn(/*height=*/7);
+  const auto& launches = step.launches();
   // The last launch puts the library's result into the filter's layout.
   ASSERT_EQ(launches.size(), 1 + launches[0].alternatives() + 1);
   EXPECT_GT(launches[0].alternatives(), 0);
   const internal::v1::Convolution& convolution = launches[0].convolution();
   EXPECT_EQ(convolution.result(), internal::v1::Convolution::RESULT_FILTER);
   EXPECT_THAT(convolution.filter(), ElementsAre(7, 3, 3, 3));
-  EXPECT_THAT(convolution.padding_before(), ElementsAre(0, 1));
+  EXPECT_THAT(convolution.padding_before(), ElementsAre(1, 1));
   EXPECT_THAT(convolution.padding_after(), ElementsAre(1, 1));
+}
+
+TEST(Lowering, UnevenPaddingIsNotForCudnn) {
+  const internal::v1::LoweredStep step = FilterGradientForCudnn(/*height=*/8);
+  EXPECT_GT(step.launches_size(), 0);
+  for (const internal::v1::LoweredLaunch& launch : step.launches()) {
+    EXPECT_FALSE(launch.has_convolution());
+  }
 }
 
 TEST(Lowering, WhereWidensARowBeforeItMultiplies) {

@@ -173,14 +173,20 @@ void ConvolveByLibrary(Step& step, const Convolution& c, Wanted wanted) {
   }
 }
 
+// Some of cuDNN's engines accept uneven padding, and then compute as if it were
+// even.
+bool SuitsLibrary(const Convolution& c) {
+  return std::min({c.x.elements(), c.w.elements(), c.y.elements()}) > 0 &&
+         c.window.PaddingAfter() == c.window.padding;
+}
+
 template <Wanted kWanted, bool kDepthwise>
 absl::Status PlanConvolution(Call& call) {
   ABSL_ASSIGN_OR_RETURN(const Convolution c,
                         PrepareConvolution(call, kWanted, kDepthwise));
   if (kDepthwise) {
     DepthwiseFoldFor(c, kWanted).Run(call.step());
-  } else if (HasFeature(call.step().device(), "cudnn") &&
-             std::min({c.x.elements(), c.w.elements(), c.y.elements()}) > 0) {
+  } else if (HasFeature(call.step().device(), "cudnn") && SuitsLibrary(c)) {
     ConvolveByLibrary(call.step(), c, kWanted);
   } else {
     ProductFor(c, kWanted).Run(call.step());

@@ -98,10 +98,12 @@ def test_a_factor_may_start_anywhere_in_a_buffer(gpu, rng, dtype):
 
 @pytest.mark.parametrize("dtype", quick_and_long(DTYPES, ["float16", "float32"]))
 def test_convolutions_of_channels_that_are_whole_packs(gpu, rng, dtype):
-    for _ in range(8):
+    for case in range(8):
         images = (rng.integers(1, 4), *rng.integers(7, 15, 2), 8 * rng.integers(1, 5))
         size, filters, pads = rng.integers(1, 4, 2), 8 * rng.integers(1, 10), rng.integers(0, 5, 4)
         stride, dilation = rng.integers(1, 4), rng.integers(1, 3)
+        if case % 2:  # cuDNN takes only even padding.
+            pads = pads[[0, 0, 2, 2]]
         check_convolution(gpu, rng, dtype, images, size, filters, stride, dilation, pads)
 
 
