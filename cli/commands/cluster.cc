@@ -2,9 +2,11 @@
 
 #include <iostream>
 #include <map>
+#include <set>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "cli/commands/commands.h"
 #include "cli/print/output.h"
@@ -12,6 +14,7 @@
 #include "common/clock.h"
 #include "common/names.h"
 #include "common/text.h"
+#include "protocol/end_reasons.h"
 
 namespace farshore::cli {
 
@@ -40,6 +43,38 @@ void PrintCheckpoints(const std::vector<v1::Checkpoint>& checkpoints) {
 
 }  // namespace
 
+namespace {
+
+// The worker has left the cluster since `last`. It counts as drained if those
+// sessions live on, or were closed.
+absl::StatusOr<v1::DrainWorkerResponse> OutcomeAfterExit(
+    const client::Client& client, const std::string& worker,
+    const v1::DrainWorkerResponse& last) {
+  std::set<std::string> ended;
+  for (const v1::Session& session : last.sessions()) {
+    if (session.job_id().empty()) ended.insert(session.session_id());
+  }
+  ABSL_ASSIGN_OR_RETURN(const v1::ListSessionsResponse living,
+                        client.ListSessions(/*all_tenants=*/true));
+  for (const v1::Session& session : living.sessions()) {
+    ended.erase(session.session_id());
+  }
+  std::erase_if(ended, [&](const std::string& id) {
+    return WasClosed(
+        client.GetSession(id).value_or(v1::Session()).end_reason());
+  });
+  if (!ended.empty()) {
+    return absl::AbortedError(absl::StrCat(
+        "worker ", worker, " left before it was drained, and these sessions ",
+        "have ended: ", absl::StrJoin(ended, ", ")));
+  }
+  v1::DrainWorkerResponse drained;
+  drained.set_done(true);
+  return drained;
+}
+
+}  // namespace
+
 absl::Status Drain(const ClientFlags& flags, v1::DrainWorkerRequest request,
                    absl::Duration timeout) {
   ABSL_ASSIGN_OR_RETURN(const client::Client client, flags.Connect());
@@ -48,8 +83,13 @@ absl::Status Drain(const ClientFlags& flags, v1::DrainWorkerRequest request,
   const absl::Time deadline = MonotonicNow() + timeout;
   std::map<std::string, std::string> reported;
   v1::DrainWorkerResponse state;
-  for (;; absl::SleepFor(absl::Milliseconds(50))) {
-    ABSL_ASSIGN_OR_RETURN(state, client.Drain(request));
+  for (bool first = true;;
+       first = false, absl::SleepFor(absl::Milliseconds(50))) {
+    absl::StatusOr<v1::DrainWorkerResponse> latest = client.Drain(request);
+    if (absl::IsNotFound(latest.status()) && !first) {
+      latest = OutcomeAfterExit(client, request.worker(), state);
+    }
+    ABSL_ASSIGN_OR_RETURN(state, std::move(latest));
     for (const v1::Session& session : state.sessions()) {
       const std::string& reason = session.waiting_for();
       if (!reason.empty() &&

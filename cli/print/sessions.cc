@@ -20,6 +20,7 @@ std::string AgeOf(const v1::Session& session, absl::Time now) {
   if (!session.has_create_time()) return "unknown";
   const absl::Duration age = std::max(
       now - FromTimestamp(session.create_time()), absl::ZeroDuration());
+  if (age < absl::Seconds(1)) return "0s";
   return absl::FormatDuration(absl::Trunc(
       age, age < absl::Hours(1) ? absl::Seconds(1) : absl::Minutes(1)));
 }

@@ -108,6 +108,15 @@ absl::StatusOr<std::vector<v1::Device>> Client::ListDevices(
   return std::vector(listed.devices().begin(), listed.devices().end());
 }
 
+absl::StatusOr<v1::Session> Client::GetSession(const std::string& id) const {
+  v1::GetSessionRequest request;
+  request.set_session_id(id);
+  ABSL_ASSIGN_OR_RETURN(
+      const v1::GetSessionResponse response,
+      Ask(*connections_, &v1::DeviceService::Stub::GetSession, request));
+  return response.session();
+}
+
 absl::StatusOr<v1::GetTraceResponse> Client::GetTrace(
     const std::string& session_id) const {
   v1::GetTraceRequest request;

@@ -61,6 +61,8 @@ class Client {
   // Fetches every page. `all_tenants` needs an admin's token.
   absl::StatusOr<v1::ListSessionsResponse> ListSessions(
       bool all_tenants = false) const;
+  // A session that has ended is known for a while, with its `end_reason`.
+  absl::StatusOr<v1::Session> GetSession(const std::string& id) const;
   // A session's latest batches. As JSON, Perfetto opens it.
   absl::StatusOr<v1::GetTraceResponse> GetTrace(
       const std::string& session_id) const;

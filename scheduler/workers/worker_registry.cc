@@ -131,7 +131,8 @@ std::vector<std::pair<std::string, std::string>> WorkerRegistry::FindDead(
     } else if (!worker.link->Refuses()) {
       worker.refused = false;
     } else if (std::exchange(worker.refused, true)) {
-      dead.emplace_back(id, "its connection broke, and it takes no new one");
+      dead.emplace_back(id,
+                        "its connection broke, and it refuses new connections");
     }
   }
   return dead;

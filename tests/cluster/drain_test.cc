@@ -6,6 +6,7 @@
 #include <future>
 #include <thread>
 
+#include "absl/strings/match.h"
 #include "tests/cluster/cluster.h"
 #include "tests/support/raw_session.h"
 
@@ -163,6 +164,45 @@ TEST_F(Cluster, AHandOverStoresNothing) {
   EXPECT_EQ(tally.AddAndRead().value(), 2);
   EXPECT_GT(before, 0) << "the program is a blob";
   EXPECT_EQ(blob_files(), before);
+}
+
+TEST_F(Cluster, AStalledBulkCopyMovesWithItsSession) {
+  const ServerProcess& worker = AddWorker();
+  RawSession session(address(), {});
+  const v1::SubmitRequest batch = session.Next(
+      "ops { buffer_alloc { buffer: 1 size: 8 } } "
+      "ops { copy_in { buffer: 1 bulk: 1 } } ops { copy_out { buffer: 1 } }");
+  auto reply = std::async(std::launch::async, [&] {
+    absl::StatusOr<v1::SubmitResponse> answer = session.Call(batch);
+    return answer.ok() ? answer : session.Call(batch);
+  });
+  ASSERT_OK(session.Upload(1, 0, "abcd"));
+  AddWorker();
+  EXPECT_EQ(Command({"drain", worker.address(), "--timeout", "60"}).code, 0);
+  ASSERT_OK(session.Upload(1, 4, "efgh"));
+  EXPECT_EQ(reply.get().value().results(0).data(), "abcdefgh");
+}
+
+TEST_F(Cluster, ADrainTellsWhetherAWorkerThatLeftTookSessionsAlong) {
+  for (const bool killed : {false, true}) {
+    const ServerProcess& worker = AddWorker();
+    std::optional<Tally> pinned(std::in_place, Connect(), "pinned: true");
+    // It has to wait for a worker, as a checkpoint.
+    Tally movable(Connect());
+    auto drain = std::async(std::launch::async, [&] {
+      return Command({"drain", worker.address()});
+    });
+    ASSERT_TRUE(Eventually(
+        [&] { return Listed(movable.session().id()).worker().empty(); }));
+    const std::string id = pinned->session().id();
+    if (!killed) pinned.reset();
+    worker.process().Signal(killed ? SIGKILL : SIGTERM);
+    const Finished finished = drain.get();
+    EXPECT_EQ(finished.code, killed ? 1 : 0) << finished.err;
+    EXPECT_EQ(absl::StrContains(finished.err, "have ended: " + id + "\n"),
+              killed)
+        << finished.err;
+  }
 }
 
 TEST_F(Cluster, ADrainWaitsForAPinnedSessionOrEndsIt) {

@@ -11,6 +11,13 @@
 #include "protocol/session_spec.h"
 
 namespace farshore {
+namespace {
+
+// A move interrupts a bulk copy that has made no progress for this long. If its
+// client is still there, the copy goes on at the next replica.
+constexpr absl::Duration kStalledCopy = absl::Seconds(3);
+
+}  // namespace
 
 absl::Status WorkerSession::Submit(v1::SubmitRequest request,
                                    ReplyCallback done) {
@@ -159,7 +166,11 @@ void WorkerSession::Supervise(absl::Time now, bool polling) {
         silent_, silence > lease && parks && !recoverable && !retired_);
     fell_silent = silent_ && !was_silent;
     // The checkpoint of a move waits for the batches before it.
-    if (silence > lease && frozen_for_ != 0 && !recoverable) bulk().Interrupt();
+    const bool stalled =
+        now - std::max(state.last_active, copy.last_progress) > kStalledCopy;
+    if ((stalled || silence > lease) && frozen_for_ != 0 && !recoverable) {
+      bulk().Interrupt();
+    }
     // The scheduler decides for these, so allow for its outage.
     const bool schedulers = recoverable || frozen_for_ != 0 || parks;
     expired = schedulers ? now - std::max(renewed_, scheduler_answered_) >

@@ -12,6 +12,7 @@ help, since they do nothing while another thread is in a call. So they are off, 
 loads another copy. It never calls the inherited core, whose locks may be held.
 """
 
+import _thread
 import collections
 import ctypes
 import importlib.util
@@ -21,6 +22,7 @@ import shutil
 import sys
 import threading
 import time
+import types
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from typing import Any
 
@@ -34,6 +36,18 @@ from farshore._transport import CallError, Metadata, Options, Transport
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 _MFD_CLOEXEC = 1
 _loads = itertools.count()
+
+
+class _Condition(_thread.RLock):  # type: ignore[misc]
+    """A condition variable that Ctrl-C cannot leave locked.
+
+    threading.Condition enters and leaves a `with` in Python code, where a signal's handler
+    may raise. This inherits both from C.
+    """
+
+    def __init__(self) -> None:
+        condition = threading.Condition(self)
+        self.wait, self.notify_all = condition.wait, condition.notify_all
 
 
 def _load_private_copy() -> Any:
@@ -52,6 +66,8 @@ def _load_private_copy() -> Any:
         loader = ExtensionFileLoader(shared.__name__, path)
         module = importlib.util.module_from_spec(ModuleSpec(loader.name, loader, origin=path))
         loader.exec_module(module)
+    # All calls on a channel share its condition variable.
+    vars(module)["threading"] = types.SimpleNamespace(**vars(threading) | {"Condition": _Condition})
     return module
 
 

@@ -236,6 +236,29 @@ def test_ctrl_c_ends_a_wait_but_not_the_session(shared_cluster, then):
     assert session_id not in [each["sessionId"] for each in shared_cluster.sessions()]
 
 
+def test_ctrl_c_cannot_leave_a_channel_locked(client):
+    """It strikes on entry to a Python function, such as one that would release a lock."""
+
+    def strike(frame, *_):
+        from_grpc = frame.f_back.f_code.co_filename.endswith("_fast_grpc.py")
+        if from_grpc and frame.f_code is threading.Condition.__exit__.__code__:
+            raise KeyboardInterrupt
+
+    with client.open() as gpu:
+        x = gpu.array(np.arange(3 << 20, dtype=np.uint32))
+        sys.settrace(strike)
+        try:
+            with contextlib.suppress(KeyboardInterrupt):
+                x[:1].get()
+        finally:
+            sys.settrace(None)
+        reads = []
+        other = threading.Thread(target=lambda: reads.append(x.get()[-1]), daemon=True)
+        other.start()
+        other.join(60)
+        assert reads == [(3 << 20) - 1]
+
+
 @contextlib.contextmanager
 def interrupted_at(line):
     """Raises KeyboardInterrupt before the client's own so-manyth line. Gives whether it did."""
