@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
 #include "absl/synchronization/mutex.h"
+#include "cli/jobfile/mistakes.h"
 #include "cli/print/output.h"
 #include "common/status.h"
 #include "common/threads/parallel.h"
@@ -54,22 +55,30 @@ uint64_t UploadFootprint(const JobInput& input) {
   return streams ? std::min(size, kInputWindowBytes) : size;
 }
 
-// `count` is told of each further number of bytes sent.
-absl::Status UploadInput(const JobInput& input, ByteStream data,
+// `count` is told of each further number of bytes sent. A fault of the file
+// goes into `unreadable`, and only one of the cluster is returned.
+absl::Status UploadInput(const JobInputs& inputs, const JobInput& input,
                          const client::Blobs& blobs,
-                         absl::FunctionRef<void(uint64_t)> count) {
-  absl::Status changed =
-      absl::AbortedError("it changed while the job was being read");
-  if (data.left() != TotalSize(input.chunks)) return changed;
+                         absl::FunctionRef<void(uint64_t)> count,
+                         absl::Status& unreadable) {
+  const auto changed = [&] {
+    unreadable = FormatError(input.file.name,
+                             ": it changed while the job was being read");
+    return absl::OkStatus();
+  };
+  absl::StatusOr<ByteStream> data = inputs.Reopen(input);
+  unreadable = data.status();
+  if (!data.ok()) return absl::OkStatus();
+  if (data->left() != TotalSize(input.chunks)) return changed();
   for (std::span<const Chunk> rest = input.chunks; !rest.empty();) {
     const std::span<const Chunk> window =
         rest.first(std::min(rest.size(), kInputWindowBytes / kChunkBytes));
     rest = rest.subspan(window.size());
-    ABSL_ASSIGN_OR_RETURN(const std::string bytes,
-                          data.Take(kInputWindowBytes));
-    ABSL_ASSIGN_OR_RETURN(const v1::Content sent, blobs.Upload(bytes));
-    if (BlobOf(sent) != BlobOf(ContentOfChunks(window))) return changed;
-    count(bytes.size());
+    const absl::StatusOr<std::string> bytes = data->Take(kInputWindowBytes);
+    if (!bytes.ok()) return changed();
+    ABSL_ASSIGN_OR_RETURN(const v1::Content sent, blobs.Upload(*bytes));
+    if (BlobOf(sent) != BlobOf(ContentOfChunks(window))) return changed();
+    count(bytes->size());
   }
   if (TotalSize(input.chunks) <= kInputWindowBytes) return absl::OkStatus();
   const std::string manifest = FormatManifest(input.chunks);
@@ -78,10 +87,10 @@ absl::Status UploadInput(const JobInput& input, ByteStream data,
 
 }  // namespace
 
-absl::Status UploadInputs(const JobInputs& inputs, const client::Blobs& blobs) {
+absl::Status UploadInputs(Job& job, const client::Blobs& blobs) {
   constexpr uint64_t kBytesAtOnce = 256 * kMiB;
   constexpr uint64_t kMostAtOnce = 16;
-  ABSL_ASSIGN_OR_RETURN(const auto missing, MissingInputs(inputs, blobs));
+  ABSL_ASSIGN_OR_RETURN(const auto missing, MissingInputs(job.inputs, blobs));
   uint64_t total = 0;
   uint64_t largest = 1;
   for (const JobInput* input : missing) {
@@ -95,15 +104,26 @@ absl::Status UploadInputs(const JobInputs& inputs, const client::Blobs& blobs) {
     const absl::MutexLock lock(mu);
     progress(done += bytes, total);
   };
-  return ParallelFor(
+  BlobErrors unreadable;
+  const auto upload = [&](size_t i) -> absl::Status {
+    absl::Status faults;
+    for (const JobInput* input = missing[i]; input; input = input->twin) {
+      absl::Status fault;
+      ABSL_RETURN_IF_ERROR(
+          InContext(input->file.name.empty() ? "values" : input->file.name,
+                    UploadInput(job.inputs, *input, blobs, count, fault)));
+      if (fault.ok()) return fault;
+      Accumulate(faults, fault);
+    }
+    const absl::MutexLock lock(mu);
+    unreadable.emplace(BlobOf(missing[i]->content), faults);
+    return absl::OkStatus();
+  };
+  ABSL_RETURN_IF_ERROR(ParallelFor(
       missing.size(),
-      std::clamp<uint64_t>(kBytesAtOnce / largest, 1, kMostAtOnce),
-      [&](size_t i) -> absl::Status {
-        const JobInput& input = *missing[i];
-        ABSL_ASSIGN_OR_RETURN(ByteStream data, inputs.Reopen(input));
-        return InContext(input.file.name.empty() ? "values" : input.file.name,
-                         UploadInput(input, std::move(data), blobs, count));
-      });
+      std::clamp<uint64_t>(kBytesAtOnce / largest, 1, kMostAtOnce), upload));
+  FailTasksThatNeed(unreadable, job);
+  return absl::OkStatus();
 }
 
 }  // namespace farshore::cli

@@ -2,14 +2,15 @@
 #define FARSHORE_CLI_COMMANDS_JOB_UPLOAD_H_
 
 #include "absl/status/status.h"
-#include "cli/jobfile/job_inputs.h"
+#include "cli/jobfile/job.h"
 #include "client/cpp/blobs.h"
 
 namespace farshore::cli {
 
 // Sends those of the inputs that the cluster lacks, in bounded memory, and
-// shows its progress. Aborted if a file has changed since it was hashed.
-absl::Status UploadInputs(const JobInputs& inputs, const client::Blobs& blobs);
+// shows its progress. If a file has changed since it was hashed, or has gone,
+// the tasks that need it are made to fail.
+absl::Status UploadInputs(Job& job, const client::Blobs& blobs);
 
 }  // namespace farshore::cli
 

@@ -10,6 +10,8 @@
 #include "cli/print/sessions.h"
 #include "client/cpp/client.h"
 #include "common/os/file.h"
+#include "common/text.h"
+#include "protocol/limits.h"
 
 namespace farshore::cli {
 
@@ -44,17 +46,14 @@ absl::Status Show(const ClientFlags& flags,
   return job.status();
 }
 
-// Collects the job's results so far into `report`, and its outputs under `out`.
-absl::StatusOr<v1::Job> Gather(const ClientFlags& flags, const std::string& id,
-                               std::optional<std::filesystem::path> out,
-                               internal::v1::RunReport& report) {
+// Collects the job's results so far into `report`.
+absl::Status Gather(const ClientFlags& flags, const std::string& id,
+                    internal::v1::RunReport& report) {
   ABSL_ASSIGN_OR_RETURN(const client::Jobs jobs, JobsOf(flags));
-  ABSL_ASSIGN_OR_RETURN(v1::Job job, jobs.Get(id));
-  Collector collector(jobs, std::move(out), report);
-  ABSL_RETURN_IF_ERROR(collector.SurveyNames(job));
-  ABSL_RETURN_IF_ERROR(collector.CatchUp(job));
+  ABSL_ASSIGN_OR_RETURN(const v1::Job job, jobs.Get(id));
+  ABSL_RETURN_IF_ERROR(Collector(jobs, std::nullopt, report).CatchUp(job));
   Rank(report);
-  return job;
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -107,7 +106,7 @@ absl::Status ReleaseJob(const ClientFlags& flags, const std::string& id) {
 
 absl::Status ShowFailures(const ClientFlags& flags, const std::string& id) {
   internal::v1::RunReport report;
-  ABSL_RETURN_IF_ERROR(Gather(flags, id, std::nullopt, report).status());
+  ABSL_RETURN_IF_ERROR(Gather(flags, id, report));
   google::protobuf::erase_if(*report.mutable_results(), [](const auto& result) {
     return result.verdict() == v1::VERDICT_SUCCEEDED;
   });
@@ -123,7 +122,7 @@ absl::Status ShowFailures(const ClientFlags& flags, const std::string& id) {
 absl::Status ShowRanking(const ClientFlags& flags, const std::string& id,
                          const std::filesystem::path& csv) {
   internal::v1::RunReport report;
-  ABSL_RETURN_IF_ERROR(Gather(flags, id, std::nullopt, report).status());
+  ABSL_RETURN_IF_ERROR(Gather(flags, id, report));
   flags.json ? PrintJson(report) : PrintRanking(report);
   return csv.empty() ? absl::OkStatus() : WriteFile(csv, RankingAsCsv(report));
 }
@@ -131,7 +130,14 @@ absl::Status ShowRanking(const ClientFlags& flags, const std::string& id,
 absl::Status FetchOutputs(const ClientFlags& flags, const std::string& id,
                           const std::filesystem::path& out) {
   internal::v1::RunReport report;
-  ABSL_ASSIGN_OR_RETURN(const v1::Job job, Gather(flags, id, out, report));
+  ABSL_ASSIGN_OR_RETURN(const client::Jobs jobs, JobsOf(flags));
+  ABSL_ASSIGN_OR_RETURN(const v1::Job job, jobs.Get(id));
+  Collector collector(jobs, out, report);
+  ABSL_RETURN_IF_ERROR(collector.SurveyNames(job));
+  ABSL_RETURN_IF_ERROR(collector.CatchUp(job));
+  Rank(report);
+  const absl::Status written = collector.CheckWritten("the job is kept");
+  report.set_error(CleanText(written.message(), kMaxErrorBytes));
   if (flags.json) {
     PrintJson(report);
   } else {
@@ -139,7 +145,7 @@ absl::Status FetchOutputs(const ClientFlags& flags, const std::string& id,
               << (report.outputs_size() == 1 ? " file" : " files") << " under "
               << out.native() << "\n";
   }
-  return OutcomeOf(job);
+  return written.ok() ? OutcomeOf(job) : written;
 }
 
 }  // namespace farshore::cli

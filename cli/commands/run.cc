@@ -79,11 +79,20 @@ absl::Status ShowDryRun(const ClientFlags& flags, Job job) {
   return OutcomeOf(plan);
 }
 
+// Where `path` will lead when its missing folders exist, as in "new/../old".
+std::filesystem::path OnceCreated(const std::filesystem::path& path) {
+  std::error_code error;
+  std::filesystem::path resolved = weakly_canonical(path, error);
+  return error ? path : resolved;
+}
+
 absl::StatusOr<Job> LoadShowingProgress(const ClientFlags& flags,
                                         const RunFlags& run) {
   StatusLine line;
   return LoadJob(run.file, {.device = flags.device,
                             .files = JobFiles::Real(run.out),
+                            .out = OnceCreated(run.out),
+                            .ranking = OnceCreated(run.csv),
                             .dry_run = run.dry_run,
                             .progress = [&](size_t done, size_t total) {
                               line.Show(absl::StrCat("reading task ", done,
@@ -151,7 +160,7 @@ class JobRun {
     v1::SubmitJobRequest& request = job_.request;
     if (run_.priority) request.set_priority(*run_.priority);
     request.set_no_cache(run_.no_cache);
-    ABSL_RETURN_IF_ERROR(UploadInputs(job_.inputs, client.blobs()));
+    ABSL_RETURN_IF_ERROR(UploadInputs(job_, client.blobs()));
     job_.inputs.Clear();
     ABSL_ASSIGN_OR_RETURN(
         *request.mutable_stored_tasks(),
@@ -177,8 +186,8 @@ class JobRun {
 
     if (!flags_.json && !cluster_)
       std::cout << "job " << id << "\n" << std::flush;
-    const absl::StatusOr<v1::Job> ended =
-        Collector(client.jobs(), run_.out, report_).Follow(id);
+    Collector collector(client.jobs(), run_.out, report_);
+    const absl::StatusOr<v1::Job> ended = collector.Follow(id);
     on_interrupt_.Set({}, nullptr);
     Rank(report_);
     for (int i = 0; i < report_.steps_size(); ++i) {
@@ -194,6 +203,10 @@ class JobRun {
     if (!run_.csv.empty()) {
       ABSL_RETURN_IF_ERROR(WriteFile(run_.csv, RankingAsCsv(report_)));
     }
+    ABSL_RETURN_IF_ERROR(collector.CheckWritten(
+        cluster_ ? "a private cluster keeps nothing, so run the job again"
+                 : absl::StrCat("the job is kept for `farshore jobs fetch ", id,
+                                "`")));
     // Every output has been downloaded, so the cluster may evict them.
     client.jobs().Release(id).IgnoreError();
     return OutcomeOf(*ended);

@@ -70,7 +70,7 @@ absl::Status CheckOneSource(const YamlValue& value) {
 }  // namespace
 
 absl::StatusOr<BufferReader::Data> BufferReader::ReadFileData(
-    const YamlValue& value, const Dtype& dtype) {
+    const YamlValue& value, const std::optional<Dtype>& dtype) {
   const bool varies = HasVaryingFile(value);
   const auto unreadable = [&](const absl::Status& why) {
     if (!varies) return why;
@@ -86,12 +86,15 @@ absl::StatusOr<BufferReader::Data> BufferReader::ReadFileData(
   const absl::StatusOr<const JobInputs::Input*> input =
       value.Find("file")->At(inputs_.Add(file));
   if (!input.ok()) return unreadable(input.status());
-  Data read{.layout = (*input)->layout, .raw = file.format == FileFormat::kRaw};
+  const FileFormat format = (*input)->file.format;
+  Data read{.layout = (*input)->layout, .raw = format == FileFormat::kRaw};
   *read.data.mutable_content() = (*input)->content;
   if (varies) {
-    // An output's name may follow the file's, and has to be UTF-8.
-    absl::StrAppend(&findings_.varying_layouts, FormatName(file.format), " ",
+    // An output's name may follow the file's, and has to be UTF-8 and short.
+    constexpr size_t kLongName = 200;
+    absl::StrAppend(&findings_.varying_layouts, FormatName(format), " ",
                     read.layout.ToString(),
+                    name.size() > kLongName ? name.size() : 0,
                     CleanText(name, name.size()) == name ? ";" : "?");
   }
   return read;
@@ -124,7 +127,7 @@ absl::StatusOr<std::optional<BufferReader::Data>> BufferReader::ReadData(
     const YamlValue& value, const std::optional<Dtype>& dtype) {
   ABSL_RETURN_IF_ERROR(CheckOneSource(value));
   if (value.Find("from")) return ReadStageData(value);
-  if (value.Find("file")) return ReadFileData(value, dtype.value_or(kFloat64));
+  if (value.Find("file")) return ReadFileData(value, dtype);
   const std::optional<YamlValue> values = value.Find("values");
   if (!values) return std::nullopt;
   if (!dtype) return value.Require("dtype").status();
@@ -162,7 +165,7 @@ absl::StatusOr<Layout> BufferReader::ReadBuffer(const YamlValue& value,
     shape = model->layout.shape;
   }
   if (value.Find("dtype")) {
-    ABSL_ASSIGN_OR_RETURN(dtype, ReadDtype(value, kUint8));
+    ABSL_ASSIGN_OR_RETURN(dtype, ReadDtype(value));
   }
   if (const std::optional<YamlValue> given = value.Find("shape")) {
     ABSL_ASSIGN_OR_RETURN(shape, given->AsList<uint64_t>());

@@ -52,7 +52,8 @@ class BufferReader {
   // Nothing if `value` has no source. Numbers in text are read as `dtype`.
   absl::StatusOr<std::optional<Data>> ReadData(
       const YamlValue& value, const std::optional<Dtype>& dtype);
-  absl::StatusOr<Data> ReadFileData(const YamlValue& value, const Dtype& dtype);
+  absl::StatusOr<Data> ReadFileData(const YamlValue& value,
+                                    const std::optional<Dtype>& dtype);
   absl::StatusOr<Data> ReadStageData(const YamlValue& value);
   static absl::Status CheckFits(const YamlValue& value, const std::string& name,
                                 const Layout& layout, const Data& data);

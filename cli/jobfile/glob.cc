@@ -2,9 +2,11 @@
 
 #include <fnmatch.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <clocale>
+#include <map>
 #include <optional>
 #include <span>
 #include <utility>
@@ -81,38 +83,35 @@ class GlobWalk {
         skip_(IdOfFolder(skip)) {}
 
   // `prefix` is empty or ends in a slash, and `parts` is not empty.
-  absl::Status Walk(const std::string& prefix,
-                    std::span<const std::string> parts) {
+  void Walk(const std::string& prefix, std::span<const std::string> parts) {
     const std::optional<FolderId> id = IdOfFolder(folder_ / prefix);
-    if (!id) return absl::OkStatus();
+    if (!id) return;
     const std::string& part = parts[0];
     if (part == "." || part == "..") {
-      return parts.size() == 1 ? absl::OkStatus()
-                               : Walk(prefix + part + "/", parts.subspan(1));
+      if (parts.size() > 1) Walk(prefix + part + "/", parts.subspan(1));
+      return;
     }
-    if (part == "**") ABSL_RETURN_IF_ERROR(Walk(prefix, parts.subspan(1)));
-    ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> names,
-                          List(prefix, part));
+    if (part == "**") Walk(prefix, parts.subspan(1));
     ancestors_.push_back(*id);
     const absl::Cleanup leave = [&] { ancestors_.pop_back(); };
-    for (const std::string& name : names) {
+    for (const std::string& name : List(prefix, part)) {
       const std::string path = prefix + name;
       if (parts.size() == 1) {
         AddIfFile(path);
       } else if (part != "**") {
-        ABSL_RETURN_IF_ERROR(Walk(path + "/", parts.subspan(1)));
+        Walk(path + "/", parts.subspan(1));
       } else if (MayDescendInto(path)) {
-        ABSL_RETURN_IF_ERROR(Walk(path + "/", parts));
+        Walk(path + "/", parts);
       }
     }
-    return absl::OkStatus();
   }
 
-  std::vector<std::string> Files() && { return std::move(files_); }
+  // By path, with GlobMatch::error.
+  const std::map<std::string, absl::Status>& found() const { return found_; }
 
  private:
-  absl::StatusOr<std::vector<std::string>> List(const std::string& prefix,
-                                                const std::string& part) const {
+  std::vector<std::string> List(const std::string& prefix,
+                                const std::string& part) {
     std::vector<std::string> names;
     std::error_code error;
     for (fs::directory_iterator it(folder_ / prefix, error), end;
@@ -122,10 +121,15 @@ class GlobWalk {
         names.push_back(std::move(name));
       }
     }
+    // Without the right to search a folder, its subfolders look like files.
+    if (!error && eaccess((folder_ / prefix).c_str(), X_OK) != 0) {
+      error.assign(errno, std::generic_category());
+    }
     if (!error) return names;
-    return absl::InvalidArgumentError(
+    found_[prefix] = absl::InvalidArgumentError(
         absl::StrCat("cannot list ", Quoted((folder_ / prefix).native()), ": ",
                      error.message()));
+    return {};
   }
 
   // Links are followed, unless they lead back up.
@@ -138,14 +142,14 @@ class GlobWalk {
   void AddIfFile(const std::string& path) {
     std::error_code error;
     const fs::file_status status = fs::status(folder_ / path, error);
-    if (error || fs::is_regular_file(status)) files_.push_back(path);
+    if (error || fs::is_regular_file(status)) found_.try_emplace(path);
   }
 
   const fs::path folder_;
   const int flags_;
   const std::optional<FolderId> skip_;
   std::vector<FolderId> ancestors_;
-  std::vector<std::string> files_;
+  std::map<std::string, absl::Status> found_;
 };
 
 // Such that "**" is never last, and never follows itself.
@@ -188,16 +192,12 @@ absl::StatusOr<std::vector<GlobMatch>> FindFiles(const fs::path& folder,
   for (const std::string& alternative : alternatives) {
     ABSL_ASSIGN_OR_RETURN(const auto parts, PartsOfGlob(alternative));
     if (parts.empty()) continue;
-    ABSL_RETURN_IF_ERROR(walk.Walk(
-        base.empty() && alternative.starts_with('/') ? "/" : base, parts));
+    walk.Walk(base.empty() && alternative.starts_with('/') ? "/" : base, parts);
   }
-  std::vector<std::string> files = std::move(walk).Files();
-  std::ranges::sort(files);
-  files.erase(std::ranges::unique(files).begin(), files.end());
   std::vector<GlobMatch> matches;
-  matches.reserve(files.size());
-  for (std::string& file : files) {
-    matches.push_back({std::move(file), base.size()});
+  matches.reserve(walk.found().size());
+  for (const auto& [path, error] : walk.found()) {
+    matches.push_back({path, base.size(), error});
   }
   return matches;
 }

@@ -21,11 +21,13 @@ struct GlobMatch {
   std::string path;
   // The length of the pattern's leading folders that have no wildcard.
   size_t base = 0;
+  // Unless OK, `path` is a folder that cannot be listed.
+  absl::Status error;
 };
 
 // The files that match, sorted. A relative pattern and its results are relative
 // to `folder`. ** does not enter the folder `skip`. A folder that cannot be
-// listed is an error, since its files would go missing.
+// listed is among the results, so that its files are not silently missing.
 absl::StatusOr<std::vector<GlobMatch>> FindFiles(
     const std::filesystem::path& folder, const Glob& glob,
     const std::filesystem::path& skip = {});

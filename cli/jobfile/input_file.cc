@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <utility>
 
@@ -10,6 +11,7 @@
 #include "cli/jobfile/formats/npz.h"
 #include "cli/jobfile/formats/picture.h"
 #include "cli/jobfile/formats/safetensors.h"
+#include "cli/jobfile/formats/signature.h"
 
 namespace farshore::cli {
 
@@ -45,6 +47,18 @@ JobFiles JobFiles::Real(const std::filesystem::path& out) {
           [out](const std::filesystem::path& folder, const Glob& glob) {
             return FindFiles(folder, glob, out);
           }};
+}
+
+absl::Status SettleFormat(UniqueFd& file, InputFile& input) {
+  if (!std::exchange(input.by_signature, false)) return absl::OkStatus();
+  ABSL_RETURN_IF_ERROR(MeasureFile(file).status());
+  std::string start(kSignatureBytes, '\0');
+  const ssize_t count = pread(file.get(), start.data(), start.size(), 0);
+  if (count < 0) return absl::ErrnoToStatus(errno, "cannot read");
+  start.resize(count);
+  ABSL_ASSIGN_OR_RETURN(input.format, FormatOfSignature(start));
+  if (input.key.empty() || IsArchive(input.format)) return absl::OkStatus();
+  return FormatError(R"(only a .npz or safetensors file has a "key")");
 }
 
 absl::StatusOr<ArrayStream> OpenInput(UniqueFd file, const InputFile& input) {

@@ -35,6 +35,8 @@ struct InputFile {
   // Relative to the job's folder.
   std::string name;
   FileFormat format = FileFormat::kRaw;
+  // Nothing names a format, so SettleFormat has to look at the file.
+  bool by_signature = false;
   // Which array of an archive.
   std::string key;
   // For a table.
@@ -43,6 +45,9 @@ struct InputFile {
 
   friend auto operator<=>(const InputFile&, const InputFile&) = default;
 };
+
+// Sets `input.format` from the start of `file`, if `input.by_signature`.
+absl::Status SettleFormat(UniqueFd& file, InputFile& input);
 
 // Raw bytes are uint8, in one dimension. Pictures and tables are decoded at
 // once, and the other formats as the stream is read.

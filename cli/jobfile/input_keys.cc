@@ -59,16 +59,18 @@ absl::StatusOr<CsvDialect> ReadCsvDialect(const YamlValue& value) {
 }
 
 absl::StatusOr<InputFile> ReadInputFile(const YamlValue& value,
-                                        const Dtype& dtype) {
+                                        const std::optional<Dtype>& dtype) {
   InputFile input;
   ABSL_ASSIGN_OR_RETURN(input.name, value.AsFileName());
   ABSL_ASSIGN_OR_RETURN(input.format, ReadFileFormat(value, input.name));
-  if (value.Find("key") && !IsArchive(input.format)) {
+  input.by_signature = !value.Find("format") && !HasKnownEnding(input.name);
+  if (value.Find("key") && !IsArchive(input.format) && !input.by_signature) {
     return value.Error(R"(only a .npz or safetensors file has a "key")");
   }
   ABSL_RETURN_IF_ERROR(value.Get("key", input.key));
   if (IsTable(input.format)) {
-    input.dtype = dtype;
+    input.dtype = dtype.value_or(kFloat64);
+    input.csv.exact = !dtype;
     ABSL_RETURN_IF_ERROR(ReadCsvOptions(value, input));
     return input;
   }
@@ -78,10 +80,9 @@ absl::StatusOr<InputFile> ReadInputFile(const YamlValue& value,
   return input;
 }
 
-absl::StatusOr<Dtype> ReadDtype(const YamlValue& value,
-                                const Dtype& otherwise) {
+absl::StatusOr<std::optional<Dtype>> ReadDtype(const YamlValue& value) {
   const std::optional<YamlValue> dtype = value.Find("dtype");
-  if (!dtype) return otherwise;
+  if (!dtype) return std::nullopt;
   ABSL_ASSIGN_OR_RETURN(const std::string name, dtype->As<std::string>());
   return dtype->At(Dtype::Named(name));
 }

@@ -3,6 +3,7 @@
 
 // The keys of a job file that say how to read a file.
 
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -17,12 +18,13 @@ absl::StatusOr<FileFormat> ReadFileFormat(const YamlValue& value,
 
 absl::StatusOr<CsvDialect> ReadCsvDialect(const YamlValue& value);
 
-// `value` has the key `file`. A table's cells are read as `dtype`.
+// `value` has the key `file`. A table's cells are read as `dtype`, or else as
+// float64.
 absl::StatusOr<InputFile> ReadInputFile(const YamlValue& value,
-                                        const Dtype& dtype);
+                                        const std::optional<Dtype>& dtype);
 
-// The dtype under that key of `value`, or else `otherwise`.
-absl::StatusOr<Dtype> ReadDtype(const YamlValue& value, const Dtype& otherwise);
+// The dtype under that key of `value`, if there is one.
+absl::StatusOr<std::optional<Dtype>> ReadDtype(const YamlValue& value);
 
 // Whether `value` names a file that differs from task to task.
 bool HasVaryingFile(const YamlValue& value);

@@ -5,8 +5,10 @@
 #include <map>
 #include <utility>
 
+#include "absl/log/absl_check.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "cli/jobfile/file_limits.h"
 #include "cli/jobfile/mistakes.h"
 #include "cli/jobfile/stage_reader.h"
 #include "cli/jobfile/task_reader.h"
@@ -15,6 +17,8 @@
 #include "common/os/file.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "protocol/batch.h"
+#include "protocol/op_table.h"
 
 namespace farshore::cli {
 
@@ -152,6 +156,27 @@ absl::Status ReadStages(const YamlValue& root, const JobOptions& options,
   return absl::OkStatus();
 }
 
+absl::Status ErrorsOfInputs(const v1::Task& task, const BlobErrors& errors) {
+  absl::Status status;
+  const auto check = [&](const v1::Content& content) {
+    const auto error = errors.find(BlobOf(content));
+    if (error != errors.end()) Accumulate(status, error->second);
+  };
+  for (const v1::TaskBuffer& buffer : task.buffers()) {
+    check(buffer.data().content());
+  }
+  for (const v1::TaskStep& step : task.steps()) {
+    check(step.compare().reference().content());
+  }
+  for (const v1::TaskProgram& program : task.programs()) {
+    for (const v1::ProgramAlloc& source : program.sources()) {
+      check(source.content());
+      for (const auto& [name, header] : source.headers()) check(header);
+    }
+  }
+  return status;
+}
+
 }  // namespace
 
 absl::StatusOr<Job> LoadJob(const std::filesystem::path& path,
@@ -176,9 +201,9 @@ absl::StatusOr<Job> ParseJob(const std::string& text,
   ABSL_RETURN_IF_ERROR(CheckVersion(root));
   Mistakes mistakes;
   mistakes.Add(
-      root.CheckKeys({"version", "name", "priority", "retries", "deadline",
-                      "stages", "for_each", "device", "timeout", "isolated",
-                      "programs", "buffers", "steps", "outputs"},
+      root.CheckKeys({"$schema", "version", "name", "priority", "retries",
+                      "deadline", "stages", "for_each", "device", "timeout",
+                      "isolated", "programs", "buffers", "steps", "outputs"},
                      /*extensions=*/true));
   Job job{{options.files, path.parent_path(),
            options.dry_run ? 0 : kKeptInputBytes}};
@@ -191,6 +216,22 @@ absl::StatusOr<Job> ParseJob(const std::string& text,
     job.plan.add_mistakes(CleanText(line, kMaxErrorBytes));
   }
   return job;
+}
+
+void FailTasksThatNeed(const BlobErrors& unreadable, Job& job) {
+  if (unreadable.empty()) return;
+  v1::TaskList list;
+  ABSL_CHECK(list.ParseFromString(job.tasks));
+  for (v1::Task& task : *list.mutable_tasks()) {
+    const absl::Status why = ErrorsOfInputs(task, unreadable);
+    if (why.ok()) continue;
+    task.set_input_error(CleanText(why.message(), kMaxInputErrorBytes));
+    // The outputs stay, since later tasks name them.
+    task.clear_programs();
+    task.clear_steps();
+    for (v1::TaskBuffer& buffer : *task.mutable_buffers()) buffer.clear_data();
+  }
+  job.tasks = list.SerializeAsString();
 }
 
 }  // namespace farshore::cli

@@ -5,10 +5,12 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "cli/jobfile/job_inputs.h"
 #include "farshore/internal/v1/reports.pb.h"
@@ -39,6 +41,9 @@ struct JobOptions {
   // Narrows the devices of every task.
   v1::DeviceSelector device;
   JobFiles files = JobFiles::Real();
+  // The output folder, and the ranking's file. No input may be replaced there.
+  std::optional<std::filesystem::path> out;
+  std::filesystem::path ranking;
   size_t most_tasks = kMaxTasks;
   // Reads every task whatever the mistakes, and returns them in `Job::plan`.
   // Such a job is not to be submitted.
@@ -54,6 +59,12 @@ absl::StatusOr<Job> LoadJob(const std::filesystem::path& path,
 absl::StatusOr<Job> ParseJob(const std::string& text,
                              const std::filesystem::path& path,
                              const JobOptions& options);
+
+// Errors, by the blob that each is about.
+using BlobErrors = absl::flat_hash_map<std::string, absl::Status>;
+
+// Makes the tasks that need any of these blobs fail as unreadable.
+void FailTasksThatNeed(const BlobErrors& unreadable, Job& job);
 
 }  // namespace farshore::cli
 

@@ -54,19 +54,20 @@ v1::Content ContentOfChunks(std::span<const Chunk> chunks) {
   return content;
 }
 
-absl::StatusOr<ArrayStream> JobInputs::Open(const InputFile& file) const {
+absl::StatusOr<ArrayStream> JobInputs::Open(InputFile& file) const {
   ABSL_ASSIGN_OR_RETURN(UniqueFd fd, files_.open(folder_ / file.name));
+  ABSL_RETURN_IF_ERROR(InContext(file.name, SettleFormat(fd, file)));
   absl::StatusOr<ArrayStream> array = OpenInput(std::move(fd), file);
   return array.ok() ? std::move(array) : InContext(file.name, array.status());
 }
 
-absl::StatusOr<JobInputs::Input> JobInputs::Read(const InputFile& file,
+absl::StatusOr<JobInputs::Input> JobInputs::Read(InputFile file,
                                                  uint64_t keep_bytes) const {
   ABSL_ASSIGN_OR_RETURN(ArrayStream array, Open(file));
   const bool keep = array.data.left() <= keep_bytes;
   absl::StatusOr<Input> input = HashInput(std::move(array), keep);
   ABSL_RETURN_IF_ERROR(InContext(file.name, input.status()));
-  input->file = file;
+  input->file = std::move(file);
   return input;
 }
 
@@ -75,8 +76,12 @@ absl::StatusOr<const JobInputs::Input*> JobInputs::Store(
   if (!read.ok()) return read.status();
   Input& input = inputs_.emplace_back(*std::move(read));
   if (input.chunks.empty()) return &input;
-  if (!by_content_.try_emplace(input.content.SerializeAsString(), &input)
-           .second) {
+  const auto [place, is_new] =
+      by_content_.try_emplace(input.content.SerializeAsString(), &input);
+  Input& first = *place->second;
+  if (!is_new && first.kept.empty()) {
+    input.twin = std::exchange(first.twin, &input);
+  } else if (!is_new) {
     std::string().swap(input.kept);
   }
   keep_left_ -= std::min(keep_left_, input.kept.size());
@@ -114,9 +119,19 @@ void JobInputs::ReadAhead(std::vector<InputFile> files) {
   }
 }
 
-absl::StatusOr<std::string> JobInputs::ReadText(const std::string& name) const {
-  ABSL_ASSIGN_OR_RETURN(ArrayStream text, Open({name}));
+absl::StatusOr<std::string> JobInputs::ReadText(const std::string& name) {
+  InputFile file{texts_.emplace_back(name)};
+  ABSL_ASSIGN_OR_RETURN(ArrayStream text, Open(file));
   return text.data.Take(text.data.left());
+}
+
+std::vector<std::filesystem::path> JobInputs::Paths() const {
+  std::vector<std::filesystem::path> paths;
+  paths.reserve(texts_.size() + by_file_.size());
+  for (const std::string& name : texts_) paths.push_back(folder_ / name);
+  for (const auto& [file, input] : by_file_)
+    paths.push_back(folder_ / file.name);
+  return paths;
 }
 
 std::vector<const JobInputs::Input*> JobInputs::Blobs() const {
@@ -145,7 +160,8 @@ absl::StatusOr<ByteStream> JobInputs::Reopen(const Input& input) const {
       return into.size();
     });
   }
-  ABSL_ASSIGN_OR_RETURN(ArrayStream array, Open(input.file));
+  InputFile file = input.file;
+  ABSL_ASSIGN_OR_RETURN(ArrayStream array, Open(file));
   return std::move(array.data);
 }
 

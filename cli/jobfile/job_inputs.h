@@ -38,6 +38,8 @@ class JobInputs {
     std::vector<Chunk> chunks;
     // The data, unless it has to be read again.
     std::string kept;
+    // Another input with the same data, in case this one's file changes.
+    const Input* twin = nullptr;
   };
 
   // Keeps up to `keep_bytes` of the files' data in memory.
@@ -51,11 +53,13 @@ class JobInputs {
   const Input* Add(Array values);
   // Reads these files on several threads, for Add to find.
   void ReadAhead(std::vector<InputFile> files);
-  absl::StatusOr<std::string> ReadText(const std::string& name) const;
+  absl::StatusOr<std::string> ReadText(const std::string& name);
   absl::StatusOr<std::vector<GlobMatch>> Find(const Glob& glob) const {
     return files_.glob(folder_, glob);
   }
 
+  // Every file that was read, or that could not be.
+  std::vector<std::filesystem::path> Paths() const;
   // The inputs that must be uploaded as blobs, without duplicates.
   std::vector<const Input*> Blobs() const;
   // The data of one of Blobs. Thread-safe.
@@ -66,8 +70,9 @@ class JobInputs {
   void Clear();
 
  private:
-  absl::StatusOr<ArrayStream> Open(const InputFile& file) const;
-  absl::StatusOr<Input> Read(const InputFile& file, uint64_t keep_bytes) const;
+  // Settles the format of `file`, if its ending did not.
+  absl::StatusOr<ArrayStream> Open(InputFile& file) const;
+  absl::StatusOr<Input> Read(InputFile file, uint64_t keep_bytes) const;
   absl::StatusOr<const Input*> Store(absl::StatusOr<Input> read);
 
   JobFiles files_;
@@ -75,7 +80,8 @@ class JobInputs {
   uint64_t keep_left_;
   std::list<Input> inputs_;
   std::map<InputFile, absl::StatusOr<const Input*>> by_file_;
-  absl::flat_hash_map<std::string, const Input*> by_content_;
+  absl::flat_hash_map<std::string, Input*> by_content_;
+  std::vector<std::string> texts_;
 };
 
 }  // namespace farshore::cli

@@ -5,6 +5,7 @@
 
 #include "absl/log/absl_check.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "cli/jobfile/formats/csv_array.h"
 #include "cli/jobfile/formats/npz.h"
@@ -16,6 +17,7 @@
 #include "farshore/internal/v1/reports.pb.h"
 #include "google/protobuf/json/json.h"
 #include "protocol/limits.h"
+#include "re2/re2.h"
 
 namespace farshore::cli {
 
@@ -92,6 +94,13 @@ absl::Status SendFile(const OutputFile& file, ContentReader read,
   return SendPart(part, read, sink);
 }
 
+std::string DescribeStray(std::string_view text) {
+  static constexpr LazyRE2 kCurly = {"[\u2018-\u201F]"};
+  if (text.starts_with("\u00A0")) return "a no-break space";
+  if (RE2::PartialMatch(text, *kCurly)) return "a curly quote";
+  return absl::StrCat("\"", absl::CHexEscape(text), "\"");
+}
+
 }  // namespace
 
 absl::StatusOr<std::filesystem::path> OutputPath(const std::string& name) {
@@ -102,6 +111,23 @@ absl::StatusOr<std::filesystem::path> OutputPath(const std::string& name) {
                        " is not a file under the output folder");
   }
   return path;
+}
+
+absl::Status CheckOutputEnding(const std::filesystem::path& path) {
+  static constexpr LazyRE2 kParts = {
+      R"((?s)(.*)(\.[[:alnum:]]+)([[:^alnum:]]*))"};
+  std::string stem;
+  std::string ending;
+  std::string stray;
+  if (!RE2::FullMatch(path.filename().native(), *kParts, &stem, &ending,
+                      &stray) ||
+      !HasKnownEnding("x" + ending) || (!stem.empty() && stray.empty())) {
+    return absl::OkStatus();
+  }
+  return FormatError("the output ", Quoted(path.native()), " has ",
+                     stray.empty()
+                         ? "no name before its ending; is a variable empty?"
+                         : DescribeStray(stray) + " after its ending");
 }
 
 std::string OutputNote(const Layout& layout, const OutputForm& form) {

@@ -22,6 +22,8 @@ namespace farshore::cli {
 
 // Refuses a name that is not a file under the output folder.
 absl::StatusOr<std::filesystem::path> OutputPath(const std::string& name);
+// Refuses a name whose ending was clearly meant to pick a format, and does not.
+absl::Status CheckOutputEnding(const std::filesystem::path& path);
 
 struct OutputForm {
   FileFormat format = FileFormat::kRaw;

@@ -31,9 +31,13 @@ absl::Status GetExtent(const YamlValue& step, std::string_view key,
 absl::Status CoverTotalThreads(const YamlValue& step, v1::ProgramExec& launch) {
   const std::optional<YamlValue> value = step.Find("total_threads");
   if (!value) return absl::OkStatus();
-  if (step.Find("groups") || !step.Find("threads")) {
+  if (step.Find("groups")) {
+    return value->Error(R"("total_threads" and "groups" exclude each other)");
+  }
+  if (!step.Find("threads")) {
     return value->Error(
-        R"("total_threads" goes with "threads", in place of "groups")");
+        R"("total_threads" goes with "threads", the size of a workgroup; )"
+        "for a shader, give the size that it declares");
   }
   ABSL_ASSIGN_OR_RETURN(const auto totals, value->AsList<uint64_t>());
   if (totals.empty() || totals.size() > 3) {

@@ -43,7 +43,10 @@ std::string OutputNamer::TaskPath(const v1::TaskResult& result) const {
   if (!name.empty() && (count == task_names_.end() || count->second == 1)) {
     return name;
   }
-  return absl::StrCat(name, name.empty() ? "" : ".", "task", result.task());
+  do {
+    absl::StrAppend(&name, name.empty() ? "" : ".", "task", result.task());
+  } while (task_names_.contains(name));
+  return name;
 }
 
 absl::StatusOr<std::string> OutputNamer::PathOf(const v1::TaskResult& result,
@@ -65,7 +68,7 @@ absl::StatusOr<std::string> OutputNamer::PathOf(const v1::TaskResult& result,
   }
   const auto sharing = output_names_.find(path.native());
   const bool is_shared = sharing != output_names_.end() && sharing->second > 1;
-  const bool has_ending = path.has_extension();
+  const bool has_ending = HasKnownEnding(path);
   if (is_shared || (noted.layout && !has_ending))
     path = TaskPath(result) / path;
   const absl::StatusOr<FileFormat> asked = FormatOfFile(path);
@@ -84,26 +87,54 @@ absl::StatusOr<std::string> OutputNamer::PathOf(const v1::TaskResult& result,
   return path.native();
 }
 
+bool OutputNamer::IsFree(const std::filesystem::path& path,
+                         bool generated) const {
+  const auto given = output_names_.find(path.native());
+  if (generated && given != output_names_.end() && given->second == 1)
+    return false;
+  for (auto part = path; !part.empty(); part = part.parent_path()) {
+    if (files_.contains(part.native())) return false;
+  }
+  return !folders_.contains(path.native());
+}
+
+std::filesystem::path OutputNamer::Claim(const std::filesystem::path& wanted,
+                                         bool generated) {
+  const size_t mark = wanted.has_parent_path() ? wanted.native().find('/')
+                                               : wanted.stem().native().size();
+  std::filesystem::path path = wanted;
+  for (int copy = 2; !IsFree(path, generated || copy > 2); ++copy) {
+    path = std::string(wanted).insert(mark, absl::StrCat("~", copy));
+  }
+  files_.insert(path.native());
+  for (auto part = path.parent_path(); !part.empty();
+       part = part.parent_path()) {
+    folders_.insert(part.native());
+  }
+  return path;
+}
+
 absl::StatusOr<std::vector<OutputFile>> OutputNamer::FilesOf(
     const v1::TaskResult& result) {
   std::vector<OutputFile> files;
+  absl::flat_hash_map<std::string, size_t> by_name;
   for (int index = 0; const v1::TaskOutput& output : result.outputs()) {
     absl::StatusOr<NotedOutput> noted = ReadOutputNote(output.note());
     ABSL_RETURN_IF_ERROR(InContext(output.name(), noted.status()));
     ABSL_ASSIGN_OR_RETURN(const std::string path,
                           PathOf(result, index++, *noted));
     const FileFormat format = noted->form.format;
-    auto file = std::ranges::find_if(files, [&](const OutputFile& other) {
-      return other.path == path && IsArchive(format) &&
-             other.parts[0].noted.form.format == format;
-    });
-    if (file == files.end()) {
-      if (!files_.insert(path).second) {
-        return FormatError("two outputs go to ", Quoted(path));
-      }
-      file = files.insert(files.end(), {path});
+    const std::string name = NormalPath(output.name());
+    const size_t file =
+        name.empty() ? files.size()
+                     : by_name.try_emplace(name, files.size()).first->second;
+    if (file == files.size()) {
+      files.push_back({Claim(path, /*generated=*/path != name)});
+    } else if (!IsArchive(format) ||
+               files[file].parts[0].noted.form.format != format) {
+      return FormatError("two outputs go to ", Quoted(path));
     }
-    file->parts.push_back({output.content(), *std::move(noted)});
+    files[file].parts.push_back({output.content(), *std::move(noted)});
   }
   return files;
 }

@@ -22,7 +22,7 @@ class OutputNamer {
   // the job is from a job file.
   void Survey(const v1::TaskResult& result);
 
-  // Refuses a file that an earlier output has.
+  // No two outputs get the same file. Refuses a task that uses a name twice.
   absl::StatusOr<std::vector<OutputFile>> FilesOf(const v1::TaskResult& result);
 
  private:
@@ -30,11 +30,17 @@ class OutputNamer {
   // Also sets `noted.form`.
   absl::StatusOr<std::string> PathOf(const v1::TaskResult& result, int index,
                                      NotedOutput& noted) const;
+  bool IsFree(const std::filesystem::path& path, bool generated) const;
+  // Takes `wanted`, or else the like with "~2" and so on in its first part. A
+  // `generated` path gives way to the name that an output was given.
+  std::filesystem::path Claim(const std::filesystem::path& wanted,
+                              bool generated);
 
   // How many tasks have each name, and an output of each name.
   absl::flat_hash_map<std::string, uint32_t> task_names_;
   absl::flat_hash_map<std::string, uint32_t> output_names_;
   absl::flat_hash_set<std::string> files_;
+  absl::flat_hash_set<std::string> folders_;
 };
 
 }  // namespace farshore::cli

@@ -85,6 +85,7 @@ void StageReader::Read(const Stage& stage) {
 }
 
 void StageReader::ReadAhead(const Stage& stage, size_t first) {
+  stage.sweep->Assign(first, scope_.variables);
   // Mistakes are left for ReadOne to find.
   const auto buffers = stage.value.With(&scope_).EntriesOf("buffers");
   if (!buffers.ok() || std::ranges::none_of(*buffers, HasVaryingFile)) return;
@@ -95,7 +96,7 @@ void StageReader::ReadAhead(const Stage& stage, size_t first) {
     stage.sweep->Assign(i, scope_.variables);
     for (const YamlValue& buffer : *buffers) {
       if (!HasVaryingFile(buffer) || buffer.Find("like")) continue;
-      const absl::StatusOr<Dtype> dtype = ReadDtype(buffer, kFloat64);
+      const absl::StatusOr<std::optional<Dtype>> dtype = ReadDtype(buffer);
       if (!dtype.ok()) continue;
       absl::StatusOr<InputFile> file = ReadInputFile(buffer, *dtype);
       if (file.ok()) files.push_back(*std::move(file));
@@ -107,14 +108,20 @@ void StageReader::ReadAhead(const Stage& stage, size_t first) {
 void StageReader::ReadOne(const Stage& stage, size_t index) {
   scope_.buffers.clear();
   scope_.variables.clear();
-  const std::string values =
-      stage.sweep ? stage.sweep->Assign(index, scope_.variables) : "";
+  const auto [values, unreadable] =
+      stage.sweep ? stage.sweep->Assign(index, scope_.variables)
+                  : Sweep::Combination();
   const std::string name = CleanText(
       absl::StrCat(stage.name, stage.name.empty() || values.empty() ? "" : " ",
                    values),
       kMaxTaskNameBytes);
   TaskDraft draft = ReadTask(root_, stage.value.With(&scope_),
                              stage.name.empty(), scope_, state_);
+  if (!unreadable.ok()) {
+    draft.inputs = {.unreadable = unreadable};
+    draft.mistakes = KnockOnError();
+    for (TaskDraft::Output& output : draft.outputs) output.entry.path.clear();
+  }
   if (draft.mistakes.ok()) draft.mistakes = Complete(stage, draft.task);
   const bool runs = draft.mistakes.ok() && stage.sweep;
   if (runs) {
@@ -132,6 +139,7 @@ void StageReader::ReadOne(const Stage& stage, size_t index) {
     mistakes_.Add(InContext(where, state_.outputs.Add(stage.name, output)),
                   name);
     if (!runs) continue;
+    if (options_.out) overwrites_.AddOutput(where, *options_.out / output.path);
     job_.has_outputs = true;
     job_.output_bytes +=
         std::min(*output.layout->Bytes(), UINT64_MAX - job_.output_bytes);
@@ -235,6 +243,8 @@ void StageReader::Finish() {
       mistakes_.Add(ReadProgram(program, job_.inputs).status());
     }
   }
+  overwrites_.AddOutput("--csv", options_.ranking);
+  mistakes_.Add(overwrites_.Against(job_.inputs.Paths()));
   if (runnable_tasks_ > 0 || options_.dry_run) return;
   // No task could run, so there is nothing to submit.
   for (const std::string& line : failures_.Lines()) {

@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "cli/jobfile/job.h"
 #include "cli/jobfile/mistakes.h"
+#include "cli/jobfile/overwrite_check.h"
 #include "cli/jobfile/sweep.h"
 #include "cli/jobfile/task_reader.h"
 
@@ -66,6 +67,7 @@ class StageReader {
   Job& job_;
   Mistakes& mistakes_;
   JobReadState state_;
+  OverwriteCheck overwrites_;
   uint32_t tasks_ = 0;
   uint32_t runnable_tasks_ = 0;
   // Why tasks fail alone.

@@ -10,7 +10,7 @@
 namespace farshore::cli {
 
 absl::StatusOr<Sweep> Sweep::Read(const std::optional<YamlValue>& for_each,
-                                  const JobInputs& inputs, size_t most) {
+                                  JobInputs& inputs, size_t most) {
   Sweep sweep;
   if (!for_each) return sweep;
   ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> entries,
@@ -23,7 +23,7 @@ absl::StatusOr<Sweep> Sweep::Read(const std::optional<YamlValue>& for_each,
   return sweep;
 }
 
-absl::Status Sweep::Add(const YamlValue& entry, const JobInputs& inputs,
+absl::Status Sweep::Add(const YamlValue& entry, JobInputs& inputs,
                         size_t most) {
   if (entry.key().empty() || !std::ranges::all_of(entry.key(), [](char c) {
         return absl::ascii_isalnum(c) || c == '_';
@@ -44,9 +44,11 @@ absl::Status Sweep::Add(const YamlValue& entry, const JobInputs& inputs,
   return absl::OkStatus();
 }
 
-std::string Sweep::Assign(size_t combination, Variables& variables) const {
+Sweep::Combination Sweep::Assign(size_t combination,
+                                 Variables& variables) const {
   variables.clear();
   std::vector<std::string> shown;
+  absl::Status error;
   for (size_t stride = size_; const auto& [name, values] : variables_) {
     stride /= values.size;
     SweepValue value = values.at(combination / stride % values.size);
@@ -54,8 +56,9 @@ std::string Sweep::Assign(size_t combination, Variables& variables) const {
       variables[name + suffix] = std::move(text);
     }
     shown.push_back(absl::StrCat(name, "=", value.shown));
+    error.Update(value.error);
   }
-  return absl::StrJoin(shown, " ");
+  return {absl::StrJoin(shown, " "), error};
 }
 
 }  // namespace farshore::cli

@@ -17,14 +17,21 @@ namespace farshore::cli {
 // The combinations of a `for_each`. Its last variable changes fastest.
 class Sweep {
  public:
+  struct Combination {
+    // Such as "n=3 file=a.npy".
+    std::string name;
+    // Why its task cannot run.
+    absl::Status error;
+  };
+
   // Without `for_each` there is one combination, with no variables. Fails,
   // without expanding any, if there would be more than `most`.
   static absl::StatusOr<Sweep> Read(const std::optional<YamlValue>& for_each,
-                                    const JobInputs& inputs, size_t most);
+                                    JobInputs& inputs, size_t most);
 
   size_t size() const { return size_; }
-  // Sets the variables, and returns a name such as "n=3 file=a.npy".
-  std::string Assign(size_t combination, Variables& variables) const;
+  // Sets the variables.
+  Combination Assign(size_t combination, Variables& variables) const;
 
  private:
   struct Variable {
@@ -32,8 +39,7 @@ class Sweep {
     SweepValues values;
   };
 
-  absl::Status Add(const YamlValue& entry, const JobInputs& inputs,
-                   size_t most);
+  absl::Status Add(const YamlValue& entry, JobInputs& inputs, size_t most);
 
   std::vector<Variable> variables_;
   size_t size_ = 1;

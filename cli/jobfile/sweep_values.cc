@@ -126,7 +126,8 @@ SweepValue FileValue(const GlobMatch& match) {
        {".folder", relative.has_parent_path() ? relative.parent_path() : "."},
        {".name", relative.filename()},
        {".stem", relative.stem()},
-       {".suffix", relative.extension()}}};
+       {".suffix", relative.extension()}},
+      match.error};
 }
 
 absl::StatusOr<SweepValues> ReadGlobValues(const YamlValue& variable,
@@ -179,8 +180,20 @@ absl::Status AddSweepRow(const CsvRow& row, std::vector<CsvCells>& rows) {
   return absl::OkStatus();
 }
 
+SweepValue RowValue(const CsvCells& names, const CsvCells& cells) {
+  SweepValue value;
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (!names[i].empty()) AddMember(names[i], cells[i], value);
+  }
+  const std::string bare = WithoutCommentMark(names[0]);
+  if (std::ranges::count(names, bare) == 0) {
+    value.parts.emplace_back("." + bare, cells[0]);
+  }
+  return value;
+}
+
 absl::StatusOr<SweepValues> ReadRowValues(const YamlValue& variable,
-                                          const JobInputs& inputs) {
+                                          JobInputs& inputs) {
   ABSL_RETURN_IF_ERROR(variable.CheckKeys({"csv", "delimiter", "decimal"}));
   const YamlValue file = *variable.Find("csv");
   ABSL_ASSIGN_OR_RETURN(const std::string name, file.AsFileName());
@@ -192,18 +205,14 @@ absl::StatusOr<SweepValues> ReadRowValues(const YamlValue& variable,
   if (!status.ok()) return file.Error(name, ": ", status.message());
   const size_t size = rows.size() - 1;
   return SweepValues{size, [rows = std::move(rows)](size_t i) {
-                       SweepValue value;
-                       for (size_t column = 0; const auto& cell : rows[i + 1]) {
-                         AddMember(rows[0][column++], cell, value);
-                       }
-                       return value;
+                       return RowValue(rows[0], rows[i + 1]);
                      }};
 }
 
 }  // namespace
 
 absl::StatusOr<SweepValues> ReadSweepValues(const YamlValue& variable,
-                                            const JobInputs& inputs) {
+                                            JobInputs& inputs) {
   if (!variable.IsMap()) return ReadListValues(variable);
   if (variable.Find("glob")) return ReadGlobValues(variable, inputs);
   if (variable.Find("csv")) return ReadRowValues(variable, inputs);

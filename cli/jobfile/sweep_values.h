@@ -21,6 +21,8 @@ struct SweepValue {
   // Pairs of a suffix to the variable's name and its text. The file a.npy gives
   // {"", "a.npy"}, {".stem", "a"} and so on.
   std::vector<std::pair<std::string, std::string>> parts;
+  // Why no task can run with this value.
+  absl::Status error;
 };
 
 struct SweepValues {
@@ -29,7 +31,7 @@ struct SweepValues {
 };
 
 absl::StatusOr<SweepValues> ReadSweepValues(const YamlValue& variable,
-                                            const JobInputs& inputs);
+                                            JobInputs& inputs);
 
 }  // namespace farshore::cli
 

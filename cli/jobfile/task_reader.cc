@@ -1,6 +1,10 @@
 #include "cli/jobfile/task_reader.h"
 
+#include <algorithm>
+#include <climits>
+
 #include "absl/status/status_macros.h"
+#include "cli/jobfile/formats/safetensors.h"
 #include "cli/jobfile/input_keys.h"
 #include "cli/jobfile/job_outputs.h"
 #include "cli/jobfile/launch_steps.h"
@@ -34,6 +38,9 @@ absl::Status ReadDevice(const YamlValue& value, v1::DeviceSelector& device) {
 
 absl::StatusOr<OutputForm> ReadOutputForm(const YamlValue& value,
                                           const std::string& name) {
+  if (!value.Find("format")) {
+    ABSL_RETURN_IF_ERROR(InContext(value.where(), CheckOutputEnding(name)));
+  }
   OutputForm form;
   ABSL_ASSIGN_OR_RETURN(form.format, ReadFileFormat(value, name));
   if (IsArchive(form.format)) form.key = value.key();
@@ -61,7 +68,17 @@ absl::StatusOr<OutputForm> ReadOutputForm(const YamlValue& value,
     return value.Error(
         R"(a .npz or safetensors file, and no other, has a "key")");
   }
+  if (form.format == FileFormat::kSafetensors && form.key == kMetadataKey) {
+    return value.Error("no tensor may have the name ", kMetadataKey);
+  }
   return form;
+}
+
+bool IsUsableOutputName(const std::filesystem::path& path) {
+  return CleanText(path.native(), kMaxTaskNameBytes) == path.native() &&
+         std::ranges::all_of(path, [](const std::filesystem::path& part) {
+           return part.native().size() <= NAME_MAX;
+         });
 }
 
 class TaskReader {
@@ -227,11 +244,12 @@ class TaskReader {
                           value.At(OutputPath(name)));
     // An unreadable file is reason enough, whatever it makes of this name.
     const bool is_moot = !draft_.inputs.unreadable.ok();
-    if (CleanText(path.native(), kMaxTaskNameBytes) != path.native()) {
+    if (!IsUsableOutputName(path)) {
       return is_moot ? KnockOnError()
                      : value.Error("the output ", Quoted(path.native()),
                                    " needs a name in UTF-8, of at most ",
-                                   kMaxTaskNameBytes, " bytes");
+                                   kMaxTaskNameBytes, " bytes, and ", NAME_MAX,
+                                   " between slashes");
     }
     entry.path = path.native();
     const absl::StatusOr<OutputForm> form = ReadOutputForm(value, name);

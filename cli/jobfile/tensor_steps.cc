@@ -236,8 +236,8 @@ absl::Status AddOpStep(const YamlValue& step, NamedBuffers& buffers,
       (sources[0]->layout.dtype == kUint16 ||
        attrs.at("dtype").s() == kUint16.name)) {
     Layout layout = sources[0]->layout;
-    ABSL_ASSIGN_OR_RETURN(layout.dtype,
-                          ReadDtype(*step.Find("attrs"), kUint16));
+    ABSL_ASSIGN_OR_RETURN(const auto dtype, ReadDtype(*step.Find("attrs")));
+    layout.dtype = dtype.value_or(kUint16);
     if (!layout.Bytes()) return step.Error("the result is too large");
     ABSL_ASSIGN_OR_RETURN(const NamedBuffer* result,
                           BufferFor(outputs[0], layout, buffers, task));

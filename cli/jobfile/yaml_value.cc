@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include "absl/container/flat_hash_set.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
@@ -32,6 +32,15 @@ std::map<int, std::string_view> HintsFor(std::string_view text) {
     }
   }
   return hints;
+}
+
+std::string_view QuotingHint(std::string_view line) {
+  if (absl::StrContains(line, "${")) {
+    return "; within [ ] or { }, put a value with ${...} in quotes";
+  }
+  return absl::StrContains(line, ".shape[")
+             ? "; within [ ] or { }, put a value such as x.shape[0] in quotes"
+             : "";
 }
 
 // In quotes, it is a key like any other.
@@ -79,9 +88,7 @@ absl::StatusOr<YamlValue> YamlValue::Parse(const std::string& given,
                json || path.extension() == ".json" ? "JSON" : "YAML", " (",
                CleanText(error.msg, kKiB), ") at \"",
                absl::CHexEscape(line.substr(0, 200)), "\"",
-               !json && absl::StrContains(line, "${")
-                   ? "; within [ ] or { }, put a value with ${...} in quotes"
-                   : "");
+               json ? "" : QuotingHint(line));
   }
 }
 
@@ -172,22 +179,34 @@ absl::StatusOr<std::vector<YamlValue>> YamlValue::Entries() const {
   if (!node_.IsMap() && !node_.IsNull()) {
     return Error(Quoted(key_), " needs keys and values, as in {name: value}");
   }
-  std::vector<YamlValue> entries;
-  absl::flat_hash_set<std::string> seen;
+  // The keys in order, with repeats, and each key's value.
+  std::vector<std::string> keys;
+  absl::flat_hash_map<std::string, YamlValue> values;
+  size_t merge_at = 0;
   for (const auto& entry : node_) {
-    if (IsMergeKey(entry.first)) continue;
-    entries.push_back(
-        Child(entry.second, entry.first.Mark(), entry.first.Scalar()));
-    if (!seen.insert(entries.back().key_).second) {
-      return entries.back().Error("the key ", Quoted(entries.back().key_),
-                                  " comes twice");
+    if (IsMergeKey(entry.first)) {
+      merge_at = keys.size();
+      continue;
+    }
+    const std::string& key = keys.emplace_back(entry.first.Scalar());
+    const YamlValue value = Child(entry.second, entry.first.Mark(), key);
+    if (!values.emplace(key, value).second) {
+      return value.Error("the key ", Quoted(key), " comes twice");
     }
   }
+  std::vector<std::string> merged;
   for (const YamlValue& mapping : Merged()) {
     ABSL_ASSIGN_OR_RETURN(const std::vector<YamlValue> more, mapping.Entries());
     for (const YamlValue& entry : more) {
-      if (seen.insert(entry.key_).second) entries.push_back(entry);
+      values.emplace(merged.emplace_back(entry.key_), entry);
     }
+  }
+  keys.insert(keys.begin() + static_cast<ptrdiff_t>(merge_at), merged.begin(),
+              merged.end());
+  std::vector<YamlValue> entries;
+  for (const std::string& key : keys) {
+    if (const auto value = values.extract(key))
+      entries.push_back(value.mapped());
   }
   return entries;
 }

@@ -2,6 +2,7 @@
 #define FARSHORE_CLI_JOBFILE_YAML_VALUE_H_
 
 #include <charconv>
+#include <cmath>
 #include <cstdint>
 #include <filesystem>
 #include <limits>
@@ -70,8 +71,9 @@ class YamlValue {
                        : InContext(where(), result.status());
   }
 
-  // A mapping's values, in the file's order, and then those that its merge key
-  // `<<` adds. No key comes twice.
+  // A mapping's values, in the file's order, with those that `<<` merges at its
+  // place. No key comes twice: one that overrides another has the first's
+  // place.
   absl::StatusOr<std::vector<YamlValue>> Entries() const;
   // Refuses anything but a mapping with some of `keys`. With `extensions`, it
   // may also have keys that start with "x-".
@@ -229,9 +231,12 @@ absl::StatusOr<T> YamlValue::As() const {
     }
     if (uint64_t whole = 0; ParseInteger(text, whole))
       return static_cast<T>(whole);
-    ABSL_ASSIGN_OR_RETURN(const Fraction value,
-                          Compute(absl::StrCat("a number of at most ",
-                                               std::numeric_limits<T>::max())));
+    if (double huge = 0; absl::SimpleAtod(text, &huge) &&
+                         std::abs(huge) > std::numeric_limits<T>::max()) {
+      return Error(Quoted(key_), " needs a number of at most ",
+                   std::numeric_limits<T>::max(), ", not ", Quoted(text));
+    }
+    ABSL_ASSIGN_OR_RETURN(const Fraction value, Compute("a number"));
     return static_cast<T>(static_cast<double>(value.numerator) /
                           static_cast<double>(value.denominator));
   }

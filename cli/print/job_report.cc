@@ -4,6 +4,7 @@
 #include <cmath>
 #include <iostream>
 #include <iterator>
+#include <span>
 #include <tuple>
 
 #include "absl/status/status_macros.h"
@@ -133,8 +134,13 @@ absl::Status Collector::Take(std::vector<v1::TaskResult> results) {
   std::vector<OutputFile> files;
   for (v1::TaskResult& result : results) {
     if (out_) {
-      ABSL_ASSIGN_OR_RETURN(auto more, namer_.FilesOf(result));
-      std::ranges::move(more, std::back_inserter(files));
+      absl::StatusOr<std::vector<OutputFile>> more = namer_.FilesOf(result);
+      if (more.ok()) {
+        std::ranges::move(*more, std::back_inserter(files));
+      } else {
+        unwritten_.push_back(absl::StrCat("task ", result.task(), ": ",
+                                          more.status().message()));
+      }
     }
     result.clear_outputs();
     PrintLog(result);
@@ -155,22 +161,44 @@ absl::Status Collector::Write(const std::vector<OutputFile>& files) {
   uint64_t largest = 1;
   for (const OutputFile& file : files)
     largest = std::max(largest, file.Footprint());
-  const auto read = [&](const v1::Content& content, PieceSink sink) {
-    return jobs_.Read(content, sink);
+  std::vector<std::optional<absl::Status>> written(files.size());
+  // Only a failed download stops the other files.
+  const auto write = [&](size_t i) {
+    absl::Status download;
+    const auto read = [&](const v1::Content& content, PieceSink sink) {
+      absl::Status sunk;
+      absl::Status status = jobs_.Read(
+          content, [&](std::string_view piece) { return sunk = sink(piece); });
+      if (sunk.ok()) download = status;
+      return status;
+    };
+    written[i] = WriteOutput(files[i], read, *out_);
+    return download.ok() ? download : *written[i];
   };
-  std::vector<std::string> paths(files.size());
-  absl::Status status =
-      ParallelFor(files.size(),
-                  std::clamp<uint64_t>(kBytesAtOnce / largest, 1, kMostAtOnce),
-                  [&](size_t i) -> absl::Status {
-                    ABSL_RETURN_IF_ERROR(WriteOutput(files[i], read, *out_));
-                    paths[i] = *out_ / files[i].path;
-                    return absl::OkStatus();
-                  });
-  for (const std::string& path : paths) {
-    if (!path.empty()) report_.add_outputs(CleanText(path, kMaxErrorBytes));
+  absl::Status status = ParallelFor(
+      files.size(),
+      std::clamp<uint64_t>(kBytesAtOnce / largest, 1, kMostAtOnce), write);
+  for (size_t i = 0; i < files.size(); ++i) {
+    if (!written[i]) continue;
+    if (written[i]->ok()) {
+      report_.add_outputs(
+          CleanText((*out_ / files[i].path).native(), kMaxErrorBytes));
+    } else {
+      unwritten_.emplace_back(written[i]->message());
+    }
   }
   return status;
+}
+
+absl::Status Collector::CheckWritten(std::string_view advice) const {
+  constexpr size_t kMostShown = 20;
+  if (unwritten_.empty()) return absl::OkStatus();
+  const size_t shown = std::min(unwritten_.size(), kMostShown);
+  return absl::UnknownError(
+      absl::StrCat(absl::StrJoin(std::span(unwritten_).first(shown), "\n"),
+                   "\n", unwritten_.size(),
+                   unwritten_.size() == 1 ? " output was" : " outputs were",
+                   " not written; ", advice));
 }
 
 absl::StatusOr<v1::Job> Collector::Follow(const std::string& id) {

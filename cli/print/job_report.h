@@ -32,6 +32,9 @@ class Collector {
   absl::Status CatchUp(const v1::Job& job);
   // Calls CatchUp until the job ends, showing progress on standard error.
   absl::StatusOr<v1::Job> Follow(const std::string& id);
+  // The calls above go on past an output that cannot be written. This error
+  // names such outputs, and ends with `advice`.
+  absl::Status CheckWritten(std::string_view advice) const;
 
  private:
   // The next of the results that `job` counts.
@@ -45,6 +48,8 @@ class Collector {
   internal::v1::RunReport& report_;
   uint32_t taken_ = 0;
   OutputNamer namer_;
+  // Why outputs were not written.
+  std::vector<std::string> unwritten_;
 };
 
 // A state or a verdict, such as "timed out".

@@ -42,6 +42,8 @@ TEST(Csv, WhatCouldMeanTwoThingsIsRefusedUntilItIsSettled) {
         {"a,b\n\"0,5\",2", R"(line 2 has "0,5")"},
         {"a,b\n\"1,234.5\",2", "thousands separator"},
         {"a;b\n0,5;1\n1.500;2", R"(line 3 has "1.500" among decimal commas)"},
+        {"a;b\n1.234;12.500\n980;1.000",
+         R"(line 2 has "1.234", with a decimal point)"},
         {"a\n0,5", "line 2 has 2 cells, and line 1 has 1"},
         {"Title\n\na,b\n1,2", "line 3 has 2 cells"},
         {"a,b\n\"x\ny\",1\n2", "line 4 has 1 cell,"},
@@ -52,6 +54,9 @@ TEST(Csv, WhatCouldMeanTwoThingsIsRefusedUntilItIsSettled) {
     EXPECT_TRUE(Fails(CellsOf(text), kInvalidArgument, why)) << text;
   }
   EXPECT_EQ(CellsOf("a;b\n1,500;2", {.decimal = ','}).value(), "a|b/1.500|2");
+  EXPECT_EQ(CellsOf("1.234;2", {.decimal = '.'}).value(), "1.234|2");
+  EXPECT_EQ(CellsOf("1.234;2\n3;0.500").value(), "1.234|2/3|0.500");
+  EXPECT_EQ(CellsOf("1.234,2").value(), "1.234|2");
   EXPECT_EQ(CellsOf("0,5\n1,5", {.decimal = ','}).value(), "0.5/1.5");
   EXPECT_EQ(CellsOf("a,b\n\"4,4\",2", {.decimal = '.'}).value(), "a|b/4,4|2");
 }
@@ -83,6 +88,12 @@ TEST(Csv, ACellThatItsDtypeCannotHoldIsNamed) {
         {"1e999", "float64", "is not a number"},
         {"1O\n2", "float32", R"("1O" is not a number)"},
         {"NA\n2", "float32", R"("NA" is not a number)"},
+        {"#DIV/0!\n2", "float32", R"("#DIV/0!" is not a number)"},
+        {"#VALUE!,#NUM!,#NAME?,#N/A,####,Err:502\n1,2,3,4,5,6", "float32",
+         "line 1, column 1"},
+        {"a\n1\n\"\"\n2", "float32", "line 3 has only empty cells"},
+        {"a,b\n,\n\n1,2", "float32", "line 2 has only empty cells"},
+        {",\n1,2", "float32", "line 1 has only empty cells"},
         {"x,1\n2,3", "float32", R"("x" is not a number)"},
         {"1,2\n,3", "float32", "line 2, column 1: the cell is empty"},
         {",a\n0,7", "float32", "like an index"},
@@ -99,6 +110,18 @@ TEST(Csv, ACellThatItsDtypeCannotHoldIsNamed) {
   EXPECT_EQ(
       cli::DecodeCsv("0,1\n2,3", cli::kUint8, {.header = true}).value().data,
       "\2\3");
+}
+
+TEST(Csv, EmptyRowsAroundTheDataAndSavetxtsHeaderAreHarmless) {
+  for (const auto& [text, column] :
+       {std::pair(",\na,b\n1,2\n\n3,4\n,\n\"\"\n", "a"),
+        {"# a,b\n1,2\n3,4", "a"},
+        {"# of items,b\n1,2\n3,4", "# of items"}}) {
+    EXPECT_EQ(
+        cli::DecodeCsv(text, cli::kUint8, {.columns = {column}}).value().data,
+        "\1\3")
+        << text;
+  }
 }
 
 }  // namespace

@@ -75,6 +75,35 @@ outputs: {a: a.npy})")
   }
 }
 
+TEST_F(JobFile, MergedKeysStandWhereTheMergeKeyIs) {
+  const v1::Task task = FirstTask(Load(R"($schema: job.schema.json
+x-a: &a {v: {like: u, shape: [2]}, w: {like: v}}
+buffers: {u: {dtype: uint8, shape: [1]}, <<: *a, x: {like: w}, v: {like: u, shape: [3]}}
+outputs: {x: x.npy})")
+                                      .value());
+  ASSERT_EQ(task.buffers_size(), 4);
+  EXPECT_EQ(task.buffers(3).size(), 3);
+}
+
+TEST_F(JobFile, AnOutputThatCannotBeWrittenAsMeantIsRefused) {
+  const auto with = [&](std::string_view output) {
+    return Load(absl::StrReplaceAll(example_, {{"y.npy", output}}));
+  };
+  for (const auto& [output, why] :
+       {std::pair<std::string, std::string>(
+            "y.npy\u00A0", "has a no-break space after its ending"),
+        {"“y.npy”", "has a curly quote after"},
+        {"y.csv,", R"(has "," after)"},
+        {"a/.npy", "no name before its ending"},
+        {std::string(252, 'y') + ".npy", "255 between slashes"},
+        {"{file: y.safetensors, key: __metadata__}", "no tensor may have"}}) {
+    EXPECT_TRUE(Fails(with(output), kInvalidArgument, why)) << output;
+  }
+  for (const char* output : {".y.npy", "y.f32", "{file: .npy, format: npy}"}) {
+    EXPECT_OK(with(output));
+  }
+}
+
 TEST_F(JobFile, TakesJsonThatIsNotYamlAndSaysJson) {
   const std::string json =
       "{\"name\"\r\n\t:\t\"\\ud83d\\udc31 \\\\ud83d \\\" : \\/\\u00e9\",\n"
@@ -118,6 +147,12 @@ TEST_F(JobFile, AMistakeIsNamedWithItsFileAndLine) {
       {"[x, y,", "[x, z,", "job.yaml:11: there is no buffer \"z\""},
       {"u32: 3", "u32: -3", "job.yaml:11: \"u32\" needs a whole number"},
       {"u32: 3", "u32: 3.5", "job.yaml:11: \"u32\" needs a whole number"},
+      {"u32: 3", "f32: many", R"("f32" needs a number, not "many")"},
+      {"u32: 3", "f32: 1e39", "needs a number of at most 3.4"},
+      {"shape: [4]", "shape: [x.shape[0], 3]", "x.shape[0] in quotes"},
+      {"groups: [4]\n    threads: [1]", "total_threads: 4",
+       "for a shader, give the size that it declares"},
+      {"threads:", "total_threads:", R"(and "groups" exclude each other)"},
       {"uint32", "uint33", "job.yaml:6: unknown dtype \"uint33\""},
       {"shape: [4]", "shape: [4294967296, 4294967296]",
        "job.yaml:6: buffer \"y\" has too large a shape"},

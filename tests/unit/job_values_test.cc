@@ -87,12 +87,41 @@ TEST_F(JobValues, ACsvNeedsAHeaderOfDistinctNames) {
   for (const auto& [text, why] :
        {std::pair("1,2\n3,4", "line 1 has numbers in place of"),
         {"a,a\n3,4", R"(names two columns "a")"},
-        {",a\n3,4", "column 1 has no name"},
+        {"a,,b\n3,4,5", "column 2 has no name"},
         {"a,b\n3,4\na,b", "line 3 repeats"},
         {"a,b\n", "has no values"}}) {
     ASSERT_OK(WriteFile(folder_.path() / "v.csv", text));
     EXPECT_THAT(Each("{csv: v.csv}", "${v.a}"), HasSubstr(why));
   }
+}
+
+TEST_F(JobValues, ASweepTakesACsvFromPandasOrSavetxt) {
+  for (const char* text : {",a\n0,3\n,\n1,4\n", "# a,b\n3,0\n4,0\n"}) {
+    ASSERT_OK(WriteFile(folder_.path() / "v.csv", text));
+    EXPECT_EQ(Each("{csv: v.csv}", "${v.a}"), "3 4");
+  }
+}
+
+TEST_F(JobValues, WholeNumbersAreRoundedOnlyOnRequest) {
+  const auto with = [&](std::string_view cell, std::string_view dtype) {
+    EXPECT_OK(WriteFile(folder_.path() / "v.csv", cell));
+    return Parse(absl::StrCat("buffers: {x: {file: v.csv", dtype,
+                              "}}\noutputs: {x: x.npy}"));
+  };
+  for (const char* cell :
+       {"9007199254740993", "-9007199254740993", "123456789012345678901234"}) {
+    EXPECT_TRUE(Fails(with(cell, ""), kInvalidArgument, "give a dtype"));
+    EXPECT_OK(with(cell, ", dtype: float64"));
+  }
+  EXPECT_OK(with("9007199254740994,1e300", ""));
+  EXPECT_EQ(
+      OnlyTask("buffers: {x: {dtype: uint64, values: [0xFFFFFFFFFFFFFFFF]}}\n"
+               "outputs: {x: x.npy}")
+          .buffers(0)
+          .data()
+          .content()
+          .data(),
+      std::string(8, '\xFF'));
 }
 
 TEST(Arithmetic, IsExactOrAnError) {

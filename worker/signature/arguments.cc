@@ -180,7 +180,7 @@ absl::Status CheckWorkgroupSize(const v1::KernelSignature& signature,
                    Quoted(signature.name()), " declares workgroups of [",
                    absl::StrJoin(signature.threads(), ", "),
                    "], and the launch asks for [", absl::StrJoin(threads, ", "),
-                   "]; a shader needs no block size");
+                   "]; a shader runs only with the size that it declares");
   }
   return absl::OkStatus();
 }

@@ -19,6 +19,7 @@ namespace {
 constexpr LazyRE2 kDecimalComma = {R"([-+]?\d+,\d+([eE][-+]?\d+)?)"};
 constexpr LazyRE2 kCommaGroups = {R"([-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?)"};
 constexpr LazyRE2 kPointGroups = {R"([-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?)"};
+constexpr LazyRE2 kDecimalPoint = {R"([-+]?\d*\.\d+([eE][-+]?\d+)?)"};
 
 std::string_view TrimCell(std::string_view cell) {
   for (size_t size = 0; size != cell.size();) {
@@ -38,7 +39,9 @@ class CsvSplitter {
 
   // Skips blank rows. False at the end.
   absl::StatusOr<bool> Next(CsvRow& row) {
+    row.empty_row = 0;
     while (!rest_.empty()) {
+      const std::string_view start = rest_;
       row.line = line_;
       row.cells.clear();
       do {
@@ -48,6 +51,11 @@ class CsvSplitter {
       absl::ConsumePrefix(&rest_, "\n");
       ++line_;
       if (!std::ranges::all_of(row.cells, &std::string::empty)) return true;
+      if (row.cells.size() > 1 ||
+          absl::StrContains(start.substr(0, start.size() - rest_.size()),
+                            '"')) {
+        row.empty_row = row.line;
+      }
     }
     return false;
   }
@@ -126,6 +134,25 @@ char InferDelimiter(std::string_view text, char decimal) {
   return decimal == ',' && one_column ? ';' : ',';
 }
 
+// Semicolons come from places where 1.500 is 1500. So among them, a cell such
+// as 0.5 has to prove that a point is decimal.
+absl::Status CheckPointsAreDecimal(CsvSplitter rows) {
+  absl::Status doubt;
+  for (CsvRow row;;) {
+    ABSL_ASSIGN_OR_RETURN(const bool more, rows.Next(row));
+    if (!more) return doubt;
+    for (const std::string& cell : row.cells) {
+      if (!RE2::FullMatch(cell, *kDecimalPoint)) continue;
+      if (!RE2::FullMatch(cell, *kPointGroups)) return absl::OkStatus();
+      if (!doubt.ok()) continue;
+      doubt = FormatError(
+          "line ", row.line, " has ", Quoted(cell),
+          ", with a decimal point or a thousands separator; remove thousands "
+          R"(separators, or give decimal: ".")");
+    }
+  }
+}
+
 // A comma is decimal only if a cell such as 0,5 proves it, in a file that has
 // another delimiter. 1,500 alone could be either.
 absl::StatusOr<char> InferDecimal(CsvSplitter rows, char delimiter) {
@@ -183,6 +210,9 @@ absl::Status ReadCsv(std::string_view text, CsvDialect dialect,
   if (dialect.decimal == 0) {
     ABSL_ASSIGN_OR_RETURN(dialect.decimal,
                           InferDecimal(rows, dialect.delimiter));
+    if (dialect.decimal == '.' && dialect.delimiter == ';') {
+      ABSL_RETURN_IF_ERROR(CheckPointsAreDecimal(rows));
+    }
   }
   size_t width = 0;
   size_t first_line = 0;
@@ -211,7 +241,7 @@ absl::Status ReadCsv(std::string_view text, CsvDialect dialect,
 absl::Status CheckCsvHeader(const CsvRow& header) {
   absl::flat_hash_set<std::string_view> names;
   for (const std::string& name : header.cells) {
-    if (name.empty()) {
+    if (name.empty() && !names.empty()) {
       return FormatError("column ", names.size() + 1, " has no name in line ",
                          header.line);
     }
@@ -221,6 +251,10 @@ absl::Status CheckCsvHeader(const CsvRow& header) {
     }
   }
   return absl::OkStatus();
+}
+
+std::string WithoutCommentMark(std::string_view name) {
+  return std::string(absl::StripPrefix(name, "# "));
 }
 
 }  // namespace farshore::cli

@@ -25,6 +25,9 @@ struct CsvRow {
   // From 1.
   size_t line = 0;
   std::vector<std::string> cells;
+  // The line of a row of empty cells, such as `,` or `""`, that was dropped
+  // just before this row. 0 if there was none.
+  size_t empty_row = 0;
 };
 
 // Visits the rows of a file in RFC 4180's form, with any line ending, and with
@@ -34,8 +37,12 @@ struct CsvRow {
 absl::Status ReadCsv(std::string_view text, CsvDialect dialect,
                      absl::FunctionRef<absl::Status(const CsvRow&)> visit);
 
-// Refuses a header with a name that is missing or comes twice.
+// Refuses a header with a name that comes twice or is missing. Only the first
+// column, where pandas writes its index, needs none.
 absl::Status CheckCsvHeader(const CsvRow& header);
+
+// The first column's name without the "# " that np.savetxt puts before it.
+std::string WithoutCommentMark(std::string_view name);
 
 }  // namespace farshore::cli
 

@@ -1,15 +1,16 @@
 #include "cli/jobfile/formats/csv_array.h"
 
 #include <algorithm>
-#include <array>
+#include <cmath>
 #include <numeric>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "cli/jobfile/formats/number.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "re2/re2.h"
 
 namespace farshore::cli {
 
@@ -18,19 +19,22 @@ namespace {
 // A mistyped or missing number must not pass for a name, or its row would be
 // dropped.
 bool CouldBeColumnName(const std::string& cell) {
-  constexpr auto kMissing =
-      std::to_array<std::string_view>({"na", "n/a", "#n/a", "null", "none"});
+  // With the errors of spreadsheets, such as #DIV/0! and ####.
+  static constexpr LazyRE2 kMissing = {
+      R"((?i)#?n/?a|#n/?[bdv]|<na>|null|none|#\S+[!?]|##+|err:\d+)"};
   return cell.empty() ||
          (!ParseNumber(cell) && cell.find_first_of("0123456789+-.$") != 0 &&
-          !cell.starts_with("\u2212") &&
-          std::ranges::count(kMissing, absl::AsciiStrToLower(cell)) == 0);
+          !cell.starts_with("\u2212") && !RE2::FullMatch(cell, *kMissing));
 }
 
 // The indices of the columns to read.
 absl::StatusOr<std::vector<size_t>> ChooseColumns(const CsvRow& first,
                                                   bool is_header,
                                                   const CsvOptions& options) {
-  const std::vector<std::string>& names = first.cells;
+  std::vector<std::string> names = first.cells;
+  if (std::ranges::count(options.columns, names[0]) == 0) {
+    names[0] = WithoutCommentMark(names[0]);
+  }
   std::vector<size_t> chosen;
   for (const std::string& name : options.columns) {
     if (std::ranges::count(names, name) != 1) {
@@ -50,8 +54,22 @@ absl::StatusOr<std::vector<size_t>> ChooseColumns(const CsvRow& first,
   return chosen;
 }
 
-absl::Status AppendCell(const std::string& cell, Array& array) {
+bool IsRoundedWholeNumber(const std::string& cell, Number number) {
+  static constexpr LazyRE2 kWhole = {R"([-+]?0*(\d+))"};
+  const double real = std::abs(
+      std::visit([](auto n) { return static_cast<double>(n); }, number));
+  std::string_view digits;
+  return real >= 0x1p53 && RE2::FullMatch(cell, *kWhole, &digits) &&
+         digits != absl::StrFormat("%.0f", real);
+}
+
+absl::Status AppendCell(const std::string& cell, bool exact, Array& array) {
   if (const std::optional<Number> number = ParseNumber(cell)) {
+    if (exact && IsRoundedWholeNumber(cell, *number)) {
+      return FormatError(
+          "float64 would round ", Quoted(cell),
+          "; give a dtype: int64 or uint64, or float64 to round");
+    }
     return AppendElement(*number, array.layout.dtype, array.data);
   }
   return cell.empty() ? FormatError("the cell is empty; write a number, or nan")
@@ -72,8 +90,14 @@ absl::StatusOr<Array> DecodeCsv(std::string_view text, const Dtype& dtype,
       ABSL_ASSIGN_OR_RETURN(columns, ChooseColumns(row, is_header, options));
       if (is_header) return absl::OkStatus();
     }
+    if (row.empty_row != 0) {
+      return FormatError("line ", row.empty_row,
+                         " has only empty cells, as pandas writes a row of "
+                         "NaN; write nan in them, or delete the line");
+    }
     for (const size_t column : columns) {
-      const absl::Status status = AppendCell(row.cells[column], array);
+      const absl::Status status =
+          AppendCell(row.cells[column], options.exact, array);
       if (status.ok()) continue;
       return InContext(absl::StrCat("line ", row.line, ", column ", column + 1),
                        status);

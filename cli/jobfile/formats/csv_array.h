@@ -19,6 +19,8 @@ struct CsvOptions {
   std::optional<bool> header;
   // The names of the columns to read, in order. Empty: all.
   std::vector<std::string> columns;
+  // Refuses a whole number that float64 would round.
+  bool exact = false;
 
   friend auto operator<=>(const CsvOptions&, const CsvOptions&) = default;
 };

@@ -1,5 +1,6 @@
 #include "cli/jobfile/formats/file_format.h"
 
+#include <algorithm>
 #include <array>
 #include <string>
 #include <vector>
@@ -64,11 +65,15 @@ constexpr auto kForeignFormats = std::to_array<FormatEndings>({
     {"DICOM", ".dcm .dicom"},
     {"NIfTI", ".nii"},
     {"NRRD", ".nrrd"},
+    {"MetaImage", ".mha"},
+    {"MRC", ".mrc"},
     {"FITS", ".fits .fit"},
     {"WAV", ".wav"},
-    {"audio", ".mp3 .flac .ogg .opus .aac .m4a .aif .aiff"},
+    {"audio", ".mp3 .flac .ogg .opus .aac .m4a .aif .aiff .wma"},
     {"video", ".mp4 .m4v .mov .avi .mkv .webm .mpg .mpeg .y4m"},
     {"3D model", ".obj .ply .stl .gltf .glb .fbx"},
+    {"point cloud", ".pcd .las .xyz"},
+    {"GRIB", ".grib"},
     {"HDF5", ".h5 .hdf5 .hdf"},
     {"NetCDF", ".nc"},
     {"MATLAB", ".mat"},
@@ -83,13 +88,18 @@ constexpr auto kForeignFormats = std::to_array<FormatEndings>({
     {"Arrow", ".arrow .feather"},
     {"Avro", ".avro"},
     {"SQLite", ".sqlite .sqlite3"},
+    {"database", ".db"},
+    {"ORC", ".orc"},
+    {"MessagePack", ".msgpack"},
+    {"SPSS", ".sav"},
+    {"Stata", ".dta"},
     {"spreadsheet", ".xls .xlsx .xlsm .ods"},
     {"JSON", ".json .jsonl .ndjson"},
     {"YAML", ".yaml .yml"},
     {"TOML", ".toml"},
     {"XML", ".xml"},
     {"HTML", ".html .htm"},
-    {"text", ".txt .md"},
+    {"text", ".txt .md .log .tab .asc"},
     {"PDF", ".pdf"},
     {"office document", ".doc .docx .ppt .pptx .odt .rtf"},
     {"ZIP", ".zip"},
@@ -126,12 +136,24 @@ absl::StatusOr<FileFormat> FormatOfFile(const std::filesystem::path& path) {
     if (kOwnFormats[i].Has(ending)) return static_cast<FileFormat>(i);
   }
   for (const FormatEndings& format : kForeignFormats) {
-    if (!format.Has(ending)) continue;
-    return FormatError(
-        format.name, " files are neither read nor written; use one of ",
-        OwnFormatNames(), ", or give `format: raw` for the bytes as they are");
+    if (format.Has(ending)) return ForeignFormatError(format.name);
   }
   return FileFormat::kRaw;
+}
+
+bool HasKnownEnding(const std::filesystem::path& path) {
+  const std::string ending = absl::AsciiStrToLower(path.extension().native());
+  const auto has = [&](const FormatEndings& format) {
+    return format.Has(ending);
+  };
+  return std::ranges::any_of(kOwnFormats, has) ||
+         std::ranges::any_of(kForeignFormats, has);
+}
+
+absl::Status ForeignFormatError(std::string_view format) {
+  return FormatError(format, " files are neither read nor written; use one of ",
+                     OwnFormatNames(),
+                     ", or give `format: raw` for the bytes as they are");
 }
 
 absl::Status CheckFitsFormat(const Layout& layout, FileFormat format) {

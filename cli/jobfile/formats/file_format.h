@@ -28,6 +28,9 @@ absl::StatusOr<FileFormat> FormatNamed(std::string_view name);
 // By the name's ending, in any case. An unknown ending means raw bytes. A
 // well-known format that is not among ours is refused by name.
 absl::StatusOr<FileFormat> FormatOfFile(const std::filesystem::path& path);
+// Whether the name's ending is that of a format, ours or not.
+bool HasKnownEnding(const std::filesystem::path& path);
+absl::Status ForeignFormatError(std::string_view format);
 
 // Whether a file can hold several arrays, each under a key.
 inline bool IsArchive(FileFormat format) {

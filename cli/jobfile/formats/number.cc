@@ -60,6 +60,10 @@ std::optional<Number> ParseNumber(std::string_view text) {
   if (text == "-0") return -0.0;
   if (int64_t whole = 0; absl::SimpleAtoi(text, &whole)) return whole;
   if (uint64_t whole = 0; absl::SimpleAtoi(text, &whole)) return whole;
+  if (uint64_t whole = 0;
+      text.starts_with("0x") && absl::SimpleHexAtoi(text, &whole)) {
+    return whole;
+  }
   if (double real = 0;
       absl::SimpleAtod(text, &real) &&
       (!std::isinf(real) || absl::StrContainsIgnoreCase(text, "inf"))) {

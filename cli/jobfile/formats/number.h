@@ -16,7 +16,7 @@ namespace farshore::cli {
 
 using Number = std::variant<int64_t, uint64_t, double>;
 
-// Takes decimal numbers, "inf", "nan", "true" and "false".
+// Takes decimal and hex numbers, "inf", "nan", "true" and "false".
 std::optional<Number> ParseNumber(std::string_view text);
 
 // Appends an element to `data`. A float may be rounded, but no number may

@@ -1,11 +1,13 @@
 #include "cli/jobfile/formats/picture.h"
 
 #include <algorithm>
-#include <array>
 
+#include "absl/status/status_macros.h"
 #include "cli/jobfile/file_limits.h"
 #include "cli/jobfile/formats/jpeg.h"
 #include "cli/jobfile/formats/png.h"
+#include "cli/jobfile/formats/signature.h"
+#include "common/status.h"
 #include "common/text.h"
 
 namespace farshore::cli {
@@ -14,23 +16,9 @@ absl::StatusOr<Array> DecodePicture(std::string_view file) {
   if (file.starts_with("\x89PNG")) return DecodePng(file);
   if (file.starts_with("\xFF\xD8")) return DecodeJpeg(file);
   if (file.empty()) return FormatError("the file is empty");
-  struct Signature {
-    size_t offset;
-    std::string_view bytes;
-    std::string_view format;
-  };
-  constexpr auto kOthers = std::to_array<Signature>({{8, "WEBP", "WebP"},
-                                                     {4, "ftypavif", "AVIF"},
-                                                     {4, "ftyphei", "HEIC"},
-                                                     {0, "GIF8", "GIF"},
-                                                     {0, "II*", "TIFF"},
-                                                     {0, "BM", "BMP"}});
-  for (const auto& [offset, bytes, format] : kOthers) {
-    if (file.substr(std::min(offset, file.size())).starts_with(bytes)) {
-      return FormatError("despite its name the file is ", format,
-                         ", which is not read; convert it to PNG or JPEG");
-    }
-  }
+  ABSL_RETURN_IF_ERROR(
+      InContext("its name is misleading",
+                FormatOfSignature(file.substr(0, kSignatureBytes)).status()));
   return FormatError("this is neither a PNG nor a JPEG: it starts with ",
                      Quoted(file.substr(0, 16)));
 }

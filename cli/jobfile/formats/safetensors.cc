@@ -22,8 +22,6 @@ namespace {
 using JsonObject = google::protobuf::Struct;
 using JsonValue = google::protobuf::Value;
 
-constexpr std::string_view kMetadataKey = "__metadata__";
-
 // Such as "F32".
 std::string SafetensorsCode(const Dtype& dtype) {
   if (dtype.kind == 'b') return "BOOL";

@@ -11,6 +11,9 @@
 
 namespace farshore::cli {
 
+// The header's one entry that is no tensor.
+inline constexpr std::string_view kMetadataKey = "__metadata__";
+
 // One tensor of a file of `size` bytes. See ChooseArray for `key`. Devices have
 // no bfloat16 here, so BF16 widens to float32, which loses nothing.
 absl::StatusOr<ArrayStream> OpenSafetensors(UniqueFd file, uint64_t size,

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -14,6 +15,9 @@ from support import EXAMPLES
 import farshore
 
 BLUR = (EXAMPLES.parent / "blur/job.yaml").read_text()
+COPY = """for_each: {f: {glob: "in/**/*.npy"}}
+buffers: {x: {file: "${f}"}}
+outputs: {x: "${f.relative}"}"""
 MIB = 1 << 20
 
 
@@ -107,6 +111,93 @@ def test_a_file_that_does_not_fit_fails_alone_and_skips_what_needs_it(job):
     assert (plan["code"], plan["mistakes"]) == (1, [])
 
 
+def test_a_job_may_not_replace_its_inputs(job):
+    np.save(job / "in/a.npy", [1])
+    np.save(job / "in/b.npy", [2])
+    np.savez(job / "w.npz", w=[1], b=[2])
+    (job / "rows.csv").write_text("n\n1\n")
+    (job / "link").symlink_to("in")
+    rewrite = "buffers: {w: {file: w.npz, key: w}}\noutputs: {w: w.npz}"
+    sweep = "for_each: {r: {csv: rows.csv}}\n" + rewrite
+    for text, out, flags, named in (
+        (COPY, "in", [], 'in/a.npy" and 1 more'),
+        (COPY, "link", [], "in/a.npy"),
+        (COPY, "new/../in", [], "in/a.npy"),
+        (COPY.replace("f.relative", "f"), ".", [], "in/a.npy"),
+        (rewrite, ".", [], "w.npz"),
+        (sweep, "out", ["--csv", job / "rows.csv"], "rows.csv"),
+    ):
+        job.out = job.path / out
+        for dry in ([], ["--dry-run"]):
+            run = job.command(text, *flags, *dry)
+            assert run.returncode == 1
+            assert "would replace the job's input" in run.stderr
+            assert named in run.stderr
+    # An earlier output under --out may be read, and another one replaced.
+    job.out = job.path / "in"
+    job.run("buffers: {x: {file: in/a.npy}}\noutputs: {x: b.npy}")
+    assert np.load(job / "in/b.npy") == 1
+
+
+def test_a_file_that_changes_before_its_upload_fails_alone(job, rng):
+    # Among 32 files, one of over 8 MiB is not kept in memory.
+    for n in range(28):
+        np.save(job / f"in/{n}.npy", [n])
+    large = rng.integers(0, 256, (3, 9 * MIB), np.uint8)
+    for name, row in (("changed", 0), ("deleted", 1), ("twin1", 2), ("twin2", 2)):
+        np.save(job / f"in/{name}.npy", large[row])
+    os.mkfifo(job / "gate.bin")
+    text = """stages:
+  copy:
+    for_each: {f: {glob: in/*.npy}}
+    buffers: {x: {file: "${f}"}}
+    outputs: {x: "${f.name}"}
+  next:
+    buffers: {x: {from: copy, output: changed.npy}, gate: {file: gate.bin}}
+    outputs: {x: next.npy}"""
+    with ThreadPoolExecutor() as pool:
+        report = pool.submit(job.report, text)
+        # This opens once the first stage's files have been hashed.
+        with open(job / "gate.bin", "wb"):
+            np.save(job / "in/changed.npy", ~large[0])
+            (job / "in/deleted.npy").unlink()
+            (job / "in/twin1.npy").unlink()
+    found = failures(report.result())
+    assert found.pop("next")[0] == "VERDICT_SKIPPED"
+    assert "changed.npy: it changed" in found.pop("copy f=in/changed.npy")[1]
+    assert "deleted.npy: No such file" in found.pop("copy f=in/deleted.npy")[1]
+    assert (found, len(job.written())) == ({}, 30)
+    assert np.array_equal(np.load(job.out / "twin2.npy"), large[2])
+
+
+def test_an_output_that_cannot_be_written_stops_no_other(job):
+    for n in range(100):
+        np.save(job / f"in/{n:03}.npy", [n])
+    (job.out / "003.npy").mkdir(parents=True)
+    report = job.report(COPY)
+    assert (report["code"], len(job.written())) == (1, 99)
+    assert "003.npy: Is a directory" in report["error"]
+    assert f"kept for `farshore jobs fetch {report['jobId']}`" in report["error"]
+    fetch = ["farshore", "jobs", "fetch", report["jobId"], "--address", job.address]
+    assert subprocess.run([*fetch, "--out", job.out]).returncode == 1
+    (job.out / "003.npy").rmdir()
+    subprocess.run([*fetch, "--out", job.out], check=True)
+    assert np.load(job.out / "003.npy") == 3
+
+
+@pytest.mark.parametrize("mode", [0, 0o400])
+def test_a_folder_that_cannot_be_listed_fails_alone(job, mode):
+    for name in ("a", "locked/deeper/b", "open/c"):
+        np.save(job / f"in/{name}.npy", [1])
+    # Root could list it all the same.
+    as_user = ["setpriv", "--bounding-set", "-dac_override,-dac_read_search"]
+    (job / "in/locked").chmod(mode)
+    run = job.command(COPY, prefix=as_user if os.geteuid() == 0 else [])
+    (job / "in/locked").chmod(0o700)
+    assert (run.returncode, job.written()) == (1, ["a.npy", "open/c.npy"])
+    assert 'in/locked/": Permission denied' in run.stderr
+
+
 def test_a_kernel_is_sized_by_its_input(job):
     shutil.copytree(EXAMPLES.parent / "scale", job / "scale")
     for size in (1, 7):
@@ -177,6 +268,12 @@ def test_a_fetch_keeps_the_names_dtypes_and_shapes_of_a_job_from_python(client, 
         ("", {"": "task3.npy"}),
         ("twin", {"": "twin.task4.npy"}),
         ("twin", {"a.png": "a.png.npy", "b.tiff": "b.tiff.npy", "c": "twin.task5/c.npy"}),
+        ("net", {"layer1.weight": "net/layer1.weight.npy", "lr0.5": "net/lr0.5.npy"}),
+        ("", {"": "task7.task7.npy"}),
+        ("task7", {"": "task7.npy"}),
+        ("given", {"": "given~2.npy"}),
+        ("giver", {"given.npy": "given.npy"}),
+        ("both", {"y": "both/y.npy", "y.npy": "both~2/y.npy"}),
     ):
         tasks.append(farshore.Task(name))
         for output, path in outputs.items():

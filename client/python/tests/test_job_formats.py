@@ -3,6 +3,7 @@
 pngsuite/ is a part of Willem van Schaik's PngSuite. FARSHORE_PNGSUITE can name all of it.
 """
 
+import gzip
 import io
 import json
 import os
@@ -237,6 +238,36 @@ outputs: {a: a.tsv, b: b.csv, count: count.npy, plain: plain.npy}""")
     assert_same(np.loadtxt(job.out / "b.csv", np.float32), numbers[:, 2])
     assert_same(np.load(job.out / "count.npy"), np.float32([[0, 1, 2, 3]]))
     assert_same(np.load(job.out / "plain.npy"), np.float64([[0, 1, 2, 3]]))
+
+
+def test_a_file_with_an_unknown_ending_is_known_by_its_signature(job):
+    grey = np.full((16, 16, 1), 200, np.uint8)
+    jpeg = jpeg_bytes(grey[..., 0])
+    for name in ("photo", "a.mpo", "a.jpg_large", "a.jpg.bak", "jpeg.bin", "jpeg.raw"):
+        (job / f"in/{name}").write_bytes(jpeg)
+    for kind in ("PNG", "TIFF", "GIF", "BMP", "WebP"):
+        Image.fromarray(grey[..., 0]).save(job / f"in/{kind}", kind)
+    for name, save in (("npy", np.save), ("npz", np.savez)):
+        with open(job / f"in/{name}", "wb") as file:
+            save(file, grey)
+    safetensors.numpy.save_file({"a": grey}, job / "in/safetensors")
+    (job / "in/gzip").write_bytes(gzip.compress(jpeg))
+    raw = {"jpeg.bin": jpeg, "jpeg.raw": jpeg, "short": b"BM\xff\xd8" * 9, "empty": b""}
+    for name, data in raw.items():
+        (job / f"in/{name}").write_bytes(data)
+    endings = "tab asc log orc pcd las xyz sav dta mha mrc grib db msgpack wma"
+    for ending in endings.split():
+        (job / f"in/a.{ending}").write_text("1 2")
+
+    found = failures(job.report(TO_NPY))
+    for kind in ("TIFF", "GIF", "BMP", "WebP", "gzip"):
+        assert f"{kind}: {kind} files are neither read" in found.pop(f"f=in/{kind}")[1]
+    assert sorted(found) == sorted(f"f=in/a.{ending}" for ending in endings.split())
+    assert len(job.written()) == 12
+    for name in job.written():
+        data = raw.get(name.removesuffix(".npy"))
+        expected = grey if data is None else np.frombuffer(data, np.uint8)
+        assert_same(np.load(job.out / name), expected, name)
 
 
 def test_bytes_are_raw_only_by_their_ending_or_on_request(job):
