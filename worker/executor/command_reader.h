@@ -33,7 +33,7 @@ class CommandReader {
  private:
   // Says which thread may use the ring and the spare slot: the second while it
   // is kDecoding, and the caller in kIdle and kDecoded.
-  enum class State : uint32_t { kIdle, kWanted, kDecoding, kDecoded };
+  enum class State : uint8_t { kIdle, kWanted, kDecoding, kDecoded };
 
   struct Slot {
     std::vector<char> block = std::vector<char>(256 * kKiB);
