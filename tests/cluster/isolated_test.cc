@@ -172,20 +172,33 @@ TEST_F(Isolated, AWorkerThatWasCutOffNeverOwnsARecoveredSessionAgain) {
 
 TEST_F(Isolated, ASourceThatIsCutOffInAMoveNeverTakesABatchAgain) {
   const Island& source = AddIsland();
+  constexpr std::string_view kFill =
+      R"(ops { buffer_alloc { buffer: 1 size: 4 } } ops { buffer_fill { buffer: 1 pattern: "\1" } })";
+  // Its data is in an export, which a move stores. The other's is on the
+  // device, so that its move needs the source to the end.
   RawSession session(address(), {});
-  ASSERT_OK(session.Submit(
-      R"(ops { buffer_alloc { buffer: 1 size: 4 } } ops { buffer_fill { buffer: 1 pattern: "\1" } })"));
+  ASSERT_OK(session.Submit(kFill));
+  const std::string ticket = session
+                                 .Submit(
+                                     "ops { buffer_export { buffer: 1 } } "
+                                     "ops { buffer_free { buffer: 1 } }")
+                                 .results(0)
+                                 .ticket();
+  RawSession on_device(address(), {});
+  ASSERT_OK(on_device.Submit(kFill));
   ASSERT_OK(source.Knock(session.opened()));
   const Island& target = AddIsland();
 
-  // The move stops between the checkpoint and the restore.
+  // The moves stop between the checkpoint and the restore.
   target.worker().Signal(SIGSTOP);
   ASSERT_OK(Connect().Drain(Parse<v1::DrainWorkerRequest>(
       "worker: '" + WorkerAt(source.address()) + "'")));
   ASSERT_TRUE(Eventually([&] {
-    return std::ranges::count(Connect().ListWorkers().value().workers(), 1,
-                              &v1::Worker::sessions) == 2;
+    return IsMoved(source.Knock(session.opened())) &&
+           IsMoved(source.Knock(on_device.opened()));
   }));
+  // Nothing shows when the frozen replicas' checkpoints reach the scheduler.
+  absl::SleepFor(absl::Seconds(2));
   source.Partition(true);
   target.worker().Signal(SIGCONT);
 
@@ -193,6 +206,10 @@ TEST_F(Isolated, ASourceThatIsCutOffInAMoveNeverTakesABatchAgain) {
     return Listed(session.opened().session_id()).worker() ==
            WorkerAt(target.address());
   }));
+  ASSERT_OK(
+      session.Submit(absl::StrCat("ops { buffer_alloc { buffer: 1 size: 4 } } "
+                                  "ops { buffer_import { buffer: 1 ticket: '",
+                                  ticket, "' } }")));
   const auto only_the_target_serves = [&] {
     EXPECT_TRUE(IsMoved(source.Knock(session.opened())));
     EXPECT_THAT(session.ReadWords(1), ElementsAre(0x01010101));
@@ -200,7 +217,10 @@ TEST_F(Isolated, ASourceThatIsCutOffInAMoveNeverTakesABatchAgain) {
   EXPECT_TRUE(Eventually([&] {
     return only_the_target_serves(), WorkerAt(source.address()).empty();
   }));
-  EXPECT_EQ(source.executors(), 1);
+  EXPECT_TRUE(Eventually(
+      [&] { return Fails(on_device.Get(), kFailedPrecondition, "was lost"); }));
+  EXPECT_TRUE(IsMoved(source.Knock(on_device.opened())));
+  EXPECT_EQ(source.executors(), 2);
   source.Partition(false);
   EXPECT_TRUE(Eventually(
       [&] { return only_the_target_serves(), source.executors() == 0; }));

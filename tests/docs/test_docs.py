@@ -24,7 +24,6 @@ LEFT_OUT = {
         ("README", '"deviceTime"'),
         ("architecture", "│ scheduler │"),
         ("other-languages", "the sum is"),
-        ("performance", "xychart"),
     ],
     "starts a build": [
         ("README", "./dev test"),
