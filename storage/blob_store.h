@@ -22,7 +22,8 @@ namespace farshore {
 // flow.
 using ByteSink = absl::FunctionRef<absl::Status(const absl::Cord&)>;
 
-// The same, for pieces that come with their offsets, from several threads.
+// The same, for pieces that come with their offsets. A parallel read calls it
+// from several threads.
 using RangeSink = absl::FunctionRef<absl::Status(uint64_t, const absl::Cord&)>;
 
 // Keeps blobs from eviction until it is destroyed. Its store must outlive it.

@@ -108,7 +108,7 @@ absl::Status RecoverableSession::Upload(uint64_t bulk, uint64_t offset,
 
 absl::Status RecoverableSession::Download(uint64_t bulk, uint64_t offset,
                                           std::optional<uint64_t> size,
-                                          PieceSink sink, StopCheck stopped) {
+                                          RangeSink sink, StopCheck stopped) {
   ABSL_RETURN_IF_ERROR(CheckBulkId(bulk));
   return CallBulk(bulk, stopped, [&](const OwnerTerm& term) {
     return term.link->Download(

@@ -28,7 +28,7 @@ class RecoverableSession final : public BatchSink {
   absl::Status Upload(uint64_t bulk, uint64_t offset, const absl::Cord& data,
                       StopCheck stopped);
   absl::Status Download(uint64_t bulk, uint64_t offset,
-                        std::optional<uint64_t> size, PieceSink sink,
+                        std::optional<uint64_t> size, RangeSink sink,
                         StopCheck stopped);
   absl::Status FinishDownload(uint64_t bulk, StopCheck stopped);
 

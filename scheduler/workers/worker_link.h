@@ -7,17 +7,14 @@
 #include <string>
 #include <string_view>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "farshore/internal/v1/cluster.pb.h"
+#include "storage/blob_store.h"
 
 namespace farshore {
-
-// Gets the pieces of a download, each with its offset. An error stops the flow.
-using PieceSink = absl::FunctionRef<absl::Status(uint64_t, const absl::Cord&)>;
 
 // DeviceService's calls on one replica of a session. All block. Thread-safe.
 class SessionLink {
@@ -33,7 +30,7 @@ class SessionLink {
                               const absl::Cord& data) = 0;
   virtual absl::Status Download(uint64_t bulk, uint64_t offset,
                                 std::optional<uint64_t> size,
-                                PieceSink sink) = 0;
+                                RangeSink sink) = 0;
   virtual absl::Status FinishDownload(uint64_t bulk) = 0;
 
   // Ends the session, and returns when its memory is free.

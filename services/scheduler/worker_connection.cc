@@ -59,7 +59,7 @@ class SessionConnection final : public SessionLink {
   }
 
   absl::Status Download(uint64_t bulk, uint64_t offset,
-                        std::optional<uint64_t> size, PieceSink sink) override {
+                        std::optional<uint64_t> size, RangeSink sink) override {
     auto request = Naming<v1::DownloadRequest>(bulk);
     request.set_offset(offset);
     if (size) request.set_size(*size);

@@ -57,7 +57,7 @@ class SimulatedStream final : public SessionLink {
     return absl::UnimplementedError("");
   }
   absl::Status Download(uint64_t, uint64_t, std::optional<uint64_t>,
-                        PieceSink) override {
+                        RangeSink) override {
     return absl::UnimplementedError("");
   }
   absl::Status FinishDownload(uint64_t) override {

@@ -135,10 +135,9 @@ absl::Status BulkCopies::NoteReceived(Active& copy, uint64_t start,
   return absl::OkStatus();
 }
 
-absl::Status BulkCopies::Download(
-    uint64_t id, uint64_t offset, std::optional<uint64_t> size,
-    absl::FunctionRef<absl::Status(uint64_t, const absl::Cord&)> send,
-    StopCheck stopped) {
+absl::Status BulkCopies::Download(uint64_t id, uint64_t offset,
+                                  std::optional<uint64_t> size, RangeSink send,
+                                  StopCheck stopped) {
   uint64_t end = 0;
   ABSL_RETURN_IF_ERROR(
       WithCopy(id, Direction::kOut, stopped, [&](Active& copy) {

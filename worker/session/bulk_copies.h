@@ -9,6 +9,7 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "common/threads/wait.h"
+#include "storage/blob_store.h"
 #include "worker/session/staged_range.h"
 
 namespace farshore {
@@ -58,10 +59,9 @@ class BulkCopies {
   absl::Status Upload(uint64_t id, uint64_t offset, const absl::Cord& data,
                       StopCheck stopped);
   // `send` gets each piece with its offset.
-  absl::Status Download(
-      uint64_t id, uint64_t offset, std::optional<uint64_t> size,
-      absl::FunctionRef<absl::Status(uint64_t, const absl::Cord&)> send,
-      StopCheck stopped);
+  absl::Status Download(uint64_t id, uint64_t offset,
+                        std::optional<uint64_t> size, RangeSink send,
+                        StopCheck stopped);
   absl::Status FinishDownload(uint64_t id, StopCheck stopped);
 
  private:
