@@ -117,17 +117,11 @@ bool SessionReconciler::Migrate(const Replica& from, MoveState& move_state) {
 
 absl::Status SessionReconciler::HandOver(const Replica& from, const Replica& to,
                                          uint64_t move) {
-  internal::v1::SaveSessionRequest request;
-  *request.mutable_replica() = from.replica();
-  request.set_move(move);
-  request.set_hand_over(true);
-  ABSL_ASSIGN_OR_RETURN(const internal::v1::Checkpoint checkpoint,
-                        from.link->SaveSession(request));
-  // Exports and models are in the store even so.
-  Contents::Pins pins;
-  ABSL_RETURN_IF_ERROR(
-      Contents(scheduler_.blobs(), from.spec.tenant()).Pin(checkpoint, pins));
-  ABSL_RETURN_IF_ERROR(to.Start(checkpoint));
+  // The memory stays on the device, but exports and models need their pins.
+  ABSL_ASSIGN_OR_RETURN(const KeptCheckpoint kept,
+                        KeptCheckpoint::Take(scheduler_.blobs(), from, move,
+                                             KeptCheckpoint::Kind::kHandOver));
+  ABSL_RETURN_IF_ERROR(to.Start(kept.checkpoint));
   return ownership_.CommitMove(from.spec.session_id());
 }
 
@@ -310,7 +304,7 @@ absl::StatusOr<v1::Checkpoint> SessionReconciler::Save(
                     "a pinned session cannot be saved");
               }
               kept = KeptCheckpoint::Take(scheduler_.blobs(), owner, /*move=*/0,
-                                          /*objects_only=*/true);
+                                          KeptCheckpoint::Kind::kObjectsOnly);
               return kept.status();
             }));
         return kept;

@@ -64,12 +64,12 @@ KeptCheckpoint KeptCheckpoint::ObjectsOf(BlobStore& blobs, const Tenant& tenant,
 
 absl::StatusOr<KeptCheckpoint> KeptCheckpoint::Take(BlobStore& blobs,
                                                     const Replica& from,
-                                                    uint64_t move,
-                                                    bool objects_only) {
+                                                    uint64_t move, Kind kind) {
   internal::v1::SaveSessionRequest request;
   *request.mutable_replica() = from.replica();
   request.set_move(move);
-  request.set_objects_only(objects_only);
+  request.set_objects_only(kind == Kind::kObjectsOnly);
+  request.set_hand_over(kind == Kind::kHandOver);
   ABSL_ASSIGN_OR_RETURN(internal::v1::Checkpoint checkpoint,
                         from.link->SaveSession(request));
   auto pins = std::make_shared<Contents::Pins>();

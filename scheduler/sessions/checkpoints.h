@@ -20,6 +20,8 @@ namespace farshore {
 
 // A checkpoint whose blobs stay pinned while any copy of this struct lives.
 struct KeptCheckpoint {
+  enum class Kind : uint8_t { kWhole, kObjectsOnly, kHandOver };
+
   // Pins the blobs of a stored checkpoint. A missing blob is only logged here;
   // restoring the checkpoint then fails.
   static KeptCheckpoint Of(BlobStore& blobs, const Tenant& tenant,
@@ -29,10 +31,10 @@ struct KeptCheckpoint {
   static KeptCheckpoint ObjectsOf(BlobStore& blobs, const Tenant& tenant,
                                   internal::v1::Checkpoint checkpoint);
   // Asks a replica for a checkpoint. See internal::v1::SaveSessionRequest for
-  // `move` and `objects_only`.
+  // `move` and `kind`.
   static absl::StatusOr<KeptCheckpoint> Take(BlobStore& blobs,
                                              const Replica& from, uint64_t move,
-                                             bool objects_only = false);
+                                             Kind kind = Kind::kWhole);
 
   internal::v1::Checkpoint checkpoint;
   std::shared_ptr<const Contents::Pins> pins;
