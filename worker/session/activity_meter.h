@@ -18,14 +18,12 @@ class ActivityMeter {
     if (unanswered_++ == 0) busy_since_ = now;
   }
 
-  void BatchLeft(absl::Time now) {
+  // A batch that is not `counted` adds to the busy time alone.
+  void BatchLeft(absl::Time came, absl::Time started, absl::Time now,
+                 bool counted) {
     const absl::MutexLock lock(mu_);
     if (--unanswered_ == 0) busy_ += now - busy_since_;
-  }
-
-  // Counts a batch that is answered `now`.
-  void Count(absl::Time came, absl::Time started, absl::Time now) {
-    const absl::MutexLock lock(mu_);
+    if (!counted) return;
     activity_.set_batches(activity_.batches() + 1);
     Observe(now - came, *activity_.mutable_batch_latency());
     Observe(started - came, *activity_.mutable_batch_queue_latency());

@@ -214,11 +214,8 @@ void BatchQueue::AnswerFirst(Outbox& outbox) {
   }
   last_active_ = MonotonicNow();
   if (!batches_.empty()) deadline_ = last_active_ + batches_.front()->timeout;
-  if (batch->counted) {
-    activity_.Count(batch->span.came, batch->started.value_or(last_active_),
-                    last_active_);
-  }
-  activity_.BatchLeft(last_active_);
+  activity_.BatchLeft(batch->span.came, batch->started.value_or(last_active_),
+                      last_active_, batch->counted);
   batch->span.answered = last_active_;
   batch->span.sequence = batch->response.sequence();
   batch->span.error = batch->response.error().reason();
@@ -276,8 +273,8 @@ void BatchQueue::WithdrawAll(Outbox& outbox) {
       queued->bulk_before = queued->bulk_after = last_bulk_;
       continue;
     }
-    activity_.Count(queued->span.came, queued->started.value_or(now), now);
-    activity_.BatchLeft(now);
+    activity_.BatchLeft(queued->span.came, queued->started.value_or(now), now,
+                        queued->counted);
     for (ReplyCallback& callback : queued->callbacks) {
       outbox.Add(std::move(callback), nullptr);
     }
