@@ -57,4 +57,12 @@ uint64_t TotalSize(std::span<const Chunk> chunks) {
   return total;
 }
 
+std::vector<uint64_t> ChunkOffsets(std::span<const Chunk> chunks) {
+  std::vector<uint64_t> offsets = {0};
+  for (const Chunk& chunk : chunks) {
+    offsets.push_back(offsets.back() + chunk.size);
+  }
+  return offsets;
+}
+
 }  // namespace farshore

@@ -28,6 +28,9 @@ absl::StatusOr<std::vector<Chunk>> ParseManifest(std::string_view text);
 
 uint64_t TotalSize(std::span<const Chunk> chunks);
 
+// Where each chunk starts, and then where the last one ends.
+std::vector<uint64_t> ChunkOffsets(std::span<const Chunk> chunks);
+
 }  // namespace farshore
 
 #endif  // FARSHORE_PROTOCOL_MANIFEST_H_

@@ -162,9 +162,7 @@ absl::Status BatchContents::Load(const v1::Content& content, RangeSink sink,
                                  std::string& lost) const {
   if (!IsBlob(content)) return sink(0, absl::Cord(InlineBytes(content)));
   const std::vector<Chunk>& chunks = chunks_.at(&content);
-  std::vector<uint64_t> starts = {0};
-  for (const Chunk& chunk : chunks)
-    starts.push_back(starts.back() + chunk.size);
+  const std::vector<uint64_t> starts = ChunkOffsets(chunks);
   const size_t threads =
       std::min(kCopyThreads, 1 + (starts.back() / kBytesPerCopyThread));
   absl::Mutex lost_mu;

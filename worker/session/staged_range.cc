@@ -117,10 +117,7 @@ absl::Status StagedRange::Load(const Contents& contents,
                                const v1::Content& content) const {
   ABSL_ASSIGN_OR_RETURN(const std::vector<Chunk> chunks,
                         contents.ChunksOf(content));
-  std::vector<uint64_t> starts = {0};
-  for (const Chunk& chunk : chunks) {
-    starts.push_back(starts.back() + chunk.size);
-  }
+  const std::vector<uint64_t> starts = ChunkOffsets(chunks);
   if (starts.back() != size_) {
     return absl::DataLossError(
         absl::StrCat("the content has ", starts.back(), " bytes, not ", size_));
