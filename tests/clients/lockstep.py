@@ -8,20 +8,18 @@ round trips that the work takes on a link with a long delay and no limit on its 
 import collections
 import contextlib
 import os
-import pathlib
 import select
 import socket
 import threading
 import time
 
-# Quiet means that for this many samples in a row no byte has moved, no watched thread was ready
-# to run, and those threads used less CPU time than an idle process's timers might.
+# Quiet means that this many samples have found every watched thread asleep, since a byte last
+# moved or those threads last used more CPU time between two samples than their timers might.
+# A sample that finds a thread ready to run is passed over: on a busy machine, timers wait too.
+# A flight that is released too early can only raise the count.
 QUIET_SAMPLES = 4
 SAMPLE_SECONDS = 0.01
-IDLE_NANOSECONDS = 300_000
-# On a busy machine, some timer's thread may always be waiting for a core. A silence this long
-# counts as quiet too. A flight that is released too early can only raise the count.
-LONG_SILENCE_SECONDS = 3
+TIMERS_SHARE_OF_A_CORE = 0.1
 
 FRAME_HEADER_SIZE = 9
 FRAME_TYPES = {
@@ -81,19 +79,13 @@ class Lockstep:
             connection.close()
 
     def _run(self):
-        quiet_samples, cpu_times, moved_at = 0, {}, time.monotonic()
+        watch = _QuietWatch(self._pids)
         while not self._closed:
-            if self._move_bytes():
-                quiet_samples, moved_at = 0, time.monotonic()
-            elif time.monotonic() - moved_at > LONG_SILENCE_SECONDS:
-                quiet_samples = QUIET_SAMPLES
-            elif self._flights is not None:
-                earlier, cpu_times = cpu_times, _cpu_times_if_asleep(self._pids)
-                used = sum(total - earlier.get(thread, 0) for thread, total in cpu_times.items())
-                quiet_samples = quiet_samples + 1 if cpu_times and used < IDLE_NANOSECONDS else 0
-            flights = self._flights
-            if flights is None or quiet_samples >= QUIET_SAMPLES:
-                quiet_samples = 0
+            moved, flights = self._move_bytes(), self._flights
+            if moved or flights is None:
+                watch.restart()
+            if flights is None or (not moved and watch.sample()):
+                watch.restart()
                 frames = sum((each.release() for each in self._connections), collections.Counter())
                 if flights is not None and frames.keys() - {"PING"}:
                     flights.append(dict(frames))
@@ -193,20 +185,44 @@ class _Connection:
             del data[:end]
 
 
-def _cpu_times_if_asleep(pids):
-    """Returns each thread's CPU time, or no times if any runs or waits for a core or a disk."""
-    cpu_times, pending = {}, list(pids)
+class _QuietWatch:
+    """Tells when some processes and their descendants have nothing left to do but wait."""
+
+    def __init__(self, pids):
+        self._pids = pids
+        self.restart()
+
+    def restart(self):
+        self._quiet_samples, self._cpu_times, self._sampled_at = 0, {}, time.monotonic_ns()
+
+    def sample(self):
+        """Returns whether they have fallen quiet."""
+        earlier, since = self._cpu_times, self._sampled_at
+        threads = list(_threads_of(self._pids))
+        self._cpu_times = {thread: cpu_time for thread, cpu_time, _ in threads}
+        self._sampled_at = time.monotonic_ns()
+        used = sum(cpu_time - earlier.get(thread, 0) for thread, cpu_time, _ in threads)
+        if used > TIMERS_SHARE_OF_A_CORE * (self._sampled_at - since):
+            self._quiet_samples = 0
+        elif all(asleep for _, _, asleep in threads):
+            self._quiet_samples += 1
+        return self._quiet_samples >= QUIET_SAMPLES
+
+
+def _threads_of(pids):
+    """Yields each other thread's id, its CPU time, and whether it wants no core and no disk."""
+    pending = list(pids)
     while pending:
-        try:
-            threads = list(pathlib.Path(f"/proc/{pending.pop()}/task").iterdir())
-        except (FileNotFoundError, ProcessLookupError):
-            continue
-        for thread in threads:
-            if int(thread.name) == threading.get_native_id():
-                continue
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                if (thread / "stat").read_text().rpartition(") ")[2].startswith(("R", "D")):
-                    return {}
-                cpu_times[thread.name] = int((thread / "schedstat").read_text().split()[0])
-                pending += (thread / "children").read_text().split()
-    return cpu_times
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            tasks = f"/proc/{pending.pop()}/task"
+            for thread in set(os.listdir(tasks)) - {str(threading.get_native_id())}:
+                with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                    state = _read(f"{tasks}/{thread}/stat").rpartition(b") ")[2][:1]
+                    cpu_time = int(_read(f"{tasks}/{thread}/schedstat").split()[0])
+                    pending += _read(f"{tasks}/{thread}/children").decode().split()
+                    yield thread, cpu_time, state not in b"RD"
+
+
+def _read(path):
+    with open(path, "rb", buffering=0) as file:
+        return file.read(4096)

@@ -16,7 +16,6 @@ from proxy import Proxy
 from support import (
     AFFINE,
     EXAMPLES,
-    PUBLIC_GRPC,
     compile_for,
     eventually,
     is_cuda,
@@ -33,8 +32,6 @@ MIB = 1 << 20
 
 @pytest.fixture
 def lockstep(shared_cluster):
-    if PUBLIC_GRPC:
-        pytest.skip("the proxy waits for idle threads, and those of this transport keep polling")
     with contextlib.closing(Lockstep(shared_cluster.address)) as proxy:
         yield proxy
 
