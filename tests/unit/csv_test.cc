@@ -93,6 +93,9 @@ TEST(Csv, ACellThatItsDtypeCannotHoldIsNamed) {
          "line 1, column 1"},
         {"a\n1\n\"\"\n2", "float32", "line 3 has only empty cells"},
         {"a,b\n,\n\n1,2", "float32", "line 2 has only empty cells"},
+        {"1\r\n\r\n2\r\n", "float32", "line 2 is blank"},
+        {"a\n \n1\n2", "float32", "line 2 is blank"},
+        {"1\r\r\n2\r\r\n\r\r\n3", "float32", "line 3 is blank"},
         {",\n1,2", "float32", "line 1 has only empty cells"},
         {"x,1\n2,3", "float32", R"("x" is not a number)"},
         {"1,2\n,3", "float32", "line 2, column 1: the cell is empty"},
@@ -115,6 +118,9 @@ TEST(Csv, ACellThatItsDtypeCannotHoldIsNamed) {
 TEST(Csv, EmptyRowsAroundTheDataAndSavetxtsHeaderAreHarmless) {
   for (const auto& [text, column] :
        {std::pair(",\na,b\n1,2\n\n3,4\n,\n\"\"\n", "a"),
+        {"\n\na\n1\n3\n\n\n", "a"},
+        {"sep=;\na\n1\n3", "a"},
+        {"a\r\r\n1\r\r\n3\r\r\n", "a"},
         {"# a,b\n1,2\n3,4", "a"},
         {"# of items,b\n1,2\n3,4", "# of items"}}) {
     EXPECT_EQ(

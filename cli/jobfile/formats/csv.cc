@@ -39,7 +39,7 @@ class CsvSplitter {
 
   // Skips blank rows. False at the end.
   absl::StatusOr<bool> Next(CsvRow& row) {
-    row.empty_row = 0;
+    row.empty_row = row.blank_line = 0;
     while (!rest_.empty()) {
       const std::string_view start = rest_;
       row.line = line_;
@@ -47,15 +47,16 @@ class CsvSplitter {
       do {
         ABSL_RETURN_IF_ERROR(ReadCell(row.cells.emplace_back()));
       } while (absl::ConsumePrefix(&rest_, {ends_.data(), 1}));
-      absl::ConsumePrefix(&rest_, "\r");
-      absl::ConsumePrefix(&rest_, "\n");
+      // Python's csv module writes the first on Windows, to a text-mode file.
+      for (const std::string_view ending : {"\r\r\n", "\r\n", "\r", "\n"}) {
+        if (absl::ConsumePrefix(&rest_, ending)) break;
+      }
       ++line_;
       if (!std::ranges::all_of(row.cells, &std::string::empty)) return true;
-      if (row.cells.size() > 1 ||
-          absl::StrContains(start.substr(0, start.size() - rest_.size()),
-                            '"')) {
-        row.empty_row = row.line;
-      }
+      const bool quoted =
+          absl::StrContains(start.substr(0, start.size() - rest_.size()), '"');
+      (row.cells.size() > 1 || quoted ? row.empty_row : row.blank_line) =
+          row.line;
     }
     return false;
   }

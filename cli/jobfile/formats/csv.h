@@ -28,6 +28,8 @@ struct CsvRow {
   // The line of a row of empty cells, such as `,` or `""`, that was dropped
   // just before this row. 0 if there was none.
   size_t empty_row = 0;
+  // Likewise for a line with nothing on it but spaces.
+  size_t blank_line = 0;
 };
 
 // Visits the rows of a file in RFC 4180's form, with any line ending, and with

@@ -89,6 +89,11 @@ absl::StatusOr<Array> DecodeCsv(std::string_view text, const Dtype& dtype,
                                  row.cells, CouldBeColumnName));
       ABSL_ASSIGN_OR_RETURN(columns, ChooseColumns(row, is_header, options));
       if (is_header) return absl::OkStatus();
+    } else if (row.blank_line != 0 && row.cells.size() == 1) {
+      return FormatError(
+          "line ", row.blank_line,
+          " is blank, as a spreadsheet saves an empty cell of "
+          "its only column; write nan there, or delete the line");
     }
     if (row.empty_row != 0) {
       return FormatError("line ", row.empty_row,
