@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/strings/match.h"
 #include "farshore/v1/ops.pb.h"
 #include "protocol/limits.h"
 
@@ -17,7 +18,9 @@ namespace farshore {
 // The one description of each operation, and of each kind of object, for
 // clients and servers alike. CONTRIBUTING.md has the steps to add either.
 
-// Each kind has its own space of object numbers within a session.
+// Each kind has its own space of object numbers within a session. PyTorch's
+// definitions, generators and events are not among them: they are slots that a
+// client overwrites at will, and torch_checker.cc bounds their numbers.
 enum class ObjectKind : uint8_t {
   kBuffer,
   kProgram,
@@ -100,6 +103,9 @@ struct OpDescription {
   absl::InlinedVector<const v1::Content*, 1> blobs;
   // The id of the bulk copy that the operation waits for, or 0.
   uint64_t bulk = 0;
+  // Whether a library or tensor cores may compute its results, so that a replay
+  // needs a device with the same numerics.
+  bool may_use_libraries = false;
 };
 
 inline bool IsBlob(const v1::Content& content) {
@@ -183,6 +189,9 @@ inline OpDescription Describe(const v1::Op& op) {
               .creates = {{kBuffer, op.tensor_buffer().buffer()}}};
     case v1::Op::kTensorOp:
       it = {kLowering, Category::kTensor};
+      it.may_use_libraries = op.tensor_op().on_tensorflow() ||
+                             op.tensor_op().name().starts_with("Conv2D") ||
+                             absl::StrContains(op.tensor_op().name(), "MatMul");
       for (const uint32_t output : op.tensor_op().outputs())
         creates(kTensor, output);
       break;
@@ -212,13 +221,14 @@ inline OpDescription Describe(const v1::Op& op) {
       break;
     case v1::Op::kModelRun:
       it = {kLowering, Category::kTensor};
+      it.may_use_libraries = true;
       for (const v1::NamedTensor& output : op.model_run().outputs())
         creates(kTensor, output.tensor());
       break;
     case v1::Op::kModelFree:
       return {.place = kWorker, .frees = {{kModel, op.model_free().model()}}};
     case v1::Op::kTorchCall:
-      it.category = Category::kTensor;
+      it = {.category = Category::kTensor, .may_use_libraries = true};
       for (const uint32_t output : op.torch_call().outputs())
         creates(kBuffer, output);
       break;

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/names.h"
+#include "protocol/op_table.h"
 
 namespace farshore {
 namespace {
@@ -36,13 +36,8 @@ std::string NumericsOf(const v1::Device& device,
 }
 
 bool MayUseLibraries(const v1::SubmitRequest& batch) {
-  // A worker passes only matrix products and convolutions to a library or to
-  // tensor cores, but TensorFlow and PyTorch may pass anything.
   return std::ranges::any_of(batch.ops(), [](const v1::Op& op) {
-    return absl::StrContains(op.tensor_op().name(), "MatMul") ||
-           op.tensor_op().name().starts_with("Conv2D") ||
-           op.tensor_op().on_tensorflow() || op.has_model_run() ||
-           op.has_torch_call();
+    return Describe(op).may_use_libraries;
   });
 }
 
