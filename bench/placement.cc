@@ -6,8 +6,8 @@
 #include "common/os/file.h"
 #include "common/units.h"
 #include "scheduler/scheduler.h"
-#include "storage/directory_store.h"
-#include "storage/sqlite_catalog.h"
+#include "storage/blobs/directory_store.h"
+#include "storage/catalog/sqlite_catalog.h"
 
 namespace farshore::bench {
 

@@ -1,5 +1,5 @@
 # It links no gRPC, for the unit tests and the fuzzers.
-farshore_library(farshore_jobfile SOURCES jobfile/*.cc jobfile/formats/*.cc PCH messages
+farshore_library(farshore_jobfile SOURCES jobfile/*.cc jobfile/*/*.cc PCH messages
   DEPS farshore_tensor ${EXIF_LIBRARY} ${ZIP_LIBRARY} JPEG::JPEG PNG::PNG re2::re2 yaml-cpp::yaml-cpp)
 target_compile_options(farshore_jobfile PRIVATE ${light_optimisation})
 

@@ -28,7 +28,8 @@ absl::Status CheckBulkId(uint64_t id);
 absl::Status BulkIsOver(uint64_t id);
 absl::Status OkIfBulkIsOver(absl::Status status);
 
-// The ticket of an export that is stored as `content`.
+// The ticket by which another session imports an exported range, when its
+// bytes are stored as `content`.
 std::string StoredTicket(const v1::Content& content);
 // The inverse of StoredTicket. Returns nullopt if a worker holds the export.
 std::optional<v1::Content> ContentOfTicket(std::string_view ticket);

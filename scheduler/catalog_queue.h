@@ -13,7 +13,7 @@
 #include "absl/container/linked_hash_map.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
-#include "storage/catalog.h"
+#include "storage/catalog/catalog.h"
 
 namespace farshore {
 

@@ -1,4 +1,4 @@
-farshore_library(farshore_storage SOURCES *.cc PCH messages
+farshore_library(farshore_storage SOURCES *.cc blobs/*.cc catalog/*.cc PCH messages
   DEPS farshore_protocol SQLite3::SQLite3 absl::btree absl::flat_hash_set absl::node_hash_map)
 
 # PostgreSQL and S3, as a module that only a scheduler which uses them loads.

@@ -10,8 +10,8 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "storage/blob_store.h"
-#include "storage/database.h"
+#include "storage/blobs/blob_store.h"
+#include "storage/catalog/database.h"
 
 namespace farshore {
 

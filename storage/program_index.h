@@ -9,7 +9,7 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "common/threads/wait.h"
-#include "storage/blob_store.h"
+#include "storage/blobs/blob_store.h"
 
 namespace farshore {
 

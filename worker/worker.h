@@ -17,7 +17,7 @@
 #include "absl/synchronization/mutex.h"
 #include "common/threads/polling.h"
 #include "common/threads/ticker.h"
-#include "storage/patient_store.h"
+#include "storage/blobs/retrying_store.h"
 #include "storage/program_index.h"
 #include "worker/process/executor_pool.h"
 #include "worker/session/session.h"
@@ -139,8 +139,8 @@ class Worker {
   const std::function<void()> on_change_;
   const Helpers helpers_;
   std::atomic<bool> closed_ = false;
-  PatientStore blobs_;
-  PatientStore origin_;
+  RetryingStore blobs_;
+  RetryingStore origin_;
   Compiler compiler_;
   ProgramCache programs_;
   Exports exports_;

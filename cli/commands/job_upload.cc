@@ -7,7 +7,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
 #include "absl/synchronization/mutex.h"
-#include "cli/jobfile/mistakes.h"
+#include "cli/jobfile/values/mistakes.h"
 #include "cli/print/output.h"
 #include "common/status.h"
 #include "common/threads/parallel.h"

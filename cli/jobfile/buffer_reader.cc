@@ -4,9 +4,9 @@
 
 #include "absl/status/status_macros.h"
 #include "cli/jobfile/formats/number.h"
-#include "cli/jobfile/input_keys.h"
-#include "cli/jobfile/mistakes.h"
+#include "cli/jobfile/inputs/input_keys.h"
 #include "cli/jobfile/tensor_steps.h"
+#include "cli/jobfile/values/mistakes.h"
 #include "protocol/limits.h"
 
 namespace farshore::cli {

@@ -5,10 +5,10 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "cli/jobfile/job_inputs.h"
-#include "cli/jobfile/output_table.h"
-#include "cli/jobfile/scope.h"
-#include "cli/jobfile/yaml_value.h"
+#include "cli/jobfile/inputs/job_inputs.h"
+#include "cli/jobfile/outputs/output_table.h"
+#include "cli/jobfile/values/scope.h"
+#include "cli/jobfile/values/yaml_value.h"
 #include "farshore/v1/task.pb.h"
 
 namespace farshore::cli {

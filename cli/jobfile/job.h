@@ -12,7 +12,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
-#include "cli/jobfile/job_inputs.h"
+#include "cli/jobfile/inputs/job_inputs.h"
 #include "farshore/internal/v1/reports.pb.h"
 #include "farshore/v1/job_service.pb.h"
 #include "protocol/limits.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/status/status_macros.h"
-#include "cli/jobfile/mistakes.h"
+#include "cli/jobfile/values/mistakes.h"
 #include "client/cpp/bytes.h"
 #include "protocol/limits.h"
 

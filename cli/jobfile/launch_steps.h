@@ -5,7 +5,7 @@
 
 #include "absl/status/status.h"
 #include "cli/jobfile/tensor_steps.h"
-#include "cli/jobfile/yaml_value.h"
+#include "cli/jobfile/values/yaml_value.h"
 #include "farshore/v1/task.pb.h"
 
 namespace farshore::cli {

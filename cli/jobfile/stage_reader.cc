@@ -5,7 +5,7 @@
 
 #include "absl/status/status_macros.h"
 #include "cli/jobfile/file_limits.h"
-#include "cli/jobfile/input_keys.h"
+#include "cli/jobfile/inputs/input_keys.h"
 
 namespace farshore::cli {
 

@@ -10,10 +10,10 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "cli/jobfile/job.h"
-#include "cli/jobfile/mistakes.h"
-#include "cli/jobfile/overwrite_check.h"
+#include "cli/jobfile/outputs/overwrite_check.h"
 #include "cli/jobfile/sweep.h"
 #include "cli/jobfile/task_reader.h"
+#include "cli/jobfile/values/mistakes.h"
 
 namespace farshore::cli {
 

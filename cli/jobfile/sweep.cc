@@ -4,7 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
-#include "cli/jobfile/mistakes.h"
+#include "cli/jobfile/values/mistakes.h"
 #include "protocol/limits.h"
 
 namespace farshore::cli {

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "cli/jobfile/job_inputs.h"
-#include "cli/jobfile/scope.h"
+#include "cli/jobfile/inputs/job_inputs.h"
 #include "cli/jobfile/sweep_values.h"
-#include "cli/jobfile/yaml_value.h"
+#include "cli/jobfile/values/scope.h"
+#include "cli/jobfile/values/yaml_value.h"
 
 namespace farshore::cli {
 

@@ -9,7 +9,7 @@
 #include "absl/numeric/int128.h"
 #include "absl/strings/str_format.h"
 #include "cli/jobfile/formats/number.h"
-#include "cli/jobfile/input_keys.h"
+#include "cli/jobfile/inputs/input_keys.h"
 #include "protocol/limits.h"
 
 namespace farshore::cli {

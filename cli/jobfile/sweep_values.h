@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "cli/jobfile/job_inputs.h"
-#include "cli/jobfile/yaml_value.h"
+#include "cli/jobfile/inputs/job_inputs.h"
+#include "cli/jobfile/values/yaml_value.h"
 
 namespace farshore::cli {
 

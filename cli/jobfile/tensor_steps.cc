@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
-#include "cli/jobfile/input_keys.h"
-#include "cli/jobfile/mistakes.h"
+#include "cli/jobfile/inputs/input_keys.h"
+#include "cli/jobfile/values/mistakes.h"
 #include "common/names.h"
 #include "protocol/limits.h"
 #include "protocol/texture_format.h"

@@ -4,8 +4,8 @@
 // The steps `op` and `reduce` of a job file.
 
 #include "cli/jobfile/formats/array.h"
-#include "cli/jobfile/scope.h"
-#include "cli/jobfile/yaml_value.h"
+#include "cli/jobfile/values/scope.h"
+#include "cli/jobfile/values/yaml_value.h"
 #include "farshore/v1/task.pb.h"
 
 namespace farshore::cli {

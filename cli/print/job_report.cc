@@ -15,7 +15,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "cli/jobfile/job_outputs.h"
+#include "cli/jobfile/outputs/job_outputs.h"
 #include "cli/print/output.h"
 #include "common/clock.h"
 #include "common/status.h"

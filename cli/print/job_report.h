@@ -10,7 +10,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_replace.h"
-#include "cli/jobfile/output_namer.h"
+#include "cli/jobfile/outputs/output_namer.h"
 #include "client/cpp/jobs.h"
 #include "common/names.h"
 #include "farshore/internal/v1/reports.pb.h"

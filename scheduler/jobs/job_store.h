@@ -4,7 +4,7 @@
 #include "absl/functional/function_ref.h"
 #include "scheduler/jobs/job_state.h"
 #include "scheduler/scheduler.h"
-#include "storage/job_catalog.h"
+#include "storage/catalog/job_catalog.h"
 
 namespace farshore {
 

@@ -14,7 +14,7 @@
 #include "farshore/internal/v1/overview.pb.h"
 #include "protocol/quota.h"
 #include "scheduler/jobs/task_queue.h"
-#include "storage/contents.h"
+#include "storage/blobs/contents.h"
 
 namespace farshore {
 

@@ -5,7 +5,7 @@
 
 #include "scheduler/jobs/job_state.h"
 #include "scheduler/scheduler.h"
-#include "storage/job_catalog.h"
+#include "storage/catalog/job_catalog.h"
 
 namespace farshore {
 

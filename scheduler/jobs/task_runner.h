@@ -16,7 +16,7 @@
 #include "scheduler/jobs/task.h"
 #include "scheduler/jobs/task_ops.h"
 #include "scheduler/workers/worker_link.h"
-#include "storage/contents.h"
+#include "storage/blobs/contents.h"
 
 namespace farshore {
 

@@ -5,7 +5,7 @@
 
 #include "absl/status/status.h"
 #include "farshore/internal/v1/stored.pb.h"
-#include "storage/contents.h"
+#include "storage/blobs/contents.h"
 
 namespace farshore {
 

@@ -13,7 +13,7 @@
 #include "farshore/v1/batch.pb.h"
 #include "protocol/limits.h"
 #include "protocol/sequence_state.h"
-#include "storage/contents.h"
+#include "storage/blobs/contents.h"
 
 namespace farshore {
 

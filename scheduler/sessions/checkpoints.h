@@ -14,7 +14,7 @@
 #include "absl/synchronization/mutex.h"
 #include "scheduler/catalog_queue.h"
 #include "scheduler/workers/worker_link.h"
-#include "storage/contents.h"
+#include "storage/blobs/contents.h"
 
 namespace farshore {
 

@@ -12,7 +12,7 @@
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "farshore/internal/v1/cluster.pb.h"
-#include "storage/blob_store.h"
+#include "storage/blobs/blob_store.h"
 
 namespace farshore {
 

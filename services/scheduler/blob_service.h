@@ -6,9 +6,9 @@
 #include "rpc/rpc.h"
 #include "services/security/authenticator.h"
 #include "services/server/pieces.h"
-#include "storage/bucket_store.h"
-#include "storage/directory_store.h"
-#include "storage/resumable_writes.h"
+#include "storage/blobs/bucket_store.h"
+#include "storage/blobs/directory_store.h"
+#include "storage/blobs/resumable_writes.h"
 
 namespace farshore {
 

@@ -18,9 +18,9 @@
 #include "services/scheduler/trace_relay.h"
 #include "services/security/certificates.h"
 #include "services/server/rpc_server.h"
-#include "storage/bucket_store.h"
+#include "storage/blobs/bucket_store.h"
+#include "storage/catalog/sqlite_catalog.h"
 #include "storage/data_directory.h"
-#include "storage/sqlite_catalog.h"
 
 namespace farshore {
 

@@ -18,7 +18,7 @@
 #include "services/security/authenticator.h"
 #include "services/server/pieces.h"
 #include "services/server/splice.h"
-#include "storage/blob_store.h"
+#include "storage/blobs/blob_store.h"
 #include "storage/program_index.h"
 #include "worker/session/exports.h"
 

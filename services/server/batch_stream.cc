@@ -54,13 +54,13 @@ class StreamOpening : public std::enable_shared_from_this<StreamOpening> {
   }
 
   void OnRead(bool ok) {
-    const absl::Status status = ok ? HandOver() : absl::OkStatus();
+    const absl::Status status = ok ? Dispatch() : absl::OkStatus();
     if (!ok || !status.ok()) {
       call_->stream.Finish(ToGrpc(status), finished_.Tag(shared_from_this()));
     }
   }
 
-  absl::Status HandOver() {
+  absl::Status Dispatch() {
     grpc::ByteBuffer copy = call_->message;
     ABSL_ASSIGN_OR_RETURN(v1::StreamRequest first, Parse(copy));
     return handler_(call_, std::move(*first.mutable_batch()));

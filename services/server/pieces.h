@@ -5,7 +5,7 @@
 #include "absl/strings/cord.h"
 #include "grpcpp/support/sync_stream.h"
 #include "rpc/rpc.h"
-#include "storage/blob_store.h"
+#include "storage/blobs/blob_store.h"
 
 namespace farshore {
 

@@ -21,7 +21,7 @@
 #include "services/worker/remote_cluster.h"
 #include "services/worker/tunnel_dialer.h"
 #include "services/worker/worker_service.h"
-#include "storage/caching_store.h"
+#include "storage/blobs/caching_store.h"
 #include "storage/data_directory.h"
 
 namespace farshore {

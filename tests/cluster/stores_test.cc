@@ -10,8 +10,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "common/threads/parallel.h"
-#include "storage/bucket_store.h"
-#include "storage/sqlite_catalog.h"
+#include "storage/blobs/bucket_store.h"
+#include "storage/catalog/sqlite_catalog.h"
 #include "tests/cluster/cluster.h"
 #include "tests/cluster/large_job.h"
 

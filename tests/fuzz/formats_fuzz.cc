@@ -7,7 +7,7 @@
 #include "cli/jobfile/formats/npz.h"
 #include "cli/jobfile/formats/png.h"
 #include "cli/jobfile/formats/safetensors.h"
-#include "cli/jobfile/input_file.h"
+#include "cli/jobfile/inputs/input_file.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace farshore::fuzz {

@@ -5,7 +5,7 @@
 #include "cli/jobfile/formats/npy.h"
 #include "cli/jobfile/formats/png.h"
 #include "cli/jobfile/job.h"
-#include "cli/jobfile/output_namer.h"
+#include "cli/jobfile/outputs/output_namer.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace farshore::fuzz {

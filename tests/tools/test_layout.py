@@ -33,7 +33,7 @@ def test_the_tree_passes():
         ("scheduler/jobs/jobs.cc", '"worker/worker.h"'),
         ("worker/worker.cc", "<scheduler/scheduler.h>"),
         ("worker/worker.cc", '"../scheduler/scheduler.h"'),
-        ("storage/contents.h", '"rpc/address.h"'),
+        ("storage/blobs/contents.h", '"rpc/address.h"'),
         ("scheduler/scheduler.cc", '"rpc/rpc.h"'),
         ("worker/worker.cc", "<grpcpp/grpcpp.h>"),
         ("protocol/batch.h", '"farshore/v1/device_service.grpc.pb.h"'),

@@ -1,4 +1,4 @@
-#include "storage/blob_ledger.h"
+#include "storage/blobs/blob_ledger.h"
 
 #include "tests/support/testing.h"
 

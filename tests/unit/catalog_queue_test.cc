@@ -4,7 +4,7 @@
 
 #include "absl/synchronization/notification.h"
 #include "common/os/file.h"
-#include "storage/sqlite_catalog.h"
+#include "storage/catalog/sqlite_catalog.h"
 #include "tests/support/testing.h"
 
 namespace farshore {

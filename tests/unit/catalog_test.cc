@@ -2,7 +2,7 @@
 #include <vector>
 
 #include "common/os/file.h"
-#include "storage/sqlite_catalog.h"
+#include "storage/catalog/sqlite_catalog.h"
 #include "tests/support/testing.h"
 
 namespace farshore {

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/os/file.h"
-#include "storage/directory_store.h"
+#include "storage/blobs/directory_store.h"
 #include "tests/support/testing.h"
 #include "tests/unit/simulated_cluster.h"
 

@@ -1,8 +1,8 @@
 // A job file's globs, ranges, arithmetic and inline values.
 
 #include "absl/strings/str_join.h"
-#include "cli/jobfile/arithmetic.h"
 #include "cli/jobfile/job.h"
+#include "cli/jobfile/values/arithmetic.h"
 #include "common/os/file.h"
 #include "tests/support/testing.h"
 

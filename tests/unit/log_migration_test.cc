@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "scheduler/recovery/replay_log.h"
-#include "storage/directory_store.h"
+#include "storage/blobs/directory_store.h"
 #include "tests/support/testing.h"
 
 namespace farshore {

@@ -5,7 +5,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "protocol/errors.h"
-#include "storage/contents.h"
+#include "storage/blobs/contents.h"
 
 namespace farshore {
 

@@ -14,7 +14,7 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/synchronization/mutex.h"
 #include "scheduler/workers/worker_link.h"
-#include "storage/blob_store.h"
+#include "storage/blobs/blob_store.h"
 
 namespace farshore {
 

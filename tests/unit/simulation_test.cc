@@ -15,8 +15,8 @@
 #include "common/os/file.h"
 #include "common/threads/ticker.h"
 #include "scheduler/recovery/session_reconciler.h"
-#include "storage/directory_store.h"
-#include "storage/sqlite_catalog.h"
+#include "storage/blobs/directory_store.h"
+#include "storage/catalog/sqlite_catalog.h"
 #include "tests/support/testing.h"
 #include "tests/unit/simulated_cluster.h"
 

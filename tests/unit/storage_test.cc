@@ -4,12 +4,12 @@
 
 #include "common/os/file.h"
 #include "protocol/limits.h"
-#include "storage/caching_store.h"
-#include "storage/chunk_prefetcher.h"
+#include "storage/blobs/caching_store.h"
+#include "storage/blobs/chunk_prefetcher.h"
+#include "storage/blobs/directory_store.h"
+#include "storage/blobs/resumable_writes.h"
 #include "storage/data_directory.h"
-#include "storage/directory_store.h"
 #include "storage/program_index.h"
-#include "storage/resumable_writes.h"
 #include "tests/support/testing.h"
 
 namespace farshore {

@@ -13,7 +13,7 @@
 #include "absl/log/absl_check.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/substitute.h"
-#include "storage/directory_store.h"
+#include "storage/blobs/directory_store.h"
 #include "tests/support/kernels.h"
 #include "tests/support/testing.h"
 

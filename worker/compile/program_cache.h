@@ -7,7 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
-#include "storage/blob_store.h"
+#include "storage/blobs/blob_store.h"
 #include "storage/program_index.h"
 #include "worker/process/compiler.h"
 

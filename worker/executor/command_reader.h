@@ -31,8 +31,8 @@ class CommandReader {
   const internal::v1::Command* Next();
 
  private:
-  // Says which thread may use the ring and the spare slot: the second while it
-  // is kDecoding, and the caller in kIdle and kDecoded.
+  // Says which thread may use the ring and the spare slot: the decoding thread
+  // in kDecoding, and the caller in kIdle and kDecoded.
   enum class State : uint8_t { kIdle, kWanted, kDecoding, kDecoded };
 
   struct Slot {

@@ -39,7 +39,7 @@ PendingReply Interpreter::Run(const internal::v1::Command& command,
     pending.results.push_back({.op = index, .known = ResultOfLoad(load)});
   }
   if (!command.ops().empty()) {
-    image_.reset();
+    snapshot_.reset();
     status = RunOps(command, index, pending, readback);
   }
   if (ReasonOf(status) == v1::ERROR_REASON_DEVICE_FAULT) {
@@ -151,8 +151,8 @@ absl::Status Interpreter::Describe() {
   if (torch_) {
     ABSL_ASSIGN_OR_RETURN(*described.mutable_torch(), torch_->Save());
   }
-  ABSL_ASSIGN_OR_RETURN(image_,
-                        Image::Of(objects_, graphs_, std::move(described)));
+  ABSL_ASSIGN_OR_RETURN(
+      snapshot_, ObjectSnapshot::Of(objects_, graphs_, std::move(described)));
   return absl::OkStatus();
 }
 
@@ -174,7 +174,7 @@ absl::Status Interpreter::CopyStaged(const internal::v1::StagedCopy& copy,
     return to_device ? device_.Write(range, slot + at)
                      : device_.Read(range, slot + at);
   };
-  if (copy.space() == internal::v1::SPACE_UNSPECIFIED || !image_) {
+  if (copy.space() == internal::v1::SPACE_UNSPECIFIED || !snapshot_) {
     const absl::StatusOr<Range> range =
         objects_.ToRange(copy.buffer(), copy.offset(), copy.size());
     // A poisoned buffer ignores writes.
@@ -182,10 +182,10 @@ absl::Status Interpreter::CopyStaged(const internal::v1::StagedCopy& copy,
     return transfer(*range, 0);
   }
   if (!to_device && copy.space() == internal::v1::SPACE_OBJECTS) {
-    image_->objects().copy(slot, copy.size(), copy.offset());
+    snapshot_->objects().copy(slot, copy.size(), copy.offset());
     return absl::OkStatus();
   }
-  return image_->ForMemory(copy.offset(), copy.size(), transfer);
+  return snapshot_->ForMemory(copy.offset(), copy.size(), transfer);
 }
 
 absl::Status Interpreter::RunOp(const v1::Op& op, PendingReply::Result& result,

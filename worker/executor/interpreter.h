@@ -12,8 +12,8 @@
 #include "worker/executor/bound_textures.h"
 #include "worker/executor/completions.h"
 #include "worker/executor/found_graphs.h"
-#include "worker/executor/image.h"
 #include "worker/executor/lowered_runner.h"
+#include "worker/executor/object_snapshot.h"
 #include "worker/executor/objects.h"
 #include "worker/executor/recorded_graph.h"
 #include "worker/torch/torch_runner.h"
@@ -89,7 +89,7 @@ class Interpreter {
   uint64_t generation_ = 0;
   bool may_have_printed_ = false;
   // Set by a Describe or a restore, and dropped at the next operation.
-  std::optional<Image> image_;
+  std::optional<ObjectSnapshot> snapshot_;
   std::unique_ptr<Buffer> cache_filler_;
 };
 

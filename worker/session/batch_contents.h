@@ -10,8 +10,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "farshore/v1/batch.pb.h"
 #include "protocol/manifest.h"
-#include "storage/blob_store.h"
-#include "storage/chunk_prefetcher.h"
+#include "storage/blobs/blob_store.h"
+#include "storage/blobs/chunk_prefetcher.h"
 
 namespace farshore {
 

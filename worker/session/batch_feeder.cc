@@ -8,7 +8,7 @@
 #include "common/text.h"
 #include "protocol/errors.h"
 #include "protocol/op_fields.h"
-#include "storage/patient_store.h"
+#include "storage/blobs/retrying_store.h"
 
 namespace farshore {
 namespace {
@@ -340,7 +340,7 @@ class OpFeeder {
     const WorkerResources& resources = batch_.resources;
     const StagedRange range = RangeOf(op);
     absl::Status written;
-    ABSL_RETURN_IF_ERROR(Persist(resources.closing, [&] {
+    ABSL_RETURN_IF_ERROR(RetryWhileUnavailable(resources.closing, [&] {
       ExportSource& source = resources.exports.Has(op.ticket())
                                  ? static_cast<ExportSource&>(resources.exports)
                                  : resources.peers;

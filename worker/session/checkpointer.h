@@ -6,7 +6,7 @@
 #include "absl/status/statusor.h"
 #include "farshore/internal/v1/cluster.pb.h"
 #include "protocol/tenant.h"
-#include "storage/contents.h"
+#include "storage/blobs/contents.h"
 #include "worker/session/check/handle_table.h"
 #include "worker/session/exports.h"
 #include "worker/session/restored_handles.h"

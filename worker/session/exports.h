@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/cord.h"
 #include "absl/synchronization/mutex.h"
-#include "storage/blob_store.h"
+#include "storage/blobs/blob_store.h"
 
 namespace farshore {
 

@@ -7,8 +7,8 @@
 #include "absl/functional/any_invocable.h"
 #include "absl/strings/cord.h"
 #include "farshore/internal/v1/executor.pb.h"
-#include "storage/blob_store.h"
-#include "storage/contents.h"
+#include "storage/blobs/blob_store.h"
+#include "storage/blobs/contents.h"
 #include "worker/process/staging.h"
 
 namespace farshore {

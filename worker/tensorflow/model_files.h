@@ -6,7 +6,7 @@
 
 #include "common/os/file.h"
 #include "farshore/v1/ops.pb.h"
-#include "storage/contents.h"
+#include "storage/blobs/contents.h"
 
 namespace farshore::model {
 

@@ -349,7 +349,8 @@ absl::Status TorchRunner::Resize(const v1::TorchResize& op) {
 absl::Status TorchRunner::Configure(const v1::TorchSettings& op) {
   v1::TorchSettings settings = settings_;
   settings.MergeFrom(op);
-  // In order of name, so that a restored session gets the same.
+  // In order of name, so that a restored session applies them in that order
+  // too.
   std::map<std::string, int64_t> values(settings.values().begin(),
                                         settings.values().end());
   if (objects_.limits().recoverable()) {

@@ -62,6 +62,5 @@ def _no_answer(scheduler: _rpc.Scheduler, details: str) -> _errors.Error:
         )
     else:
         advice = "check FARSHORE_ADDRESS, or if it has TLS, set FARSHORE_TOKEN and FARSHORE_CA"
-    return _errors.UnavailableError(
-        f"no Farshore server answers at {scheduler.address}; {advice} ({details})"
-    )
+    text = f"no Farshore server answers at {scheduler.address}; {advice}"
+    return _errors.UnavailableError(f"{text} ({details})" if details else text)
