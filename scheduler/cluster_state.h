@@ -12,16 +12,17 @@ namespace farshore {
 // The state that the scheduler's components share, under one lock. No I/O is
 // done while that lock is held.
 struct ClusterState {
-  ClusterState(Clock now, Clock wall_now, Quotas quotas,
-               absl::Duration worker_silence, CatalogQueue& queue,
-               const Catalog::Snapshot& snapshot)
+  ClusterState(Clock now, Clock wall_now, SessionIdSource new_session_id,
+               Quotas quotas, absl::Duration worker_silence,
+               CatalogQueue& queue, const Catalog::Snapshot& snapshot)
       : clock(std::move(now)),
         wall_clock(std::move(wall_now)),
         catalog(queue),
         workers(clock, worker_silence, catalog, snapshot),
         lost_workers(wall_clock),
         sessions(catalog, snapshot.generation),
-        admission(clock, wall_clock, std::move(quotas), workers, sessions) {}
+        admission(clock, wall_clock, std::move(new_session_id),
+                  std::move(quotas), workers, sessions) {}
 
   // FailedPrecondition once the session has ended.
   absl::StatusOr<SessionRecord*> Living(const std::string& id) const

@@ -24,8 +24,8 @@ Scheduler::Scheduler(Catalog& catalog, BlobStore& blobs, Options options,
       blobs_(blobs),
       catalog_(catalog, options_.catalog_thread),
       checkpoints_(catalog_, blobs, snapshot.checkpoints),
-      state_(options_.clock, options_.wall_clock, options_.quotas,
-             options_.worker_silence, catalog_, snapshot) {
+      state_(options_.clock, options_.wall_clock, options_.new_session_id,
+             options_.quotas, options_.worker_silence, catalog_, snapshot) {
   for (internal::v1::StoredSession& stored : snapshot.sessions) {
     auto pins =
         KeptCheckpoint::Of(blobs, stored.spec().tenant(), stored.checkpoint())

@@ -20,6 +20,8 @@ class Scheduler {
     // `clock` is for timeouts, `wall_clock` for times that are stored or shown.
     Clock clock = MonotonicNow;
     Clock wall_clock = absl::Now;
+    // Sessions are visited in order of id, so a simulation has to seed these.
+    SessionIdSource new_session_id = RandomSessionId;
     Quotas quotas = NoQuota;
     absl::Duration worker_silence = kWorkerSilence;
     // See CatalogQueue.

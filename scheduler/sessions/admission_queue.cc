@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "common/hash/random.h"
 #include "common/text.h"
 #include "google/protobuf/util/message_differencer.h"
 #include "protocol/latency.h"
@@ -177,7 +176,7 @@ absl::StatusOr<std::vector<std::string>> AdmissionQueue::AddSessions(
   for (const Candidate& place : places) {
     const v1::OpenSessionRequest& request = waiter.requests[ids.size()];
     internal::v1::SessionSpec spec;
-    spec.set_session_id(ids.emplace_back(RandomHex(kSessionIdBytes)));
+    spec.set_session_id(ids.emplace_back(new_id_()));
     spec.set_tenant(waiter.tenant);
     spec.set_job_id(waiter.opener.job_id);
     *spec.mutable_owner() = waiter.opener.owner;

@@ -2,6 +2,7 @@
 #define FARSHORE_SCHEDULER_SESSIONS_ADMISSION_QUEUE_H_
 
 #include <deque>
+#include <functional>
 #include <list>
 #include <optional>
 #include <span>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "absl/container/btree_set.h"
+#include "common/hash/random.h"
 #include "protocol/quota.h"
 #include "scheduler/sessions/session_table.h"
 #include "scheduler/workers/worker_registry.h"
@@ -16,6 +18,10 @@
 namespace farshore {
 
 inline constexpr size_t kSessionIdBytes = 8;
+
+// Makes ids of kSessionIdBytes, in hexadecimal, that never repeat.
+using SessionIdSource = std::function<std::string()>;
+inline std::string RandomSessionId() { return RandomHex(kSessionIdBytes); }
 
 // On whose behalf a session is opened.
 struct Opener {
@@ -43,10 +49,11 @@ class AdmissionQueue {
   };
 
   // `workers` and `sessions` must outlive the queue.
-  AdmissionQueue(Clock clock, Clock wall_clock, Quotas quotas,
-                 WorkerRegistry& workers, SessionTable& sessions)
+  AdmissionQueue(Clock clock, Clock wall_clock, SessionIdSource new_id,
+                 Quotas quotas, WorkerRegistry& workers, SessionTable& sessions)
       : clock_(std::move(clock)),
         wall_clock_(std::move(wall_clock)),
+        new_id_(std::move(new_id)),
         quotas_(std::move(quotas)),
         workers_(workers),
         sessions_(sessions) {}
@@ -95,6 +102,7 @@ class AdmissionQueue {
 
   const Clock clock_;
   const Clock wall_clock_;
+  const SessionIdSource new_id_;
   const Quotas quotas_;
   WorkerRegistry& workers_;
   SessionTable& sessions_;

@@ -175,6 +175,8 @@ internal::v1::HeartbeatRequest SimulatedWorker::Report() {
   internal::v1::HeartbeatRequest report;
   report.set_worker(id_);
   const absl::MutexLock lock(mu_);
+  for (const v1::Session& ended : std::exchange(unreported_ends_, {}))
+    *report.add_sessions() = ended;
   for (const auto& [id, replica] : replicas_) {
     v1::Session& state = *report.add_sessions();
     state.set_session_id(id);
@@ -191,9 +193,14 @@ internal::v1::HeartbeatRequest SimulatedWorker::Report() {
 void SimulatedWorker::Reported(const internal::v1::HeartbeatResponse& answer) {
   const absl::MutexLock lock(mu_);
   for (const internal::v1::Discard& discard : answer.discard()) {
-    if (Find(discard.replica().session_id(), discard.replica().epoch())) {
-      replicas_.erase(discard.replica().session_id());
-    }
+    const internal::v1::ReplicaId& id = discard.replica();
+    if (!Find(id.session_id(), id.epoch())) continue;
+    replicas_.erase(id.session_id());
+    if (discard.end_reason().empty()) continue;
+    v1::Session& ended = unreported_ends_.emplace_back();
+    ended.set_session_id(id.session_id());
+    ended.set_epoch(id.epoch());
+    ended.set_end_reason(discard.end_reason());
   }
   for (const internal::v1::Freeze& freeze : answer.thaw()) {
     SimulatedReplica* replica =

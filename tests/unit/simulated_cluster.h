@@ -10,6 +10,7 @@
 #include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/synchronization/mutex.h"
@@ -75,6 +76,9 @@ class SimulatedWorker final : public WorkerLink {
   absl::Mutex mu_;
   bool dead_ ABSL_GUARDED_BY(mu_) = false;
   std::map<std::string, SimulatedReplica> replicas_ ABSL_GUARDED_BY(mu_);
+  // As a real worker does, it reports an end even if a scheduler ordered it.
+  // That scheduler may have crashed before it stored the end.
+  std::vector<v1::Session> unreported_ends_ ABSL_GUARDED_BY(mu_);
 };
 
 }  // namespace farshore

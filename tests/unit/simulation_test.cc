@@ -125,10 +125,16 @@ class World {
   void Restart() {
     if (process_) process_->dead = true;
     process_ = std::make_shared<Process>(*catalog_);
-    process_->scheduler = Scheduler::Create(*process_, *blobs_,
-                                            {.clock = [this] { return now_; },
-                                             .catalog_thread = false})
-                              .value();
+    process_->scheduler =
+        Scheduler::Create(
+            *process_, *blobs_,
+            {.clock = [this] { return now_; },
+             .new_session_id =
+                 [this] {
+                   return absl::StrCat(absl::Hex(random_(), absl::kZeroPad16));
+                 },
+             .catalog_thread = false})
+            .value();
     process_->reconciler = std::make_unique<SessionReconciler>(
         scheduler(), SessionReconciler::Moves::kInline);
   }
@@ -288,7 +294,6 @@ class World {
   const std::unique_ptr<Catalog> catalog_ =
       OpenSqliteCatalog(":memory:").value();
   std::list<Machine> machines_;
-  // In order of opening, since ids are not seeded.
   std::vector<std::pair<std::string, Client>> clients_;
   std::shared_ptr<Process> process_;
   // The one that is in a call to a worker.
@@ -297,7 +302,11 @@ class World {
 
 class Simulation : public testing::Test {
  protected:
-  Simulation() { absl::SetMinLogLevel(absl::LogSeverityAtLeast::kError); }
+  // With FARSHORE_SEED, the scheduler's log tells that seed's history.
+  Simulation() {
+    if (Seeds(2).size() == 1)
+      absl::SetStderrThreshold(absl::LogSeverity::kInfo);
+  }
 };
 
 TEST_F(Simulation, NoOrderOfEventsGivesASessionTwoOwnersOrLosesABatch) {
