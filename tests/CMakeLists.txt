@@ -229,3 +229,13 @@ foreach(suite client tfjs)
     ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endforeach()
 set_tests_properties(typescript.client PROPERTIES ${half_busy})
+
+# The limits only end a test that hangs, and under ASan each process is slow to start.
+if(FARSHORE_SANITIZERS)
+  get_property(tests DIRECTORY PROPERTY TESTS)
+  foreach(test IN LISTS tests)
+    get_test_property(${test} TIMEOUT seconds)
+    math(EXPR seconds "3 * ${seconds}")
+    set_tests_properties(${test} PROPERTIES TIMEOUT ${seconds})
+  endforeach()
+endif()

@@ -5,6 +5,7 @@
 
 #include "absl/status/status_macros.h"
 #include "farshore/v1/device_service.grpc.pb.h"
+#include "protocol/errors.h"
 #include "rpc/rpc.h"
 #include "tests/cluster/secured.h"
 
@@ -15,6 +16,14 @@ namespace {
 v1::OpenSessionRequest Brief(std::string_view fields = "") {
   return Parse<v1::OpenSessionRequest>(
       absl::StrCat(fields, " lease { seconds: 1 }"));
+}
+
+// Repeats `calls` while they fail with MOVED, as a client would. A session that
+// has just woken is listed on its worker before it takes calls.
+absl::Status UntilSettled(absl::FunctionRef<absl::Status()> calls) {
+  absl::Status status;
+  Eventually([&] { return !IsMoved(status = calls()); });
+  return status;
 }
 
 // Buffer 1 gets `data`.
@@ -107,18 +116,22 @@ TEST_F(Parking, ABatchThatWaitsForItsUploadGoesOnFromThere) {
     const v1::SubmitRequest behind =
         session.Next("ops { buffer_free { buffer: 2 } }");
     for (const uint64_t offset : {4, 0}) {
-      grpc::ClientContext context;
-      const auto stream =
-          v1::DeviceService::Stub(session.channel()).Stream(&context);
-      for (const v1::SubmitRequest& each : {batch, behind}) {
-        v1::StreamRequest request;
-        *request.mutable_batch() = each;
-        ASSERT_TRUE(stream->Write(request));
-      }
-      ASSERT_OK(session.Upload(1, offset, offset == 0 ? "abcd" : "efgh"));
-      ASSERT_TRUE(BecomesParked(session));
-      context.TryCancel();
-      stream->Finish();
+      ASSERT_OK(UntilSettled([&] {
+        grpc::ClientContext context;
+        const auto stream =
+            v1::DeviceService::Stub(session.channel()).Stream(&context);
+        for (const v1::SubmitRequest& each : {batch, behind}) {
+          v1::StreamRequest request;
+          *request.mutable_batch() = each;
+          stream->Write(request);
+        }
+        absl::Status status =
+            session.Upload(1, offset, offset == 0 ? "abcd" : "efgh");
+        if (status.ok()) EXPECT_TRUE(BecomesParked(session));
+        context.TryCancel();
+        stream->Finish();
+        return status;
+      }));
       // All of it is stored, and none is only in the scheduler's memory.
       ASSERT_TRUE(
           Eventually([&] { return ExecutorsOf(workers_.front()) == 0; }));
@@ -128,10 +141,13 @@ TEST_F(Parking, ABatchThatWaitsForItsUploadGoesOnFromThere) {
         return !session.Get().value_or(v1::Session()).worker().empty();
       }));
     }
-    auto rest = std::async(std::launch::async,
-                           [&] { return session.Upload(1, 8, "ijkl"); });
-    const v1::SubmitResponse reply = session.Submit(batch);
-    EXPECT_OK(rest.get());
+    v1::SubmitResponse reply;
+    ASSERT_OK(UntilSettled([&]() -> absl::Status {
+      auto rest = std::async(std::launch::async,
+                             [&] { return session.Upload(1, 8, "ijkl"); });
+      ABSL_ASSIGN_OR_RETURN(reply, session.Call(batch));
+      return rest.get();
+    }));
     ASSERT_OK(reply);
     ASSERT_EQ(reply.results_size(), 2);
     EXPECT_EQ(reply.results(0).op(), 1);

@@ -20,6 +20,7 @@ from support import (
     AFFINE,
     EXAMPLES,
     PUBLIC_GRPC,
+    SPIN,
     Cluster,
     compile_for,
     eventually,
@@ -141,6 +142,9 @@ def test_a_client_that_gave_up_has_lost_nothing(cluster, size):
 
 @pytest.mark.parametrize("recoverable", [False, True])
 def test_only_a_recoverable_session_outlives_a_timeout(client, recoverable):
+    # On a busy machine, compiling alone can take longer than the timeout.
+    with client.open() as other:
+        compile_for(other, SPIN)
     with client.open(timeout=3, recoverable=recoverable) as gpu:
         x = gpu.array([1])
         spin(gpu, 20_000)
