@@ -27,6 +27,19 @@ set(half_busy PROCESSORS 2)
 # Whole suites start first, so that single tests fill the end of a run.
 set(early COST 100)
 
+# The limits only end a test that hangs, and a sanitizer makes each test much slower.
+function(triple_timeouts)
+  get_property(tests DIRECTORY PROPERTY TESTS)
+  foreach(test IN LISTS tests)
+    get_test_property(${test} TIMEOUT seconds)
+    math(EXPR seconds "3 * ${seconds}")
+    set_tests_properties(${test} PROPERTIES TIMEOUT ${seconds})
+  endforeach()
+endfunction()
+if(FARSHORE_SANITIZERS)
+  cmake_language(DEFER CALL triple_timeouts)
+endif()
+
 # `./dev test PATTERN` builds for-SUITE, where SUITE is the first part of a test's name.
 function(suite_needs suite)
   add_custom_target(for-${suite} DEPENDS ${ARGN})
@@ -229,13 +242,3 @@ foreach(suite client tfjs)
     ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endforeach()
 set_tests_properties(typescript.client PROPERTIES ${half_busy})
-
-# The limits only end a test that hangs, and under ASan each process is slow to start.
-if(FARSHORE_SANITIZERS)
-  get_property(tests DIRECTORY PROPERTY TESTS)
-  foreach(test IN LISTS tests)
-    get_test_property(${test} TIMEOUT seconds)
-    math(EXPR seconds "3 * ${seconds}")
-    set_tests_properties(${test} PROPERTIES TIMEOUT ${seconds})
-  endforeach()
-endif()
