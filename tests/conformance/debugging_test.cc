@@ -73,7 +73,11 @@ TEST_P(Conformance, SessionsThatPrintAtOnceEachGetOnlyTheirOwnLines) {
 }
 
 TEST_P(Conformance, AKernelThatPrintsWithoutEndCostsBoundedMemory) {
-  RawSession session = OpenRaw();
+  // With no warm executors, none is half started when memory is measured.
+  const ServerProcess server =
+      StartPrivateCluster({"--warm", "0", "--devices", DevicesFlag(GetParam())})
+          .value();
+  RawSession session(server.address(), {});
   client::Source wide = kPrint.For(device());
   absl::StrReplaceAll({{"%u", "%500u"}}, &wide.code);
   ASSERT_OK(session.Submit(session.NextWith(wide, 1)));
@@ -92,14 +96,14 @@ TEST_P(Conformance, AKernelThatPrintsWithoutEndCostsBoundedMemory) {
   }
   EXPECT_THAT(first.output(), testing::EndsWith("output were dropped]\n"));
   EXPECT_NEAR(first.output().size(), kMaxOutputBytes, 100);
-  const auto resident = [] {
+  const auto resident = [&] {
     uint64_t bytes = 0;
-    for (const pid_t pid : bench::ProcessTree(cluster().process().pid())) {
+    for (const pid_t pid : bench::ProcessTree(server.process().pid())) {
       bytes += ResidentBytesOf(pid);
     }
     return bytes;
   };
-  // The pool of executors has to be full again first.
+  // Buffers along the way reach their full size first.
   for (int i = 0; i < 10; ++i) ASSERT_OK(flood());
   const uint64_t before = resident();
   for (int i = 0; i < 20; ++i) ASSERT_OK(flood());
