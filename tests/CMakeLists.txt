@@ -232,7 +232,9 @@ foreach(suite torch torch_kernels torch_scripts)
   python_test(python.${suite} client/python ARGS -m "not long" tests/test_${suite}.py)
 endforeach()
 # Triton is installed only where there is a GPU.
-python_test(python.long client/python LABEL long ARGS -m long --ignore tests/test_triton.py)
+set(long_tests LABEL long ARGS -m long --ignore tests/test_triton.py)
+python_test(python.long.tensors client/python ${long_tests} -k test_tensor_)
+python_test(python.long.others client/python ${long_tests} -k "not test_tensor_")
 
 # ./dev puts Node on the path, and builds the TypeScript client.
 foreach(suite client tfjs)

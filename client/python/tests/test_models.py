@@ -9,7 +9,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import eventually
+from support import children_of, eventually, read_proc, resident_bytes
 
 import farshore
 from farshore.v1 import model_pb2, ops_pb2, tensor_pb2
@@ -38,19 +38,8 @@ def assert_repeats(model, run):
 
 
 def tensorflows_of(worker):
-    tasks = pathlib.Path(f"/proc/{worker.pid}/task")
-    found = []
-    for child in (pid for each in tasks.glob("*/children") for pid in read(each).split()):
-        if b"farshore-tensorflow" in read(pathlib.Path(f"/proc/{int(child)}/cmdline")):
-            found.append(int(child))
-    return found
-
-
-def read(path):
-    try:
-        return path.read_bytes()
-    except OSError:
-        return b""
+    children = children_of(worker.pid)
+    return [pid for pid in children if b"farshore-tensorflow" in read_proc(f"{pid}/cmdline")]
 
 
 def new_variable(gpu, value):
@@ -456,12 +445,12 @@ def test_freed_models_and_resources_leave_tensorflows_memory(cluster):
     worker = cluster.add_worker()
     with farshore.connect(cluster.address) as gpu:
         keys = gpu.tensor(np.arange(1 << 20))
-        pages = []
+        sizes = []
         for _ in range(12):
             table = gpu.op("AnonymousHashTable", key_dtype="int64", value_dtype="int64")
             gpu.op_outputs(0, "LookupTableImportV2", table, keys, keys)
             assert_repeats(gpu.load_model(MODELS / "counter"), EXPECTED["counter"][0])
             [process] = tensorflows_of(worker)
-            pages.append(int(pathlib.Path(f"/proc/{process}/statm").read_text().split()[1]))
+            sizes.append(resident_bytes(process))
         # Each table takes over 16 MiB.
-        assert (pages[-1] - pages[3]) * os.sysconf("SC_PAGE_SIZE") < 100 << 20
+        assert sizes[-1] - sizes[3] < 100 << 20

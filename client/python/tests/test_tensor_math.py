@@ -393,7 +393,8 @@ def test_running_sums_and_products(gpu, rng, dtype):
         axis = int(rng.integers(x.ndim))
         turned = np.flip(widened(x) * 1, axis) if reverse else widened(x) * 1
         wanted = np.cumsum(turned, axis) - turned * exclusive
-        got = gpu.op("Cumsum", gpu.tensor(x), axis=axis, exclusive=exclusive, reverse=reverse)
+        terms = gpu.tensor(x, dtype)
+        got = gpu.op("Cumsum", terms, axis=axis, exclusive=exclusive, reverse=reverse)
         wanted = np.flip(wanted, axis) if reverse else wanted
         assert_holds(got, wanted, total_dtype(dtype), scale=500)
     assert_holds(gpu.op("Cumprod", gpu.tensor([1, 1, 0], dtype)), [1, 1, 0], total_dtype(dtype))

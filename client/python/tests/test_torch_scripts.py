@@ -10,7 +10,7 @@ import textwrap
 
 import pytest
 from proxy import Proxy
-from support import EXAMPLES
+from support import EXAMPLES, resident_bytes
 from torch_support import IGNORE_OTHERS_WARNINGS, ON_GPU, WITH_TORCH, torch_cluster  # noqa: F401
 
 import farshore
@@ -382,32 +382,30 @@ def test_a_seeded_slice_of_pytorchs_samples_matches(torch_cluster):  # noqa: F81
 
 
 @pytest.mark.long
-def test_memory_stays_flat_while_shapes_change(unedited):
-    rounds = unedited("""
-        import json, os, pathlib, torch, farshore.torch
+def test_memory_stays_flat_while_shapes_change(torch_cluster, script):  # noqa: F811
+    training = script("""
+        import torch
         from torch import nn
-
-        def resident(pid):
-            return int(pathlib.Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096
-
-        def servers():
-            names = pathlib.Path("/proc").glob("[0-9]*/comm")
-            pids = [n.parent.name for n in names if n.read_text().startswith("farshore")]
-            return sum(map(resident, pids))
 
         layers = [nn.Linear(8, 16), nn.LayerNorm(16), nn.Tanh(), nn.Linear(16, 1)]
         model = nn.Sequential(*layers).cuda()
-        optimizer, rounds = torch.optim.Adam(model.parameters()), []
+        optimizer = torch.optim.Adam(model.parameters())
         for step in range(12001):
             optimizer.zero_grad()
-            x = torch.randn(1 + step % 101, 1 + step % 103, 8, device="cuda")
-            model(x).square().mean().backward()
+            shape = 1 + step % 101, 1 + step % 103, 8
+            model(torch.randn(shape, device="cuda")).square().mean().backward()
             optimizer.step()
             if step in (2000, 12000):
-                device = torch.cuda.memory_allocated()
-                rounds.append([resident(os.getpid()), servers(), device])
-        print(json.dumps(rounds))
+                print(torch.cuda.memory_allocated(), flush=True)
+                input()
     """)
+    rounds = []
+    with torch_cluster.python("-m", "farshore.torch", training, **FAST) as process:
+        for allocated in map(int, process.stdout):
+            assert allocated > 0
+            rounds.append([resident_bytes(process.pid), torch_cluster.resident_bytes(), allocated])
+            print(file=process.stdin, flush=True)
+    assert process.returncode == 0
     client, servers, device = (after - before for before, after in zip(*rounds, strict=True))
     print(f"growth in KiB: client {client >> 10}, servers {servers >> 10}, device {device >> 10}")
     assert max(client, servers) < 16 << 20
