@@ -14,6 +14,7 @@ import time
 import numpy as np
 import pytest
 from drivers import DRIVERS, LARGE_WORDS, MIB, driving, run_together, stopped
+from processes import children_of
 from proxy import Proxy
 from serving import PATIENCE, serving
 
@@ -111,13 +112,12 @@ def started(*arguments):
 
 
 def executors_under(pid):
-    for thread in pathlib.Path(f"/proc/{pid}/task").iterdir():
+    for child in children_of(pid):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            for child in map(int, (thread / "children").read_text().split()):
-                if os.readlink(f"/proc/{child}/exe").endswith("/farshore-executor"):
-                    yield child
-                else:
-                    yield from executors_under(child)
+            if os.readlink(f"/proc/{child}/exe").endswith("/farshore-executor"):
+                yield child
+            else:
+                yield from executors_under(child)
 
 
 def test_a_long_job_is_waited_out(server, nginx, clients, tmp_path):

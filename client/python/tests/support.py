@@ -77,25 +77,6 @@ def eventually(happened):
         time.sleep(0.02)
 
 
-def read_proc(path):
-    """A file under /proc, which is empty once its process or thread has ended."""
-    try:
-        return pathlib.Path("/proc", path).read_bytes()
-    except OSError:
-        return b""
-
-
-def children_of(pid):
-    threads = pathlib.Path(f"/proc/{pid}/task").glob("*")
-    return [int(child) for each in threads for child in read_proc(each / "children").split()]
-
-
-def resident_bytes(pid):
-    """The memory of a process and all its descendants."""
-    pages = sum(map(int, read_proc(f"{pid}/statm").split()[1:2]))
-    return pages * os.sysconf("SC_PAGE_SIZE") + sum(map(resident_bytes, children_of(pid)))
-
-
 class Cluster:
     """A scheduler and workers, each a process of its own."""
 
@@ -128,8 +109,8 @@ class Cluster:
     def compiled_programs(self):
         return len(list(self._folder.glob("scheduler/programs/*/*")))
 
-    def resident_bytes(self):
-        return sum(resident_bytes(process.pid) for process in self._processes)
+    def pids(self):
+        return [process.pid for process in self._processes]
 
     def host_of(self, session_id):
         [name] = [each["worker"] for each in self.sessions() if each["sessionId"] == session_id]

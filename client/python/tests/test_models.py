@@ -9,7 +9,8 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import children_of, eventually, read_proc, resident_bytes
+from processes import children_of, read_proc, resident_bytes
+from support import eventually
 
 import farshore
 from farshore.v1 import model_pb2, ops_pb2, tensor_pb2
@@ -39,7 +40,7 @@ def assert_repeats(model, run):
 
 def tensorflows_of(worker):
     children = children_of(worker.pid)
-    return [pid for pid in children if b"farshore-tensorflow" in read_proc(f"{pid}/cmdline")]
+    return [pid for pid in children if b"farshore-tensorflow" in read_proc(pid, "cmdline")]
 
 
 def new_variable(gpu, value):

@@ -9,8 +9,9 @@ import sys
 import textwrap
 
 import pytest
+from processes import resident_bytes
 from proxy import Proxy
-from support import EXAMPLES, resident_bytes
+from support import EXAMPLES
 from torch_support import IGNORE_OTHERS_WARNINGS, ON_GPU, WITH_TORCH, torch_cluster  # noqa: F401
 
 import farshore
@@ -403,7 +404,8 @@ def test_memory_stays_flat_while_shapes_change(torch_cluster, script):  # noqa: 
     with torch_cluster.python("-m", "farshore.torch", training, **FAST) as process:
         for allocated in map(int, process.stdout):
             assert allocated > 0
-            rounds.append([resident_bytes(process.pid), torch_cluster.resident_bytes(), allocated])
+            on_servers = sum(map(resident_bytes, torch_cluster.pids()))
+            rounds.append([resident_bytes(process.pid), on_servers, allocated])
             print(file=process.stdin, flush=True)
     assert process.returncode == 0
     client, servers, device = (after - before for before, after in zip(*rounds, strict=True))
