@@ -156,4 +156,18 @@ std::string S3Server::NewUrl() {
   return absl::StrCat("s3://test/", ++prefixes_);
 }
 
+PostgresServer& Postgres() {
+  static PostgresServer server;
+  return server;
+}
+
+S3Server& S3() {
+  static S3Server server;
+  return server;
+}
+
+std::unique_ptr<SharedDatabase> JoinDatabase(const std::string& url) {
+  return Drivers::Load().value()->open_postgres(url).value();
+}
+
 }  // namespace farshore

@@ -7,6 +7,7 @@
 
 #include "common/os/file.h"
 #include "common/os/subprocess.h"
+#include "storage/drivers.h"
 
 namespace farshore {
 
@@ -54,6 +55,13 @@ class S3Server {
   int prefixes_ = 0;
   std::unique_ptr<Subprocess> process_;
 };
+
+// They take seconds to start, so a process's tests share these.
+PostgresServer& Postgres();
+S3Server& S3();
+
+// Connects as a scheduler does.
+std::unique_ptr<SharedDatabase> JoinDatabase(const std::string& url);
 
 }  // namespace farshore
 
