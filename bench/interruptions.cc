@@ -78,8 +78,9 @@ absl::StatusOr<Interrupted> Interrupt(const std::string& address,
   }
   ABSL_RETURN_IF_ERROR(counter.LaunchAndRead(kLaunches));
 
-  worker.process().Signal(interruption == Interruption::kDrain ? SIGTERM
-                                                               : SIGKILL);
+  const bool drain = interruption == Interruption::kDrain ||
+                     interruption == Interruption::kDrainRecoverable;
+  worker.process().Signal(drain ? SIGTERM : SIGKILL);
   for (bool gone = false; !gone;) {
     gone = worker.process().WaitFor(absl::ZeroDuration()).has_value();
     ABSL_ASSIGN_OR_RETURN(const double seconds,

@@ -12,6 +12,7 @@ namespace farshore::bench {
 enum class Interruption : uint8_t {
   // Drains a plain session's worker.
   kDrain,
+  kDrainRecoverable,
   // Kills a recoverable session's worker with SIGKILL.
   kDeath,
   kDeathAfterCheckpoint,

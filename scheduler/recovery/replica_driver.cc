@@ -22,7 +22,7 @@ constexpr absl::Duration kPollPeriod = absl::Milliseconds(50);
 v1::SubmitResponse RolledBack(v1::ErrorReason reason, std::string_view why) {
   v1::SubmitResponse reply;
   *reply.mutable_error() = Refusal(Failure(
-      reason, why, "; the session is back at the end of the batch before"));
+      reason, why, "\nThe session is back at the end of the batch before."));
   reply.mutable_error()->set_session_alive(true);
   return reply;
 }
@@ -64,7 +64,7 @@ absl::Status ReplicaDriver::Drive() {
     // previous replica.
     ABSL_RETURN_IF_ERROR(AwaitCatalog());
     ABSL_RETURN_IF_ERROR(Serve(term));
-    if (term->answered_any) idle_terms = 0;
+    if (term->answered_any || term->handed_over) idle_terms = 0;
   }
 }
 
@@ -196,19 +196,50 @@ absl::StatusOr<std::shared_ptr<OwnerTerm>> ReplicaDriver::FindOrRecoverOwner() {
 }
 
 absl::Status ReplicaDriver::CatchUp(const OwnerTerm& term) {
-  internal::v1::SetSequenceStateRequest request;
-  *request.mutable_replica() = term.replica.replica();
   state_.mu.lock();
   const LoggedBatches batches = state_.journal.log().batches();
   const LoggedBulks bulks = state_.journal.log().answered_bulks();
-  const SequenceState sequence = state_.journal.sequence_state();
   state_.mu.unlock();
   ABSL_RETURN_IF_ERROR(Replay(*term.link, contents_, batches, bulks));
-  // The log omits failed operations, so the replica's replies differ from those
-  // that the client got. Install the client's, for answering resends.
+  return Promote(term.replica);
+}
+
+absl::Status ReplicaDriver::Promote(const Replica& next) {
+  // The log omits failed operations, so the replica's replies may differ from
+  // those that the client got. Install the client's, for answering resends.
+  internal::v1::SetSequenceStateRequest request;
+  *request.mutable_replica() = next.replica();
+  state_.mu.lock();
+  const SequenceState sequence = state_.journal.sequence_state();
+  state_.mu.unlock();
   *request.mutable_state() = sequence.ToProto();
-  ABSL_RETURN_IF_ERROR(term.replica.link->SetSequenceState(request));
+  ABSL_RETURN_IF_ERROR(next.link->SetSequenceState(request));
   return ownership_.CommitMove(id_);
+}
+
+bool ReplicaDriver::HandOver(OwnerTerm& term) {
+  // A silent session leaves to be parked, which takes a checkpoint.
+  if (const auto now = ownership_.Get(id_); !now.ok() || now->silent) {
+    return false;
+  }
+  // The log may yet be replayed on a device like the new owner's.
+  const absl::StatusOr<Replica> next =
+      ownership_.Reserve(id_, /*avoid=*/"", ReplayMayUseLibraries());
+  if (!next.ok()) return false;
+  const absl::Status status = [&]() -> absl::Status {
+    // Only this thread sends the owner batches, so it need not freeze.
+    ABSL_ASSIGN_OR_RETURN(
+        const KeptCheckpoint kept,
+        KeptCheckpoint::Take(scheduler_.blobs(), term.replica, /*move=*/0,
+                             KeptCheckpoint::Kind::kHandOver));
+    ABSL_RETURN_IF_ERROR(next->Start(kept.checkpoint));
+    return Promote(*next);
+  }();
+  if (!status.ok()) {
+    ownership_.CancelMove(id_, InContext("it could not be moved", status));
+  }
+  const absl::MutexLock lock(state_.mu);
+  return term.handed_over = status.ok();
 }
 
 void ReplicaDriver::SetTerm(std::shared_ptr<OwnerTerm> term) {
@@ -246,9 +277,11 @@ absl::Status ReplicaDriver::Serve(const std::shared_ptr<OwnerTerm>& term) {
       term->sent > 0 && !term->fault && !leaving && !term->parking &&
       ++state_.journal.unanswered().front()->attempts >= kMaxAttempts;
   const bool parking = term->parking;
+  const bool handed_over = term->handed_over;
   state_.term = nullptr;
   state_.mu.unlock();
   if (leaving) return Pause(absl::ZeroDuration());
+  if (handed_over) return absl::OkStatus();
   if (parking && ahead_) {
     const absl::Status stored = StoreLog();
     ahead_ = !stored.ok();
@@ -300,13 +333,15 @@ void ReplicaDriver::SendBatches(OwnerTerm& term) {
 
     if (batch) {
       if (!MarkAhead().ok() || !term.link->Write(batch->request)) return;
-    } else if (stopping) {
+      continue;
+    }
+    if (stopping) {
       if (ahead_) Checkpoint(term.replica, /*stay=*/true).IgnoreError();
       return;
-    } else if (const absl::Status saved = Checkpoint(term.replica, !leave);
-               saved.ok() ? leave : absl::IsUnavailable(saved)) {
-      return;
     }
+    if (leave && HandOver(term)) return;
+    const absl::Status saved = Checkpoint(term.replica, !leave);
+    if (saved.ok() ? leave : absl::IsUnavailable(saved)) return;
   }
 }
 
@@ -343,6 +378,7 @@ void ReplicaDriver::TakeReplies(OwnerTerm& term) {
     if (error.reason() == v1::ERROR_REASON_DEVICE_FAULT ||
         error.reason() == v1::ERROR_REASON_TIMEOUT) {
       term.fault = RolledBack(error.reason(), why);
+      term.fault->set_output(reply.output());
     }
     break;
   }

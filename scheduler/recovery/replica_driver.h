@@ -44,6 +44,8 @@ struct OwnerTerm {
   bool draining = false;
   // It was ended to park the session, without a new checkpoint.
   bool parking = false;
+  // The next owner has pulled its state.
+  bool handed_over = false;
   std::string end_reason;
 };
 
@@ -99,6 +101,11 @@ class ReplicaDriver {
 
   bool ReplayMayUseLibraries();
   absl::Status CatchUp(const OwnerTerm& term);
+  // Makes a reserved replica, which is up to date, the owner.
+  absl::Status Promote(const Replica& next);
+  // Moves a draining owner's state straight to another worker. The checkpoint
+  // and the log stay as they are. False if the owner is still the owner.
+  bool HandOver(OwnerTerm& term);
   void SetTerm(std::shared_ptr<OwnerTerm> term);
   void SendBatches(OwnerTerm& term);
   absl::Status MarkAhead();

@@ -150,9 +150,11 @@ TEST_F(Cluster, ASessionThatCannotBeStoredStaysUntilAWorkerTakesItOver) {
 
 TEST_F(Cluster, AHandOverStoresNothing) {
   const ServerProcess& worker = AddWorker();
-  Tally tally(Connect());
-  ASSERT_OK(tally.AddAndRead());
-  AddWorker();
+  std::array tallies = {
+      Tally(Connect()),
+      Tally(Connect(), "recoverable: true max_replay { seconds: 3600 }")};
+  for (Tally& tally : tallies) ASSERT_OK(tally.AddAndRead());
+  const ServerProcess& next = AddWorker();
   const auto blob_files = [&] {
     return std::ranges::count_if(
         std::filesystem::recursive_directory_iterator(data_.path() /
@@ -161,9 +163,26 @@ TEST_F(Cluster, AHandOverStoresNothing) {
   };
   const auto before = blob_files();
   EXPECT_EQ(Command({"drain", worker.address()}).code, 0);
-  EXPECT_EQ(tally.AddAndRead().value(), 2);
+  for (Tally& tally : tallies) EXPECT_EQ(tally.AddAndRead().value(), 2);
   EXPECT_GT(before, 0) << "the program is a blob";
   EXPECT_EQ(blob_files(), before);
+
+  // The log has the batches of both owners.
+  AddWorker();
+  Kill(next);
+  EXPECT_EQ(tallies[1].AddAndRead().value(), 3);
+}
+
+TEST_F(Cluster, ARecoverableSessionThatWasHandedOverOutlivesItsScheduler) {
+  const ServerProcess& worker = AddWorker();
+  Tally tally(Connect(), "recoverable: true max_replay { seconds: 3600 }");
+  ASSERT_OK(tally.AddAndRead());
+  AddWorker();
+  EXPECT_EQ(Command({"drain", worker.address()}).code, 0);
+  const std::string listen = address();
+  Kill(*scheduler_);
+  StartScheduler(listen);
+  EXPECT_EQ(tally.AddAndRead().value(), 2);
 }
 
 TEST_F(Cluster, AStalledBulkCopyMovesWithItsSession) {

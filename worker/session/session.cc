@@ -24,6 +24,7 @@ absl::Status WorkerSession::Submit(v1::SubmitRequest request,
   Outbox outbox;
   const absl::MutexLock lock(mu_);
   if (frozen_for_ == 0 && !retired_) {
+    memory_ticket_.clear();
     return runner_.Submit(std::move(request), std::move(done), outbox);
   }
   renewed_ = MonotonicNow();
@@ -43,8 +44,7 @@ absl::StatusOr<internal::v1::Checkpoint> WorkerSession::Save(
   ABSL_ASSIGN_OR_RETURN(internal::v1::Checkpoint checkpoint,
                         runner_.Save(request));
   const absl::MutexLock lock(mu_);
-  if (request.hand_over() && request.move() != 0 &&
-      frozen_for_ == request.move()) {
+  if (request.hand_over() && frozen_for_ == request.move()) {
     memory_ticket_ = checkpoint.memory_ticket();
   }
   return checkpoint;

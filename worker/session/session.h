@@ -33,8 +33,8 @@ class WorkerSession final : public BatchSink {
     runner_.SetSequenceState(SequenceState::From(state));
   }
   // Passes a range of the memory that a hand-over left on the device to `sink`.
-  // NotFound unless `ticket` is of that hand-over, and the session still
-  // frozen.
+  // NotFound unless `ticket` is of that hand-over, and the session has neither
+  // thawed nor taken a batch since.
   absl::Status SendMemory(const std::string& ticket, uint64_t offset,
                           uint64_t size, ByteSink sink);
   // For a new replica. Blocks. After an error the replica is unusable.
@@ -87,7 +87,7 @@ class WorkerSession final : public BatchSink {
   // Taken before the runner's lock.
   absl::Mutex mu_;
   uint64_t frozen_for_ ABSL_GUARDED_BY(mu_) = 0;
-  // Set from a hand-over's Save until the session thaws.
+  // Set from a hand-over's Save until the session thaws or takes a batch.
   std::string memory_ticket_ ABSL_GUARDED_BY(mu_);
   bool retired_ ABSL_GUARDED_BY(mu_) = false;
   bool silent_ ABSL_GUARDED_BY(mu_) = false;
