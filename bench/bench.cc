@@ -60,8 +60,11 @@ absl::StatusOr<internal::v1::BenchReport> Run(const Options& options) {
   for (const std::string& wanted : options.rows) {
     if (std::ranges::count(names, wanted) == 0) {
       return absl::InvalidArgumentError(
-          absl::StrCat("there is no row ", Quoted(wanted), "; the rows are ",
-                       absl::StrJoin(names, ", ")));
+          absl::StrCat("this run has no row ", Quoted(wanted), ", only ",
+                       absl::StrJoin(names, ", "),
+                       ". Some rows need a private cluster, so no --address or "
+                       "FARSHORE_ADDRESS, some also a run without --quick, and "
+                       "those for Vulkan a CUDA device beside it"));
     }
   }
 

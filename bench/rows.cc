@@ -123,7 +123,8 @@ class Rows {
 
   // Stored blobs, onto a device whose worker has none of them.
   absl::StatusOr<Measured> BlobLoad() {
-    const uint64_t bytes = options_.quick ? 64 * kMiB : 4 * kGiB;
+    const uint64_t bytes = std::min(options_.quick ? 64 * kMiB : 4 * kGiB,
+                                    device_.limits().max_buffer_size());
     ABSL_ASSIGN_OR_RETURN(const client::Client client, Connect(options_));
     ABSL_ASSIGN_OR_RETURN(client::Session session,
                           Open(device_, Path::kDirect));
@@ -475,6 +476,9 @@ std::vector<PlannedRow> PlanRows(const Options& options,
     plan.emplace_back("idle_cpu", [=] { return rows->IdleCpu(); });
     plan.emplace_back("drain_pause",
                       [=] { return rows->Pause(Interruption::kDrain); });
+    plan.emplace_back("drain_pause_recoverable", [=] {
+      return rows->Pause(Interruption::kDrainRecoverable);
+    });
     plan.emplace_back("recovery", [=] {
       return rows->Pause(Interruption::kDeathAfterCheckpoint);
     });
