@@ -83,6 +83,31 @@ TEST(Nvrtc, LooksForNoDriver) {
   EXPECT_FALSE(absl::StrContains(log, "libcuda.so"));
 }
 
+TEST(CompiledCuda, AnEntryIsASymbolOrTheNameOfJustOne) {
+  constexpr std::string_view kSource = R"(
+      namespace n { __global__ void one(float*) {} }
+      extern "C" __global__ void plain() {}
+      __global__ void two(int) {}
+      __global__ void two(float) {})";
+  for (const int major : {12, 13}) {
+    const auto compiled =
+        CompileAs(v1::LANGUAGE_CUDA, kSource, "plain", "sm_90", major).value();
+    for (const auto& [language, code] :
+         {std::pair(v1::LANGUAGE_PTX, compiled.ptx()),
+          {v1::LANGUAGE_CUBIN, compiled.code()}}) {
+      for (const auto& [entry, symbol] : {std::pair("n::one", "_ZN1n3oneEPf"),
+                                          {"plain", "plain"},
+                                          {"_Z3twoi", "_Z3twoi"}}) {
+        EXPECT_EQ(CompileAs(language, code, entry).value().entry(), symbol);
+      }
+      EXPECT_TRUE(Fails(CompileAs(language, code, "two"), kInvalidArgument,
+                        R"(overloads of "two"; name one of [_Z3two)"));
+      EXPECT_TRUE(Fails(CompileAs(language, code, "one"), kInvalidArgument,
+                        "_ZN1n3oneEPf"));
+    }
+  }
+}
+
 TEST(Cubin, ARealOnePassesAndEveryCutOffOneIsRefused) {
   const std::string cubin = CompileAs(v1::LANGUAGE_CUDA, R"(
       __device__ int counts[100000];

@@ -185,7 +185,7 @@ TEST(StandardHeaders, EachIsEnoughByItself) {
         {"cuda_runtime.h", "*x = INFINITY + cudaSuccess + uint(INT_MAX)"},
         {"stdio.h", "*x = ushort(1) + uint(1) + ulong(1)"},
         {"cstdint", "*x = std::size_t(1)"},
-        {"bit", "*x = std::popcount(3U)"},
+        {"bit", "*x = std::popcount(std::bit_cast<unsigned>(*x))"},
         {"type_traits", "*x = std::remove_cvref_t<const int&>(1)"},
         {"float.h", "*x = FLT_MAX"},
         {"stdint.h", "*x = uint32_t(UINT32_MAX)"},

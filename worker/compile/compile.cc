@@ -4,6 +4,7 @@
 #include <spirv-tools/libspirv.h>
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -13,16 +14,19 @@
 #include "absl/strings/strip.h"
 #include "common/names.h"
 #include "common/text.h"
+#include "protocol/limits.h"
 #include "worker/compile/address_analysis.h"
 #include "worker/compile/ptx.h"
 #include "worker/device/cuda/toolkit.h"
+#include "worker/signature/cubin_symbols.h"
+#include "worker/signature/cuda_types.h"
 
 namespace farshore {
 namespace {
 
 // Part of every cache key. Raise it when the same input starts to give another
 // CompiledProgram.
-constexpr std::string_view kProgramFormat = "program format 3";
+constexpr std::string_view kProgramFormat = "program format 4";
 
 internal::v1::CompiledProgram Unchanged(std::string_view code,
                                         const std::string& entry) {
@@ -30,6 +34,33 @@ internal::v1::CompiledProgram Unchanged(std::string_view code,
   program.set_code(code);
   program.set_entry(entry);
   return program;
+}
+
+// `entry` is one of a module's `symbols`, or the name in the source of just
+// one.
+absl::StatusOr<std::string> SymbolOf(const std::string& entry,
+                                     const std::vector<std::string>& symbols) {
+  // A module without any is likely malformed, and the driver will say where.
+  if (symbols.empty() || std::ranges::count(symbols, entry) > 0) return entry;
+  std::vector<std::string> named;
+  std::ranges::copy_if(symbols, std::back_inserter(named),
+                       [&](const std::string& symbol) {
+                         return Demangle(symbol).name == entry;
+                       });
+  if (named.size() == 1) return named[0];
+  return absl::InvalidArgumentError(absl::StrCat(
+      "the program has ", named.empty() ? "no entry point " : "overloads of ",
+      Quoted(entry), "; name one of [",
+      CleanText(absl::StrJoin(named.empty() ? symbols : named, ", "), kKiB),
+      "]"));
+}
+
+std::vector<std::string> KernelsOf(const PtxModule& module) {
+  std::vector<std::string> symbols;
+  for (const PtxModule::Function& function : module.functions) {
+    if (function.kernel) symbols.push_back(function.name);
+  }
+  return symbols;
 }
 
 }  // namespace
@@ -45,8 +76,7 @@ Defines DefinesOf(const internal::v1::CompileRequest& request) {
   return defines;
 }
 
-void ReadPtx(std::string_view ptx, internal::v1::CompiledProgram& program) {
-  const PtxModule module = PtxModule::Parse(ptx);
+void ReadPtx(const PtxModule& module, internal::v1::CompiledProgram& program) {
   FindStoredAddresses(module, program);
   // A mangled name tells more, such as what a pointer points to.
   if (!program.parameters().empty() || program.entry().starts_with("_Z"))
@@ -72,14 +102,20 @@ absl::StatusOr<internal::v1::CompiledProgram> Compile(
         return absl::InvalidArgumentError(
             "this is not PTX: it has no .version directive");
       }
-      auto program =
-          Unchanged(WithoutByteOrderMark(request.source()), request.entry());
-      ReadPtx(program.code(), program);
+      const std::string_view ptx = WithoutByteOrderMark(request.source());
+      const PtxModule module = PtxModule::Parse(ptx);
+      ABSL_ASSIGN_OR_RETURN(const std::string entry,
+                            SymbolOf(request.entry(), KernelsOf(module)));
+      auto program = Unchanged(ptx, entry);
+      ReadPtx(module, program);
       return program;
     }
     case v1::LANGUAGE_CUBIN: {
       ABSL_RETURN_IF_ERROR(CheckCubin(request.source()));
-      auto program = Unchanged(request.source(), request.entry());
+      ABSL_ASSIGN_OR_RETURN(
+          const std::string entry,
+          SymbolOf(request.entry(), FunctionsInCubin(request.source())));
+      auto program = Unchanged(request.source(), entry);
       program.set_unkept_address(UnkeptAddressOfCubin(request.source()));
       program.set_stores_buffer_addresses(true);
       return program;

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "farshore/internal/v1/compiler.pb.h"
+#include "worker/compile/ptx.h"
 #include "worker/compile/specialization.h"
 #include "worker/signature/spirv_module.h"
 
@@ -40,7 +41,7 @@ absl::Status CheckCubin(std::string_view cubin);
 std::string_view UnkeptAddressOfCubin(std::string_view cubin);
 // Fills in the addresses that the PTX may store, and the parameters' types
 // unless `program` has a better source for them.
-void ReadPtx(std::string_view ptx, internal::v1::CompiledProgram& program);
+void ReadPtx(const PtxModule& module, internal::v1::CompiledProgram& program);
 
 absl::StatusOr<internal::v1::CompiledProgram> CompileGlsl(
     const internal::v1::CompileRequest& request);

@@ -71,6 +71,8 @@ absl::StatusOr<Spirv> RunGlslang(const internal::v1::CompileRequest& request,
   }
   for (const std::string& option : request.options()) {
     if (option.starts_with("-D") || option == "-O" || option == "-O0") continue;
+    // A client looks there, and sends the headers that it finds.
+    if (option.starts_with("-I")) continue;
     if (option == "-g") {
       options.SetGenerateDebugInfo();
     } else if (option == "-w") {

@@ -211,7 +211,7 @@ absl::StatusOr<internal::v1::CompiledProgram> RunNvrtc(
         nvrtc.nvrtcGetLoweredName(program, signature.c_str(), &lowered)));
     AddParameters(lowered, request.source(), request.entry(), compiled);
   }
-  ReadPtx(ptx, compiled);
+  ReadPtx(PtxModule::Parse(ptx), compiled);
   return compiled;
 }
 

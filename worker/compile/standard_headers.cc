@@ -136,7 +136,7 @@ template <class T> constexpr const T& clamp(const T& x, const T& least, const T&
 }
 #include <utility>)"},
     {"array", "array get"},
-    {"bit", "bit_ceil bit_floor bit_width countl_zero countr_zero has_single_bit popcount rotl rotr"},
+    {"bit", "bit_cast bit_ceil bit_floor bit_width countl_zero countr_zero has_single_bit popcount rotl rotr"},
     {"complex", "complex arg conj imag norm polar real", R"(
 #include <cuda/std/complex>
 #define FARSHORE_OF_COMPLEX(name) \

@@ -42,6 +42,16 @@ std::set<std::string> WritableGlobals(std::string_view cubin) {
   return names;
 }
 
+std::vector<std::string> FunctionsInCubin(std::string_view cubin) {
+  std::vector<std::string> names;
+  for (const ElfFile::Symbol& symbol : ElfFile(cubin).Symbols()) {
+    if (symbol.section == absl::StrCat(".text.", symbol.name)) {
+      names.emplace_back(symbol.name);
+    }
+  }
+  return names;
+}
+
 std::vector<size_t> ParameterSizesInCubin(std::string_view cubin,
                                           std::string_view entry) {
   std::vector<size_t> sizes;

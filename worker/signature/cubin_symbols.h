@@ -16,6 +16,9 @@ namespace farshore {
 // those that start with an address in them, which the loader fills in.
 std::set<std::string> WritableGlobals(std::string_view cubin);
 
+// The kernels, and any functions that were compiled apart from them.
+std::vector<std::string> FunctionsInCubin(std::string_view cubin);
+
 // In bytes, for drivers that do not tell. Knows the cubins of CUDA 12.
 std::vector<size_t> ParameterSizesInCubin(std::string_view cubin,
                                           std::string_view entry);
