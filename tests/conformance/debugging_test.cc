@@ -186,6 +186,33 @@ TEST_P(Conformance, AFailedAssertGivesItsPlaceAndTextAndATaskHasItsLog) {
   }
 }
 
+TEST_P(Conformance, AnAssertThatManyThreadsFailKeepsItsTextAndTheOutput) {
+  const client::Source source =
+      Kernel{R"(__global__ void k(unsigned n) {
+                  if (blockIdx.x + threadIdx.x == 0) printf("before\n");
+                  __nanosleep(100000);
+                  __syncthreads();
+                  assert(n < 2);
+                })",
+             "layout(push_constant) uniform P { uint n; }; void main() {}"}
+          .For(device());
+  for (const std::string_view fields :
+       {"", "blocking: true", "recoverable: true"}) {
+    for (const int groups : {1, 64, 1024}) {
+      RawSession session = OpenRaw(fields);
+      const v1::SubmitResponse reply = session.Submit(session.NextWith(
+          source, 1,
+          absl::StrCat("ops { program_exec { program: 1 groups: ", groups,
+                       cuda() ? " threads: 256" : "", " args { u32: 2 } } }")));
+      ASSERT_EQ(reply.has_error(), cuda());
+      if (!cuda()) return;
+      EXPECT_THAT(reply.error().message(),
+                  HasSubstr("`n < 2` failed. So did other threads."));
+      EXPECT_EQ(reply.output(), "before\n");
+    }
+  }
+}
+
 TEST_P(Conformance, AKernelTellsItsResourcesAndItsCode) {
   constexpr Kernel kStaged{
       R"(__global__ void k(unsigned* x) {
@@ -209,7 +236,7 @@ TEST_P(Conformance, AKernelTellsItsResourcesAndItsCode) {
       cuda() ? v1::LANGUAGE_CUBIN : v1::LANGUAGE_SPIRV;
   const client::Program again =
       session.Compile({language, session.Code(program, language).value(),
-                       cuda() ? "_Z1kPj" : "main"});
+                       cuda() ? "k" : "main"});
   EXPECT_EQ(session.Inspect(again, 64).value().registers(), info.registers());
   EXPECT_TRUE(Fails(session.Code(again, v1::LANGUAGE_PTX), kInvalidArgument,
                     "has no ptx"));

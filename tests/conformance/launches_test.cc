@@ -144,6 +144,17 @@ TEST_P(Conformance, ACooperativeLaunchSynchronisesItsGridAcrossAMove) {
       v1::ERROR_REASON_BAD_ARGUMENTS, "the cooperative launch has 100000"));
   EXPECT_EQ(TryToMove(session), "");
   checker.ExpectRight();
+
+  // The driver lets this pass in a context that has had a cooperative launch.
+  client::Session forgetful = Open();
+  forgetful.Launch(forgetful.Compile({v1::LANGUAGE_CUDA, R"(
+      #include <cooperative_groups.h>
+      __global__ void k() { cooperative_groups::this_grid().sync(); })",
+                                      "k"}),
+                   {.groups = {2}}, {});
+  const absl::Status fault = forgetful.Sync();
+  EXPECT_TRUE(
+      Fails(fault, v1::ERROR_REASON_DEVICE_FAULT, "is not cooperative"));
 }
 
 TEST_P(Conformance, AClusterSharesItsMemoryAcrossAMove) {
@@ -172,6 +183,37 @@ TEST_P(Conformance, AClusterSharesItsMemoryAcrossAMove) {
                     v1::ERROR_REASON_BAD_ARGUMENTS, "do not divide"));
   EXPECT_EQ(TryToMove(session), "");
   checker.ExpectRight();
+}
+
+TEST_P(Conformance, ALaunchThatContradictsItsKernelIsToldTheNumbers) {
+  client::Session session = Open();
+  const client::Program program = session.Compile({v1::LANGUAGE_CUDA, R"(
+         __global__ void __cluster_dims__(2) k(unsigned* out) {
+           __shared__ volatile unsigned tile[256];
+           tile[blockIdx.x] = 1;
+           atomicAdd(out, tile[blockIdx.x]);
+         })",
+                                                   "k"});
+  ASSERT_EQ(session.Sync().ok(), Has("clusters"));
+  if (!Has("clusters")) return;
+  const client::Buffer count = session.Allocate(4);
+  const auto launch = [&](const client::Shape& shape) {
+    session.Launch(program, shape, {count});
+    return session.Sync();
+  };
+  const auto refused = v1::ERROR_REASON_BAD_ARGUMENTS;
+  EXPECT_TRUE(Fails(launch({.groups = {3}}), refused,
+                    "clusters of [2, 1, 1] do not divide the grid [3, 1, 1]"));
+  EXPECT_TRUE(Fails(launch({.groups = {4}, .cluster = {{4}}}), refused,
+                    "declares clusters of [2, 1, 1]"));
+  const uint32_t most = device().limits().max_shared_memory();
+  EXPECT_TRUE(Fails(launch({.groups = {4}, .shared_memory = most}), refused,
+                    "declares 1024 bytes of shared memory"));
+  EXPECT_OK(launch({.groups = {4}, .shared_memory = most - 1024}));
+  EXPECT_OK(launch({.groups = {4}, .cluster = {{2}}}));
+  std::array<uint32_t, 1> read{};
+  ASSERT_OK(session.Read(count, read));
+  EXPECT_EQ(read[0], 8);
 }
 
 TEST_P(Conformance, ATensorMapCopiesATileAcrossAMove) {

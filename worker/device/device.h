@@ -187,6 +187,13 @@ struct PrintedText {
   uint64_t size = 0;
 };
 
+// What the driver had yet to tell when a kernel faulted.
+struct FaultOutput {
+  PrintedText printed;
+  // The place and text of a failed `assert`, if there was one.
+  std::string assertion;
+};
+
 // One queue of work on one device, run in order: each piece sees all that came
 // before. One thread drives it, but any thread may call Reached and Wait.
 //
@@ -249,6 +256,10 @@ class Device {
 
   // Waits for all queued work, and returns what it printed since the last call.
   virtual PrintedText TakeOutput() { return {}; }
+
+  // For after a fault. No thread may use the device or its resources meanwhile,
+  // or ever again.
+  virtual FaultOutput Abandon() { return {}; }
 
   // Gives pooled memory back to the system. The device is idle.
   virtual void Trim() = 0;

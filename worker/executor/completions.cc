@@ -1,7 +1,11 @@
 #include "worker/executor/completions.h"
 
+#include <unistd.h>
+
+#include <chrono>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "common/clock.h"
 #include "protocol/errors.h"
 
@@ -21,7 +25,7 @@ bool Completions::Poll() {
   const absl::MutexLock lock(mu_);
   const size_t before = pending_.size();
   while (!pending_.empty() && device_.Reached(pending_.front().fence_value)) {
-    SendFirst(absl::OkStatus());
+    SendFirst();
   }
   return pending_.size() < before;
 }
@@ -51,19 +55,36 @@ void Completions::Watch() {
     while (!handed_off_) hand_off_.Wait(&mu_);
     const uint64_t fence_value = pending_.front().fence_value;
     mu_.unlock();
-    const absl::Status state = device_.Wait(fence_value);
+    if (const absl::Status state = device_.Wait(fence_value); !state.ok()) {
+      ReportFault(state);
+    }
     const absl::MutexLock lock(mu_);
     if (!pending_.empty() && pending_.front().fence_value == fence_value)
-      SendFirst(state);
+      SendFirst();
   }
 }
 
-void Completions::SendFirst(const absl::Status& device_state) {
-  PendingReply& first = pending_.front();
-  if (!device_state.ok()) {
-    first.results.clear();
-    *first.reply.mutable_error() = Refusal(device_state);
+void Completions::ReportFault(const absl::Status& fault) {
+  // A command soon ends after a fault, unless it is stuck in the driver.
+  const std::unique_lock alone(device_mu_, std::chrono::seconds(1));
+  const absl::MutexLock lock(mu_);
+  const FaultOutput last = alone ? device_.Abandon() : FaultOutput();
+  internal::v1::Reply& reply = pending_.front().reply;
+  *reply.mutable_error() = Refusal(fault);
+  if (!last.assertion.empty()) {
+    absl::StrAppend(reply.mutable_error()->mutable_message(), "\n",
+                    last.assertion);
   }
+  reply.mutable_output()->append(last.printed.text, 0,
+                                 kMaxOutputBytes - reply.output().size());
+  reply.set_output_size(reply.output_size() + last.printed.size);
+  replies_.Write(reply);
+  // The locks keep the other thread off the device until the worker kills us.
+  for (;;) pause();
+}
+
+void Completions::SendFirst() {
+  PendingReply& first = pending_.front();
   for (PendingReply::Result& pending : first.results) {
     v1::OpResult& result = *first.reply.add_results();
     if (pending.known) result = std::move(*pending.known);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <mutex>
 #include <string_view>
 #include <thread>
 
@@ -35,12 +36,18 @@ struct PendingReply {
 // that drives the device is polling, it sends them itself, which saves a
 // wake-up. Before doing anything else it calls HandOff, and a watcher thread
 // then blocks on the device. So a long kernel never delays an earlier batch's
-// reply.
+// reply. The reply that reports a fault is the last.
 //
 // Must live as long as the process.
 class Completions {
  public:
   Completions(Device& device, MessageRing& replies);
+
+  // Hold it while running a command, so that a fault does not take the device
+  // away meanwhile, but not in AwaitIdle.
+  [[nodiscard]] std::unique_lock<std::timed_mutex> LockDevice() {
+    return std::unique_lock(device_mu_);
+  }
 
   void Add(PendingReply pending);
   // Sends the replies that are due. True if there were any.
@@ -52,10 +59,12 @@ class Completions {
 
  private:
   void Watch();
-  void SendFirst(const absl::Status& device_state)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  void SendFirst() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  [[noreturn]] void ReportFault(const absl::Status& fault);
 
   Device& device_;
+  // Taken before `mu_`.
+  std::timed_mutex device_mu_;
   absl::Mutex mu_;
   MessageRing& replies_ ABSL_GUARDED_BY(mu_);
   std::deque<PendingReply> pending_ ABSL_GUARDED_BY(mu_);

@@ -87,6 +87,7 @@ class Executor {
           timeline_.retired_unsized() > kMaxRetiredUnsized) {
         completions_.AwaitIdle();
       }
+      const auto lock = completions_.LockDevice();
       if (completions_.idle()) readback_ = readback_area_;
       timeline_.Collect();
       pending = interpreter_.Run(command, readback_);

@@ -163,3 +163,14 @@ def test_a_stored_data_ptr_faults_and_says_why():
         follow[(1,)](out, torch.tensor([x.data_ptr()], device=FAR))
         with pytest.raises(farshore.DeviceFaultError, match=r'(?s)"follow".*torch\.address'):
             out.item()
+
+
+def test_an_assert_that_many_programs_fail_gives_its_text():
+    @triton.jit(debug=True)
+    def check(x):
+        tl.device_assert(tl.load(x) < 1, "too large")
+
+    with torch.farshore.device(1):
+        check[(1024,)](x := torch.ones(1, device=FAR))
+        with pytest.raises(farshore.DeviceFaultError, match=r"test_triton\.py.*too large"):
+            x.item()

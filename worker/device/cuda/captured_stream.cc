@@ -35,12 +35,6 @@ void CapturedStream::Write(std::string_view text) {
   kept_.size += text.size();
 }
 
-PrintedText CapturedStream::Peek() {
-  std::fflush(replacement_);
-  const absl::MutexLock lock(mu_);
-  return kept_;
-}
-
 PrintedText CapturedStream::Take() {
   std::fflush(replacement_);
   const absl::MutexLock lock(mu_);

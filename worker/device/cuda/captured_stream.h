@@ -19,8 +19,7 @@ class CapturedStream {
   CapturedStream(FILE*& stream, size_t limit, std::string_view marker = "");
   ~CapturedStream();
 
-  // Both return what has been written since the last Take.
-  PrintedText Peek();
+  // Returns what has been written since the last call.
   PrintedText Take();
 
  private:

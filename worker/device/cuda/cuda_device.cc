@@ -220,19 +220,32 @@ class CudaDevice final : public Device {
     return printed_.Take();
   }
 
-  void Trim() override { allocator_->Trim(); }
-
- private:
-  std::string DescribeFault(CUresult state) {
-    std::string text(cu_.Check(state, "a kernel faulted").message());
-    cu_.cuCtxSynchronize();
-    const PrintedText asserts = asserts_.Peek();
+  FaultOutput Abandon() override {
+    // Unless a thread was waiting inside the driver at the fault, the driver
+    // may print nothing until the context ends. PyTorch has retained it too.
+    while (cu_.cuDevicePrimaryCtxRelease(device_) == CUDA_SUCCESS) {
+    }
+    FaultOutput output{.printed = printed_.Take()};
+    const PrintedText asserts = asserts_.Take();
     // Thousands of threads may fail the same assertion.
     const std::vector<std::string_view> lines =
         absl::StrSplit(asserts.text, '\n', absl::SkipEmpty());
-    if (!lines.empty()) absl::StrAppend(&text, "\n", lines[0]);
-    if (lines.size() > 1) absl::StrAppend(&text, " So did other threads.");
-    return CleanText(text, kMaxErrorBytes / 2);
+    if (!lines.empty())
+      output.assertion = CleanText(lines[0], kMaxErrorBytes / 2);
+    if (lines.size() > 1) output.assertion += " So did other threads.";
+    return output;
+  }
+
+  void Trim() override { allocator_->Trim(); }
+
+ private:
+  std::string DescribeFault(CUresult state) const {
+    return absl::StrCat(
+        cu_.Check(state, "a kernel faulted").message(),
+        state == CUDA_ERROR_LAUNCH_FAILED
+            ? "\nThat comes of __trap(), and of this_grid().sync() in a launch "
+              "that is not cooperative."
+            : "");
   }
 
   CapturedStream printed_{stdout, kMaxOutputBytes};

@@ -60,9 +60,11 @@ absl::StatusOr<std::unique_ptr<Program>> CudaProgram::Load(
       cu.cuModuleLoadDataEx(&program->module_, compiled.code().c_str(),
                             options.size(), options.data(), values.data());
   if (loaded != CUDA_SUCCESS) {
-    const absl::Status error =
-        cu.Check(loaded, "the driver refused the program",
-                 v1::ERROR_REASON_COMPILE_FAILED);
+    const absl::Status error = cu.Check(
+        loaded,
+        absl::StrCat("the driver refused the program, for a card of sm_",
+                     cu.Architecture(device)),
+        v1::ERROR_REASON_COMPILE_FAILED);
     return Failure(ReasonOf(error), error.message(), log[0] ? "\n" : "",
                    log.data());
   }
@@ -77,10 +79,17 @@ absl::StatusOr<std::unique_ptr<Program>> CudaProgram::Load(
                         program->ParameterSizes(compiled));
   program->signature_ = CudaSignature(compiled, sizes);
   program->prints_ = absl::StrContains(compiled.code(), "vprintf");
-  program->max_threads_ =
-      program->Attribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+  program->max_threads_ = static_cast<int>(
+      program->Attribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK));
   program->shared_memory_limit_ =
       program->Attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+  if (const Extent cluster =
+          {program->Attribute(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH),
+           program->Attribute(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT),
+           program->Attribute(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)};
+      Volume(cluster) > 0) {
+    program->declared_cluster_ = cluster;
+  }
   return program;
 }
 
@@ -106,7 +115,7 @@ absl::StatusOr<std::vector<Range>> CudaProgram::Globals(
   return globals_.emplace(std::move(globals));
 }
 
-int CudaProgram::Attribute(CUfunction_attribute which) const {
+uint32_t CudaProgram::Attribute(CUfunction_attribute which) const {
   int value = 0;
   cu_.cuFuncGetAttribute(&value, which, function_);
   return value;
@@ -130,13 +139,20 @@ absl::StatusOr<std::vector<size_t>> CudaProgram::ParameterSizes(
 
 absl::Status CudaProgram::AllowSharedMemory(uint32_t bytes) {
   if (bytes <= shared_memory_limit_) return absl::OkStatus();
+  const uint64_t own = Attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+  if (const uint64_t most = cu_.Attribute(
+          device_, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+      own + bytes > most) {
+    return Failure(v1::ERROR_REASON_BAD_ARGUMENTS, "kernel ",
+                   Quoted(signature_.name()), " declares ", own,
+                   " bytes of shared memory, the launch adds ", bytes,
+                   ", and the device has ", most, " for a workgroup");
+  }
   ABSL_RETURN_IF_ERROR(cu_.Check(
       cu_.cuFuncSetAttribute(function_,
                              CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                              static_cast<int>(bytes)),
-      absl::StrCat("giving the kernel ", bytes,
-                   " bytes of shared memory beside its own"),
-      v1::ERROR_REASON_BAD_ARGUMENTS));
+      "allowing more shared memory", v1::ERROR_REASON_BAD_ARGUMENTS));
   shared_memory_limit_ = bytes;
   return absl::OkStatus();
 }
@@ -196,6 +212,13 @@ absl::Status CudaProgram::CheckCooperative(const Launch& launch,
 
 absl::Status CudaProgram::AllowCluster(const Extent& groups,
                                        const Extent& cluster) {
+  if (cluster != declared_cluster_.value_or(cluster)) {
+    return Failure(v1::ERROR_REASON_BAD_ARGUMENTS, "kernel ",
+                   Quoted(signature_.name()), " declares clusters of [",
+                   absl::StrJoin(declared_cluster_.value_or(cluster), ", "),
+                   "], and the launch asks for [", absl::StrJoin(cluster, ", "),
+                   "]");
+  }
   for (size_t i = 0; i < groups.size(); ++i) {
     if (groups[i] % cluster[i] == 0) continue;
     return Failure(v1::ERROR_REASON_BAD_ARGUMENTS, "clusters of [",
@@ -222,8 +245,9 @@ absl::Status CudaProgram::Prepare(const Launch& launch, KernelCall& call) {
   if (launch.cooperative) {
     ABSL_RETURN_IF_ERROR(program.CheckCooperative(launch, threads));
   }
-  if (launch.cluster) {
-    ABSL_RETURN_IF_ERROR(program.AllowCluster(launch.groups, *launch.cluster));
+  if (const std::optional<Extent>& cluster =
+          launch.cluster ? launch.cluster : program.declared_cluster_) {
+    ABSL_RETURN_IF_ERROR(program.AllowCluster(launch.groups, *cluster));
   }
 
   call.addresses.reserve(launch.args.size());

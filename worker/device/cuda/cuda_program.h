@@ -44,7 +44,7 @@ class CudaProgram final : public Program {
   static absl::Status Prepare(const Launch& launch, KernelCall& call);
 
  private:
-  int Attribute(CUfunction_attribute which) const;
+  uint32_t Attribute(CUfunction_attribute which) const;
   absl::StatusOr<std::vector<size_t>> ParameterSizes(
       const internal::v1::CompiledProgram& compiled) const;
   absl::Status AllowSharedMemory(uint32_t bytes);
@@ -60,6 +60,8 @@ class CudaProgram final : public Program {
   v1::KernelSignature signature_;
   bool prints_ = false;
   int max_threads_ = 0;
+  // From __cluster_dims__.
+  std::optional<Extent> declared_cluster_;
   // How much dynamic shared memory the driver allows the kernel at present.
   uint32_t shared_memory_limit_ = 0;
   // Found on first use, since listing them compiles PTX a second time.
