@@ -3,12 +3,14 @@
 python -m farshore.tinygrad examples/python/onnx_model.py model.onnx
 """
 
-import sys
+import argparse
 
 from tinygrad import Tensor
 from tinygrad.nn.onnx import OnnxRunner
 
-model = OnnxRunner(sys.argv[1])
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("model")
+model = OnnxRunner(parser.parse_args().model)
 # A size that the model leaves open, such as its batch's, is a name.
 inputs = {
     name: Tensor.rand([n if isinstance(n, int) else 1 for n in spec.shape]).cast(spec.dtype)

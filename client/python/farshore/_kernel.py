@@ -5,7 +5,7 @@ import math
 import operator
 import statistics
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, Protocol, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, Unpack
 
 import numpy as np
 
@@ -22,9 +22,15 @@ from farshore import (
 )
 from farshore.v1 import device_pb2, kernel_pb2, ops_pb2, tensor_pb2, texture_pb2
 
+if TYPE_CHECKING:
+    from farshore._task import TaskArray
+
 
 class TorchTensor(Protocol):
     """A tensor of farshore.torch, named without importing PyTorch."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
 
     def data_ptr(self) -> int: ...
 
@@ -41,10 +47,19 @@ class TensorMap:
     128 bytes. What lies outside `memory` reads as 0, or with `nan_fill` as NaN.
     """
 
-    memory: Memory
+    memory: "Memory | TaskArray"
     box: _array.Shape
     swizzle: int = 0
     nan_fill: bool = False
+
+    def _described(self, dtype: "tensor_pb2.Dtype") -> kernel_pb2.TensorMap:
+        return kernel_pb2.TensorMap(
+            dtype=dtype,
+            shape=self.memory.shape,
+            box=as_sizes(self.box),
+            swizzle=self.swizzle,
+            nan_fill=self.nan_fill,
+        )
 
 
 Argument = Memory | TensorMap | _texture.Texture | Scalar
@@ -94,6 +109,11 @@ def as_arg(value: Argument, queue: _queue.OpQueue) -> _signature.Arg:
         )
         return {"texture": texture}
     if isinstance(value, _tensor.Tensor):
+        if value._stands_for_view:
+            raise _errors.ArgumentError(
+                "a slice or a transpose of a tensor is a copy, so a kernel's writes would not reach"
+                " that tensor; pass x.array()[0], which shares its memory, or x[0].copy()"
+            )
         return as_arg(value._shared_array(), queue)
     if isinstance(value, TensorMap):
         return _mapped(value, queue)
@@ -107,14 +127,7 @@ def _mapped(value: TensorMap, queue: _queue.OpQueue) -> _signature.Arg:
         raise TypeError(f"a TensorMap is of an array or a tensor, not {type(memory).__name__}")
     # An array that is a view declares no dtype, and neither do bytes.
     own = _array.contract_dtype(memory.dtype) if isinstance(memory, _array.Array) else None
-    arg["tensor_map"] = kernel_pb2.TensorMap(
-        dtype=arg["dtype"] or own or tensor_pb2.DTYPE_UINT8,
-        shape=memory.shape,
-        box=as_sizes(value.box),
-        swizzle=value.swizzle,
-        nan_fill=value.nan_fill,
-    )
-    return arg
+    return arg | {"tensor_map": value._described(arg["dtype"] or own or tensor_pb2.DTYPE_UINT8)}
 
 
 def describe_launch(
@@ -140,11 +153,15 @@ def as_scalar(value: Any) -> _signature.Arg:
         return {"number": value}
     if isinstance(value, bytes):
         return {"raw": value}
-    advice = (
-        "compile the kernel with farshore.torch.session(), and move the tensor to that device"
-        if hasattr(value, "data_ptr")
-        else "Session.array puts an array on the device"
-    )
+    if value is None:
+        advice = "a null pointer is 0"
+    elif hasattr(value, "data_ptr"):
+        advice = (
+            "for a number pass its item(), and for its memory move the tensor to the device"
+            " of farshore.torch.session(), and compile the kernel there"
+        )
+    else:
+        advice = "Session.array puts an array on the device"
     raise TypeError(
         "a kernel takes its session's arrays, tensors and textures, scalars and bytes,"
         f" not {type(value).__name__}; {advice}"

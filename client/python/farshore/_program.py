@@ -82,12 +82,14 @@ def describe(
         source, language = path, language or _source_files.LANGUAGES.get(path.suffix.lower())
     code = _encoded(source)
     language = _language(language, code, api)
+    options = [options] if isinstance(options, str) else list(options)
     if path and language in ("CUDA", "GLSL"):
-        headers = {**_source_files.includes_of(path), **headers}
+        code, included = _source_files.with_includes(path, options, given=headers)
+        headers = {**included, **headers}
     return ops_pb2.ProgramAlloc(
         language=f"LANGUAGE_{language}",
         content=content(code),
-        options=[options] if isinstance(options, str) else options,
+        options=options,
         defines={str(name): _define(name, value) for name, value in defines.items()},
         headers={name: content(_encoded(text)) for name, text in headers.items()},
     )

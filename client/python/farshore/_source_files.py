@@ -1,10 +1,10 @@
 """Reads a program from its file, with the headers beside it."""
 
+import functools
 import os
 import pathlib
 import re
-
-from farshore import _errors
+from collections.abc import Container, Iterable
 
 Source = str | bytes | os.PathLike[str]
 
@@ -19,7 +19,9 @@ LANGUAGES = {
     ".comp": "glsl",
     ".spv": "spirv",
 }
-_INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*"([^"\r\n]+)"', re.MULTILINE)
+_INCLUDE = re.compile(
+    rb'^(?P<start>(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*")(?P<name>[^"\r\n]+)"', re.MULTILINE
+)
 
 
 def path_of(source: Source) -> pathlib.Path | None:
@@ -31,27 +33,37 @@ def path_of(source: Source) -> pathlib.Path | None:
     return None
 
 
-def includes_of(path: pathlib.Path) -> dict[str, bytes]:
-    """The files that `path` includes, directly or not, by the names that include them.
+def with_includes(
+    path: pathlib.Path, options: Iterable[str], given: Container[str]
+) -> tuple[bytes, dict[str, bytes]]:
+    """Returns the text of `path`, and those of the files that it includes, directly or not.
 
-    A name that is not beside its includer, nor beside `path`, is left to the compiler.
+    A compiler tells headers apart by name alone, so each #include is rewritten to its file's path
+    from `path`'s folder. A name that is `given`, or that is not found, is left as it is.
     """
-    found: dict[str, bytes] = {}
-    unread, seen = [path], {path.resolve()}
+    folders = [path.parent, *(pathlib.Path(each[2:]) for each in options if each.startswith("-I"))]
+    files: dict[str, pathlib.Path] = {}
+    unread: list[str] = []
+
+    def renamed(includer: pathlib.Path, include: re.Match[bytes]) -> bytes:
+        written = os.fsdecode(include["name"])
+        places = (folder / written for folder in (includer.parent, *folders))
+        if written in given or not (file := next(filter(pathlib.Path.is_file, places), None)):
+            return include[0]
+        name = os.path.relpath(file.resolve(), path.parent.resolve())
+        if name not in files:
+            files[name] = file
+            unread.append(name)
+        return include["start"] + os.fsencode(name) + b'"'
+
+    def text_of(file: pathlib.Path) -> bytes:
+        return _INCLUDE.sub(functools.partial(renamed, file), file.read_bytes())
+
+    source, headers = text_of(path), {}
     while unread:
-        includer = unread.pop()
-        for name in map(os.fsdecode, _INCLUDE.findall(includer.read_bytes())):
-            places = (includer.parent / name, path.parent / name)
-            if not (file := next(filter(pathlib.Path.is_file, places), None)):
-                continue
-            text = file.read_bytes()
-            # Equal files in two folders may go on to include different ones.
-            if file.resolve() not in seen:
-                seen.add(file.resolve())
-                unread.append(file)
-            if found.setdefault(name, text) != text:
-                raise _errors.ArgumentError(f'{path} includes two different files as "{name}"')
-    return found
+        name = unread.pop()
+        headers[name] = text_of(files[name])
+    return source, headers
 
 
 def naming(source: Source, log: str) -> str:

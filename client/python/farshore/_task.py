@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import numpy as np
 import numpy.typing as npt
 
-from farshore import _array, _blobs, _casting, _errors, _kernel, _program
+from farshore import _array, _blobs, _casting, _errors, _kernel, _program, _signature
 from farshore.v1 import device_pb2, ops_pb2, task_pb2
 
 # The format of the JSON in TaskOutput.note, which `farshore jobs fetch` reads too.
@@ -38,6 +38,9 @@ class TaskArray:
         item = _array.device_dtype(dtype)
         count = _array.count_in(math.prod(self.shape) * self.dtype.itemsize, item)
         return TaskArray(self.task, self.number, (count,), item, typed=False)
+
+
+Argument = TaskArray | _kernel.TensorMap | _kernel.Scalar
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -120,7 +123,7 @@ class Task:
         kernel: TaskKernel,
         grid: _array.Shape,
         block: _array.Shape = (),
-        args: Iterable[TaskArray | _kernel.Scalar] = (),
+        args: Iterable[Argument] = (),
         **options: Unpack[_kernel.LaunchOptions],
     ) -> None:
         self._task.steps.add(run=self._launch(kernel, grid, block, args, options))
@@ -130,7 +133,7 @@ class Task:
         kernel: TaskKernel,
         grid: _array.Shape,
         block: _array.Shape = (),
-        args: Iterable[TaskArray | _kernel.Scalar] = (),
+        args: Iterable[Argument] = (),
         *,
         warm_up: int = 3,
         repeats: int = 20,
@@ -200,19 +203,22 @@ class Task:
         kernel: TaskKernel,
         grid: _array.Shape,
         block: _array.Shape,
-        args: Iterable[TaskArray | _kernel.Scalar],
+        args: Iterable[Argument],
         options: _kernel.LaunchOptions,
     ) -> ops_pb2.ProgramExec:
         return ops_pb2.ProgramExec(
             program=self._own(kernel),
-            args=[
-                {
-                    "buffer": self._own(arg),
-                    "dtype": _array.declared_dtype(arg.dtype) if arg.typed else None,
-                }
-                if isinstance(arg, TaskArray)
-                else _kernel.as_scalar(arg)
-                for arg in args
-            ],
+            args=map(self._arg, args),
             **_kernel.describe_launch(grid, block, options),
         )
+
+    def _arg(self, value: Argument) -> _signature.Arg:
+        if isinstance(value, _kernel.TensorMap):
+            if not isinstance(array := value.memory, TaskArray):
+                raise TypeError(f"a task's TensorMap is of its array, not {type(array).__name__}")
+            described = value._described(_array.contract_dtype(array.dtype))
+            return self._arg(array) | {"tensor_map": described}
+        if isinstance(value, TaskArray):
+            dtype = _array.declared_dtype(value.dtype) if value.typed else None
+            return {"buffer": self._own(value), "dtype": dtype}
+        return _kernel.as_scalar(value)

@@ -451,6 +451,11 @@ class Tensor(_object.Object):
     def __int__(self) -> int:
         return int(self.numpy())
 
+    def __index__(self) -> int:
+        if self.shape:
+            raise TypeError(f"a tensor of the shape {self.shape} is not one integer")
+        return operator.index(self.numpy())
+
     def __float__(self) -> float:
         return float(self.numpy())
 
@@ -482,8 +487,12 @@ class Tensor(_object.Object):
         row._origin = _Origin(weakref.ref(self), view=True, iterated=self.ndim > 1)
         return row
 
+    @property
+    def _stands_for_view(self) -> bool:
+        return bool(self._origin and self._origin.view)
+
     def _check_writable(self) -> None:
-        if self._origin and self._origin.view:
+        if self._stands_for_view:
             raise _errors.ArgumentError(
                 "a slice or a transpose of a tensor is a copy, so writing to it would not change"
                 " that tensor; use one index, as in x[0, 1] = 5, or write to its copy()"

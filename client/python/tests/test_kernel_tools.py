@@ -41,21 +41,37 @@ def test_errors_name_the_file(gpu, source_file):
     path.write_text(path.read_text().replace("*= FACTOR", "*= oops"))
     with pytest.raises(farshore.CompileError, match="scale é"):
         gpu.compile(path, entry)
-    (path.parent / "three.h").write_text("// Another.\n")
-    path.write_text(path.read_text() + '\n#include "three.h"\n')
-    with pytest.raises(farshore.ArgumentError, match=r'two different files as "three\.h"'):
-        gpu.compile(path, entry)
 
 
-def test_equal_headers_that_include_different_ones_are_refused(gpu, tmp_path):
-    for value, folder in enumerate((tmp_path / "p", tmp_path / "q")):
-        folder.mkdir()
-        (folder / "top.h").write_text('#include "common.h"')
-        (folder / "common.h").write_text('#include "value.h"')
-        (folder / "value.h").write_text(f"#define VALUE {value}")
-    (tmp_path / "k.CU").write_text('#include "p/top.h"\n#include "q/top.h"')
-    with pytest.raises(farshore.ArgumentError, match=r'two different files as "value\.h"'):
-        gpu.compile(str(tmp_path / "k.CU"), "k")
+def test_each_include_finds_the_file_that_a_local_compiler_would(gpu, tmp_path):
+    guard = "#pragma once\n" if is_cuda(gpu) else ""
+    main = tmp_path / "src" / ("k.CU" if is_cuda(gpu) else "k.comp")
+    files = {
+        main: SCALE[0 if is_cuda(gpu) else 1],
+        "src/parts/factor.h": '#include "../p/top.h"\n#include "../../q/top.h"\n#include "far.h"\n'
+        '#include "given.h"\n#define FACTOR (P * Q * ROOT * FAR * GIVEN)',
+        # Equal files that include different ones, and a third of that name.
+        "src/p/top.h": '#include "value.h"',
+        "q/top.h": '#include "value.h"',
+        "src/p/value.h": '#include "../value.h"\n#define P 2',
+        "q/value.h": "#define Q 3",
+        "src/value.h": guard + "const int ROOT = 5;",
+        # One file by two names.
+        "src/parts/far.h": '#include "../value.h"\n' * is_cuda(gpu) + '#include "lib/far.h"',
+        "elsewhere/lib/far.h": "#define FAR 7",
+        "src/parts/given.h": "#define GIVEN 0",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    kernel = gpu.compile(
+        str(main),
+        "k" if is_cuda(gpu) else "main",
+        options=f"-I{tmp_path}/elsewhere",
+        headers={"given.h": "#define GIVEN 11"},
+    )
+    kernel(1, args=(x := gpu.array(np.float32([1])),))
+    assert x.get().tolist() == [2 * 3 * 5 * 7 * 11]
 
 
 def test_a_kernel_takes_a_tensor_without_a_copy(gpu):
@@ -69,6 +85,14 @@ def test_a_kernel_takes_a_tensor_without_a_copy(gpu):
     assert x.numpy().tolist() == [121, 131]
     with pytest.raises(farshore.ArgumentError, match="float32"):
         affine(2, 1, (gpu.tensor([0.5]), 1, 1))
+    for view in (x[:1], x.T, x[1:].reshape(1, 1)):
+        with pytest.raises(farshore.ArgumentError, match="writes would not reach"):
+            affine(1, 1, (view, 1, 1))
+        affine(1, 1, (view.copy(), 1, 1))
+    affine(1, 1, (x.array()[:1], 1, 1))
+    assert x.numpy().tolist() == [122, 131]
+    with pytest.raises(TypeError, match="a null pointer is 0"):
+        affine(1, 1, (None, 1, 1))
     x.free()
     with pytest.raises(farshore.ArgumentError, match="freed"):
         affine(2, 1, (x, 1, 1))
@@ -81,7 +105,7 @@ def test_a_kernel_tells_its_resources_and_code(gpu):
     code = kernel.code("cubin" if is_cuda(gpu) else "spirv")
     # In SPIR-V, WGSL's uniform is one struct.
     x, terms = gpu.zeros(1, np.uint32), (1, 7) if is_cuda(gpu) else (np.uint32([1, 7]).tobytes(),)
-    gpu.compile(code, "_Z1kPjjj" if is_cuda(gpu) else "k")(1, 1, (x, *terms))
+    gpu.compile(code, "k")(1, 1, (x, *terms))
     assert x.get().tolist() == [7]
     with pytest.raises(farshore.ArgumentError, match="has no"):
         kernel.code("spirv" if is_cuda(gpu) else "ptx")
@@ -126,9 +150,8 @@ def test_printf_reaches_standard_output_or_a_callback(client, capsys):
 
 
 @pytest.mark.gpu
-def test_a_tensor_map_copies_a_tile(gpu):
-    kernel = gpu.compile(
-        """#include <cuda.h>
+def test_a_tensor_map_copies_a_tile(client, gpu):
+    source = """#include <cuda.h>
         #include <cuda/ptx>
         __global__ void k(const __grid_constant__ CUtensorMap map) {
           __shared__ alignas(128) float tile[8];
@@ -138,10 +161,15 @@ def test_a_tensor_map_copies_a_tile(gpu):
           cp_async_bulk_tensor(space_global, space_shared, &map, {4, 1}, tile);
           cp_async_bulk_commit_group();
           cp_async_bulk_wait_group(n32_t<0>());
-        }""",
-        "k",
-    )
+        }"""
+    kernel = gpu.compile(source, "k")
     x, wanted = gpu.tensor(np.zeros((4, 8), np.float32)), np.zeros((4, 8))
     kernel(1, 1, (farshore.TensorMap(x, (2, 4)),))
     wanted[1:3, 4:] = np.arange(1, 9).reshape(2, 4)
     assert (x.numpy() == wanted).all()
+    task = farshore.Task()
+    y = task.array(np.zeros((4, 8), np.float32))
+    task.launch(task.compile(source, "k"), 1, 1, (farshore.TensorMap(y, (2, 4)),))
+    task.compare(y, wanted)
+    (job := client.submit([task])).wait()
+    assert job.results()[0].succeeded

@@ -251,6 +251,15 @@ def test_assigning_a_row_takes_only_a_rows_memory(gpu):
     assert x.sum().item() == 7.5 * 1024
 
 
+def test_an_integer_scalar_indexes_a_list_and_an_array(gpu):
+    x = gpu.tensor([3.0, 1.0, 2.0])
+    assert ["a", "b", "c"][x.argmin()] == "b"
+    assert np.arange(3)[x.argsort()].tolist() == [1, 2, 0]
+    for other in (x.argsort(), x.min()):
+        with pytest.raises(TypeError):
+            operator.index(other)
+
+
 def test_threads_that_assign_to_different_columns_lose_nothing(gpu):
     x = gpu.tensor(np.zeros((2, 200), np.int16))
 

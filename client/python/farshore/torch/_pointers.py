@@ -9,8 +9,8 @@ from farshore.torch import _extension
 from farshore.v1 import tensor_pb2
 
 ADVICE = (
-    "\nA tensor's data_ptr() works as a kernel's argument, but is no address on the device."
-    " To store a pointer in a tensor or a struct, use farshore.torch.address(tensor)."
+    "\nIf the kernel followed a data_ptr() that was stored in a tensor or a struct: that works only"
+    " as an argument, and farshore.torch.address(tensor) gives the address on the device."
 )
 
 
