@@ -217,7 +217,7 @@ absl::Status ReplicaDriver::Promote(const Replica& next) {
   return ownership_.CommitMove(id_);
 }
 
-bool ReplicaDriver::HandOver(OwnerTerm& term) {
+bool ReplicaDriver::HandOver(const Replica& owner) {
   // A silent session leaves to be parked, which takes a checkpoint.
   if (const auto now = ownership_.Get(id_); !now.ok() || now->silent) {
     return false;
@@ -230,7 +230,7 @@ bool ReplicaDriver::HandOver(OwnerTerm& term) {
     // Only this thread sends the owner batches, so it need not freeze.
     ABSL_ASSIGN_OR_RETURN(
         const KeptCheckpoint kept,
-        KeptCheckpoint::Take(scheduler_.blobs(), term.replica, /*move=*/0,
+        KeptCheckpoint::Take(scheduler_.blobs(), owner, /*move=*/0,
                              KeptCheckpoint::Kind::kHandOver));
     ABSL_RETURN_IF_ERROR(next->Start(kept.checkpoint));
     return Promote(*next);
@@ -238,8 +238,7 @@ bool ReplicaDriver::HandOver(OwnerTerm& term) {
   if (!status.ok()) {
     ownership_.CancelMove(id_, InContext("it could not be moved", status));
   }
-  const absl::MutexLock lock(state_.mu);
-  return term.handed_over = status.ok();
+  return status.ok();
 }
 
 void ReplicaDriver::SetTerm(std::shared_ptr<OwnerTerm> term) {
@@ -277,11 +276,10 @@ absl::Status ReplicaDriver::Serve(const std::shared_ptr<OwnerTerm>& term) {
       term->sent > 0 && !term->fault && !leaving && !term->parking &&
       ++state_.journal.unanswered().front()->attempts >= kMaxAttempts;
   const bool parking = term->parking;
-  const bool handed_over = term->handed_over;
   state_.term = nullptr;
   state_.mu.unlock();
   if (leaving) return Pause(absl::ZeroDuration());
-  if (handed_over) return absl::OkStatus();
+  if (term->handed_over) return absl::OkStatus();
   if (parking && ahead_) {
     const absl::Status stored = StoreLog();
     ahead_ = !stored.ok();
@@ -339,7 +337,8 @@ void ReplicaDriver::SendBatches(OwnerTerm& term) {
       if (ahead_) Checkpoint(term.replica, /*stay=*/true).IgnoreError();
       return;
     }
-    if (leave && HandOver(term)) return;
+    term.handed_over = leave && HandOver(term.replica);
+    if (term.handed_over) return;
     const absl::Status saved = Checkpoint(term.replica, !leave);
     if (saved.ok() ? leave : absl::IsUnavailable(saved)) return;
   }

@@ -34,6 +34,9 @@ struct OwnerTerm {
   // The reply to the batch that ended the replica.
   std::optional<v1::SubmitResponse> fault;
 
+  // The next owner has pulled its state. Only the driver's thread uses this.
+  bool handed_over = false;
+
   // The rest is guarded by RecoveryState::mu. How many unanswered batches were
   // sent to the replica, and when the first of them started running.
   size_t sent = 0;
@@ -44,8 +47,6 @@ struct OwnerTerm {
   bool draining = false;
   // It was ended to park the session, without a new checkpoint.
   bool parking = false;
-  // The next owner has pulled its state.
-  bool handed_over = false;
   std::string end_reason;
 };
 
@@ -105,7 +106,7 @@ class ReplicaDriver {
   absl::Status Promote(const Replica& next);
   // Moves a draining owner's state straight to another worker. The checkpoint
   // and the log stay as they are. False if the owner is still the owner.
-  bool HandOver(OwnerTerm& term);
+  bool HandOver(const Replica& owner);
   void SetTerm(std::shared_ptr<OwnerTerm> term);
   void SendBatches(OwnerTerm& term);
   absl::Status MarkAhead();

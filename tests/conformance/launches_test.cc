@@ -211,9 +211,7 @@ TEST_P(Conformance, ALaunchThatContradictsItsKernelIsToldTheNumbers) {
                     "declares 1024 bytes of shared memory"));
   EXPECT_OK(launch({.groups = {4}, .shared_memory = most - 1024}));
   EXPECT_OK(launch({.groups = {4}, .cluster = {{2}}}));
-  std::array<uint32_t, 1> read{};
-  ASSERT_OK(session.Read(count, read));
-  EXPECT_EQ(read[0], 8);
+  EXPECT_THAT(session.Read<uint32_t>(count).value(), ElementsAre(8));
 }
 
 TEST_P(Conformance, ATensorMapCopiesATileAcrossAMove) {

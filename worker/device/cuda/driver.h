@@ -17,7 +17,7 @@ namespace farshore {
 // clang-format off
 #define FARSHORE_CUDA_FUNCTIONS(X)                                            \
   X(cuArray3DCreate, 3020) X(cuArrayDestroy, 2000)                            \
-  X(cuCtxSetCurrent, 4000) X(cuCtxSetLimit, 3010)                          \
+  X(cuCtxSetCurrent, 4000) X(cuCtxSetLimit, 3010)                             \
   X(cuDeviceGet, 2000) X(cuDeviceGetAttribute, 2000)                          \
   X(cuDeviceGetCount, 2000) X(cuDeviceGetName, 2000)                          \
   X(cuDeviceGetUuid, 11040) X(cuDevicePrimaryCtxRetain, 7000)                 \
